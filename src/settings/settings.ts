@@ -1,0 +1,55 @@
+import type { Mode, Role } from "../contract/vocabulary.ts";
+
+export interface ApiKey {
+  name: string;
+  secret: string;
+  roles: Role[];
+  tenant: string;
+  /** Requests a minute on each replica. Unset, `Settings.rateLimitPerMinute` applies. */
+  rateLimitPerMinute?: number;
+}
+
+export interface EncryptionKey {
+  id: string;
+  /** 32 bytes. */
+  key: Buffer;
+}
+
+export interface Settings {
+  port: number;
+  host: string;
+  /** How others reach this service, where that is not the `Host` they send. */
+  publicUrl?: string;
+  logLevel: "fatal" | "error" | "warn" | "info" | "debug" | "trace" | "silent";
+  databaseUrl?: string;
+  /** PEM. */
+  databaseCaCert?: string;
+  databasePoolSize: number;
+  dataDir: string;
+  graphsDir: string;
+  deploymentMode: Mode;
+  /** Empty means no authentication, and so loopback only. */
+  apiKeys: ApiKey[];
+  rateLimitPerMinute?: number;
+  hitlGatewayUrl?: string;
+  eventsUrl?: string;
+  callbackAllowedOrigins: string[];
+  webhookSecret?: string;
+  /** Unset means loopback and the private ranges. */
+  localHosts?: string[];
+  langfuse?: { baseUrl: string; publicKey: string; secretKey: string };
+  /** Where a person's browser finds a trace: `{trace_id}` is filled in. */
+  traceUrlTemplate?: string;
+  traceContent: boolean;
+  maxConcurrentRuns: number;
+  maxQueuedRuns: number;
+  replicaTimeoutMs: number;
+  shutdownTimeoutMs: number;
+  /** The first one writes. */
+  encryptionKeys: EncryptionKey[];
+  retentionDays?: number;
+  /** Every secret above, to be masked wherever it turns up. */
+  secrets: string[];
+  /** The environment with `.env` and `NAME_FILE` applied, for the registry's `${NAME}` and for `OTEL_*`. */
+  environment: Readonly<Record<string, string | undefined>>;
+}

@@ -1,0 +1,49 @@
+import type { JsonObject } from "../contract/json.ts";
+import type { Mode } from "../contract/vocabulary.ts";
+
+/** What a model is told of a tool, and what its arguments are checked against. It has none of the fixed arguments. */
+export interface ToolShape {
+  description: string;
+  parameters: JsonObject;
+}
+
+export interface ToolContext {
+  mode: Mode;
+  signal: AbortSignal;
+  /** `X-Correlation-Id` and `traceparent`, ready to send. */
+  headers: Record<string, string>;
+  /** The mode stopped a connection. */
+  onBlocked(host: string): void;
+}
+
+export interface ToolRequest extends ToolContext {
+  /** The idempotency key. */
+  callId: string;
+  /** The model's, checked against the shape. */
+  arguments: JsonObject;
+  /** The values of `fixed_args`. They win over `arguments`. */
+  fixed: JsonObject;
+}
+
+/**
+ * `failed` is finished and known: the tool refused, or was never reached. `cut_off` means that it may have acted.
+ * `text` is what the model reads: the result, visibly cut at `max_result_bytes`, or the cause and its likely cure.
+ */
+export interface ToolOutcome {
+  status: "succeeded" | "failed" | "cut_off";
+  text: string;
+}
+
+export interface Tool {
+  /** False where its URL or command came out empty. */
+  readonly available: boolean;
+  /** Known at once for all but a tool whose server describes it; that one rejects if the server cannot say. */
+  shape(context: ToolContext): ToolShape | Promise<ToolShape>;
+  /** One attempt, bounded by the tool's `timeout_ms` and the signal. It never rejects. Only the gate calls it. */
+  run(request: ToolRequest): Promise<ToolOutcome>;
+}
+
+export interface Toolbox {
+  get(name: string): Tool | undefined;
+  close(): Promise<void>;
+}
