@@ -1,0 +1,38 @@
+import { pipeline, type Readable, type Transform } from "node:stream";
+import { StringDecoder } from "node:string_decoder";
+import { createBrotliDecompress, createGunzip, createInflate } from "node:zlib";
+
+const DECOMPRESSORS = new Map<string, () => Transform>([
+  ["gzip", createGunzip],
+  ["x-gzip", createGunzip],
+  ["deflate", createInflate],
+  ["br", createBrotliDecompress],
+]);
+
+/** Inflates only as fast as it is read, so a reader's bound is a bound on memory too. */
+export function decompressed(body: Readable, contentEncoding: unknown): Readable {
+  const create = typeof contentEncoding === "string" && DECOMPRESSORS.get(contentEncoding.trim().toLowerCase());
+  // An error reaches the reader through the last stream, so the callback has nothing to do.
+  return create ? pipeline(body, create(), () => {}) : body;
+}
+
+export function readText(body: Readable, maxBytes: number): Promise<{ text: string; truncated: boolean }> {
+  return new Promise((resolve, reject) => {
+    if (body.destroyed) return reject(body.errored ?? new Error("the body is closed"));
+    const chunks: Buffer[] = [];
+    let size = 0;
+    body.on("data", (chunk: Buffer) => {
+      if (size > maxBytes) return;
+      chunks.push(chunk);
+      size += chunk.length;
+      if (size <= maxBytes) return;
+      // The decoder holds back a character that the cut has split.
+      resolve({ text: new StringDecoder("utf8").write(Buffer.concat(chunks, maxBytes)), truncated: true });
+      body.destroy();
+    });
+    body.on("end", () => resolve({ text: Buffer.concat(chunks).toString(), truncated: false }));
+    body.on("close", () => {
+      if (!body.readableEnded) reject(body.errored ?? new Error("the body is closed"));
+    });
+  });
+}
