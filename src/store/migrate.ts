@@ -1,0 +1,75 @@
+import { hash } from "node:crypto";
+import { readdir, readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { ConfigurationError, messageOf } from "../contract/errors.ts";
+import type { Database, Queryable } from "./database.ts";
+
+const MIGRATIONS = fileURLToPath(new URL("../../migrations", import.meta.url));
+const MIGRATION_NAME = /^\d{3}_.+\.sql$/;
+const INSUFFICIENT_PRIVILEGE = "42501";
+
+interface Migration {
+  name: string;
+  sql: string;
+  checksum: string;
+}
+
+/** Applies what the database lacks, all or nothing, and returns the names. Newer migrations there are left alone. */
+export async function migrate(database: Database, folder = MIGRATIONS): Promise<string[]> {
+  const migrations = await readMigrations(folder);
+  try {
+    return await database.transaction((transaction) => applyMissing(transaction, migrations));
+  } catch (error) {
+    if ((error as { code?: string }).code !== INSUFFICIENT_PRIVILEGE) throw error;
+    throw new ConfigurationError(
+      `The database cannot be migrated: ${messageOf(error)}. Grant the user in DATABASE_URL CREATE on the database.`,
+    );
+  }
+}
+
+async function readMigrations(folder: string): Promise<Migration[]> {
+  const names = (await readdir(folder)).filter((name) => MIGRATION_NAME.test(name)).sort();
+  return Promise.all(
+    names.map(async (name) => {
+      const sql = (await readFile(join(folder, name), "utf8")).replaceAll("\r\n", "\n");
+      return { name, sql, checksum: hash("sha256", sql) };
+    }),
+  );
+}
+
+async function applyMissing(transaction: Queryable, migrations: Migration[]): Promise<string[]> {
+  await transaction.query("select pg_advisory_xact_lock(hashtextextended('synedrix.migrations', 0))");
+  const applied = await appliedChecksums(transaction);
+  const changed = migrations.find(({ name, checksum }) => applied.has(name) && applied.get(name) !== checksum);
+  if (changed) {
+    throw new ConfigurationError(
+      `migrations/${changed.name} differs from the one applied to this database. ` +
+        "Restore the file, and put the change in a new migration.",
+    );
+  }
+  const missing = migrations.filter(({ name }) => !applied.has(name));
+  for (const { name, sql, checksum } of missing) {
+    await transaction.query(sql);
+    await transaction.query("insert into synedrix.migrations (name, checksum) values ($1, $2)", [name, checksum]);
+  }
+  return missing.map(({ name }) => name);
+}
+
+async function appliedChecksums(transaction: Queryable): Promise<Map<string, string>> {
+  // Looked up first, since `if not exists` needs the right to create even when there is nothing to create.
+  const ledger = await transaction.query(
+    "select 1 from pg_tables where schemaname = 'synedrix' and tablename = 'migrations'",
+  );
+  if (ledger.length === 0) {
+    await transaction.query(`
+      create schema if not exists synedrix;
+      create table synedrix.migrations (
+        name text primary key,
+        checksum text not null,
+        applied_at timestamptz not null default now()
+      )`);
+  }
+  const rows = await transaction.query<Omit<Migration, "sql">>("select name, checksum from synedrix.migrations");
+  return new Map(rows.map(({ name, checksum }) => [name, checksum]));
+}
