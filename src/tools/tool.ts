@@ -5,6 +5,8 @@ import type { Mode } from "../contract/vocabulary.ts";
 export interface ToolShape {
   description: string;
   parameters: JsonObject;
+  /** Where a server describes the tool: changes whenever its input schema does, even if the registry overrides that. */
+  fingerprint?: string;
 }
 
 export interface ToolContext {
@@ -37,10 +39,15 @@ export interface ToolOutcome {
 export interface Tool {
   /** False where its URL or command came out empty. */
   readonly available: boolean;
-  /** Known at once for all but a tool whose server describes it; that one rejects if the server cannot say. */
-  shape(context: ToolContext): ToolShape | Promise<ToolShape>;
+  /**
+   * Known at once for all but a tool whose server describes it; that one rejects if the server cannot say, and with
+   * `fresh` asks the server now. It is the same object for as long as nothing in it changes.
+   */
+  shape(context: ToolContext, options?: { fresh?: boolean }): ToolShape | Promise<ToolShape>;
   /** One attempt, bounded by the tool's `timeout_ms` and the signal. It never rejects. Only the gate calls it. */
   run(request: ToolRequest): Promise<ToolOutcome>;
+  /** Checks the neighbour without side effects: undefined if all is well, else the cause and its cure. It never rejects. */
+  probe?(signal: AbortSignal, mode?: Mode): Promise<string | undefined>;
 }
 
 export interface Toolbox {

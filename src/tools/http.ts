@@ -1,0 +1,60 @@
+import type { JsonObject } from "../contract/json.ts";
+import type { HttpClient } from "../outbound/http.ts";
+import { everythingMustBeLocal } from "../policy/modes.ts";
+import type { ToolOfKind } from "../registry/definitions.ts";
+import { attempt, probing } from "./attempt.ts";
+import { ask, lowerCased, type Neighbour, type Question } from "./neighbour.ts";
+import { markCut, succeeded } from "./outcome.ts";
+import { ANY_OBJECT, shapeOf } from "./shape.ts";
+import type { Tool, ToolRequest } from "./tool.ts";
+import { fillSlots, parseUrlTemplate, remainingQuery, type UrlTemplate } from "./url-template.ts";
+
+export function httpTool(name: string, definition: ToolOfKind<"http">, http: HttpClient): Tool {
+  const template = parseUrlTemplate(definition.url);
+  const shape = shapeOf(definition, { description: "", parameters: slotParameters(template) });
+  const neighbour: Neighbour = {
+    subject: `The tool "${name}"`,
+    timeoutMs: definition.timeout_ms,
+    http,
+    headers: {
+      ...(definition.method !== "GET" && { "content-type": "application/json" }),
+      ...lowerCased(definition.headers),
+    },
+    cure: (status) => (status === 405 ? "Check its method in the registry." : undefined),
+  };
+
+  const call = async (request: ToolRequest) => {
+    const response = await ask(neighbour, request, questionFor(template, definition.method, request));
+    const { text, truncated } = await response.text(definition.max_result_bytes);
+    if (truncated) return succeeded(markCut(text, definition.max_result_bytes));
+    return succeeded(text || `HTTP ${response.status}, with an empty body.`);
+  };
+
+  return {
+    available: true,
+    shape: () => shape,
+    run: (request) => attempt(neighbour, request, call),
+    // Only the origin, with no credentials: any answer at all shows that it can be reached.
+    probe: probing(neighbour, async ({ mode, signal }) => {
+      const url = new URL(template.origin).origin;
+      const response = await http.request({ url, method: "OPTIONS", localOnly: everythingMustBeLocal(mode), signal });
+      response.body.destroy();
+    }),
+  };
+}
+
+/** Any object, with the slots named so that a model knows to fill them. */
+function slotParameters({ slots }: UrlTemplate): JsonObject {
+  if (slots.size === 0) return ANY_OBJECT;
+  const scalar = { type: ["string", "number", "boolean"] };
+  return { type: "object", properties: Object.fromEntries([...slots].map((slot) => [slot, scalar])) };
+}
+
+function questionFor(template: UrlTemplate, method: string, request: ToolRequest): Question {
+  const values = { ...request.arguments, ...request.fixed };
+  const url = fillSlots(template, values);
+  const headers = { "idempotency-key": request.callId };
+  if (method !== "GET") return { url, method, headers, body: JSON.stringify(values) };
+  const more = remainingQuery(template, request.arguments, request.fixed);
+  return { url: more ? `${url}${template.query ? "&" : "?"}${more}` : url, method, headers };
+}

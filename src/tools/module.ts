@@ -1,0 +1,74 @@
+import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
+import { type StructuredToolInterface, ToolInputParsingException } from "@langchain/core/tools";
+import { toJsonSchema } from "@langchain/core/utils/json_schema";
+import { ConfigurationError, messageOf } from "../contract/errors.ts";
+import type { JsonObject } from "../contract/json.ts";
+import type { ToolOfKind } from "../registry/definitions.ts";
+import { attempt, unlessAborted } from "./attempt.ts";
+import { cutAt, MAX_COMPLAINT_BYTES, succeeded, ToolFault } from "./outcome.ts";
+import { shapeOf } from "./shape.ts";
+import type { Tool, ToolRequest } from "./tool.ts";
+
+export function moduleTool(name: string, definition: ToolOfKind<"module">, exports: Record<string, unknown>): Tool {
+  const tool = exports[definition.export];
+  if (!isTool(tool)) {
+    const tools = Object.keys(exports).filter((key) => isTool(exports[key]));
+    throw new ConfigurationError(
+      `the export "${definition.export}" of ${definition.path} is not a LangChain tool. ` +
+        (tools.length > 0 ? `Set export to one of: ${tools.join(", ")}` : "Make one with tool() and export it"),
+    );
+  }
+  const parameters = definition.parameters ?? parametersOf(tool);
+  const shape = shapeOf(definition, { description: tool.description, parameters });
+  const rules = { subject: `The tool "${name}"`, timeoutMs: definition.timeout_ms };
+
+  const call = async (request: ToolRequest) => {
+    const progress = { started: false };
+    try {
+      const result = await unlessAborted(invokeDetached(tool, request, progress), request.signal);
+      return succeeded(cutAt(textOf(result), definition.max_result_bytes));
+    } catch (error) {
+      if (request.signal.aborted) throw error;
+      // Once it has started, the same exception comes from some tool that it called in turn.
+      const refusedInput = error instanceof ToolInputParsingException && !progress.started;
+      const status = refusedInput || definition.effect === "read" ? "failed" : "cut_off";
+      throw new ToolFault(status, `${rules.subject} threw: ${cutAt(messageOf(error), MAX_COMPLAINT_BYTES)}`);
+    }
+  };
+  return { available: true, shape: () => shape, run: (request) => attempt(rules, request, call) };
+}
+
+function isTool(value: unknown): value is StructuredToolInterface {
+  const candidate: Partial<StructuredToolInterface> = Object(value);
+  return typeof candidate.invoke === "function" && typeof candidate.name === "string" && candidate.schema !== undefined;
+}
+
+function parametersOf(tool: StructuredToolInterface): JsonObject {
+  const { $schema: _dialect, ...schema } = toJsonSchema(tool.schema) as JsonObject;
+  return schema;
+}
+
+/** Outside the calling graph's context, or the tool would inherit its checkpointer, store and `interrupt()`. */
+async function invokeDetached(tool: StructuredToolInterface, request: ToolRequest, progress: { started: boolean }) {
+  // Wrapped as a tool call, or arguments with `type: "tool_call"` would be taken for one, and shed the fixed ones.
+  // With no id, the result comes back bare. The copy keeps the tool from changing what was recorded.
+  const args = structuredClone({ ...request.arguments, ...request.fixed });
+  const watcher = {
+    awaitHandlers: true,
+    handleToolStart() {
+      progress.started = true;
+    },
+  };
+  const config = { signal: request.signal, configurable: { call_id: request.callId }, callbacks: [watcher] };
+  return AsyncLocalStorageProviderSingleton.getInstance().run(undefined, () =>
+    tool.invoke({ type: "tool_call", name: tool.name, args }, config),
+  );
+}
+
+function textOf(result: unknown): string {
+  const { content, tool_call_id } = Object(result);
+  const value: unknown = tool_call_id === undefined ? result : content;
+  if (typeof value === "string") return value;
+  const json = JSON.stringify(value, (_, member) => (typeof member === "bigint" ? String(member) : member));
+  return json ?? "Done, with no result.";
+}

@@ -1,0 +1,88 @@
+import { type Json, parseJson } from "../contract/json.ts";
+import type { HttpClient, HttpResponse } from "../outbound/http.ts";
+import { everythingMustBeLocal } from "../policy/modes.ts";
+import type { AttemptRules } from "./attempt.ts";
+import { MAX_COMPLAINT_BYTES, markCut, ToolFault } from "./outcome.ts";
+import type { ToolContext } from "./tool.ts";
+
+/** The most that is read of a reply which must be parsed whole before it can be cut. */
+export const MAX_REPLY_BYTES = 32 * 1024 * 1024;
+
+/** A service that a tool speaks to over HTTP. */
+export interface Neighbour extends AttemptRules {
+  http: HttpClient;
+  /** With names in lower case. */
+  headers: Record<string, string>;
+  /** What to do about a refusal, where this kind of service has a usual cause for it. */
+  cure(status: number, complaint: string): string | undefined;
+}
+
+export interface Question {
+  url: string;
+  method: string;
+  headers?: Record<string, string>;
+  body?: string;
+}
+
+export function lowerCased(headers: Record<string, string>): Record<string, string> {
+  return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value]));
+}
+
+/** `path` under the base URL's own path, keeping its query. */
+export function urlUnder(base: string, path: string): URL {
+  const url = new URL(base);
+  url.pathname = url.pathname.replace(/\/+$/, "") + path;
+  return url;
+}
+
+/** Resolves only with a 2xx. */
+export async function ask(neighbour: Neighbour, context: ToolContext, question: Question): Promise<HttpResponse> {
+  const response = await neighbour.http.request({
+    ...question,
+    headers: { ...neighbour.headers, ...lowerCased(context.headers), ...question.headers },
+    localOnly: everythingMustBeLocal(context.mode),
+    signal: context.signal,
+  });
+  const { status } = response;
+  if (status >= 200 && status < 300) return response;
+  const mayHaveActed = status >= 500 || (status === 303 && question.method !== "GET");
+  const complaint = await complaintIn(response);
+  const cure = neighbour.cure(status, complaint) ?? usualCure(status);
+  const sentences = [`${neighbour.subject} answered HTTP ${status}.`, cure, complaint && `It said: ${complaint}`];
+  throw new ToolFault(mayHaveActed ? "cut_off" : "failed", sentences.filter(Boolean).join(" "));
+}
+
+export async function jsonIn(neighbour: Neighbour, response: HttpResponse): Promise<Json> {
+  const { text, truncated } = await response.text(MAX_REPLY_BYTES);
+  if (truncated) {
+    throw new ToolFault("failed", `${neighbour.subject} sent over ${MAX_REPLY_BYTES} bytes. Lower its limit.`);
+  }
+  const value = parseJson(text);
+  if (value === undefined) throw strangeReply(neighbour);
+  return value;
+}
+
+export function strangeReply({ subject }: Neighbour): ToolFault {
+  return new ToolFault(
+    "failed",
+    `${subject} did not answer with the JSON of its API. Check that its url is the service, not a login page or proxy.`,
+  );
+}
+
+async function complaintIn(response: HttpResponse): Promise<string> {
+  // A redirect's body repeats the target, query and all.
+  if (response.status < 400) {
+    response.body.destroy();
+    return "";
+  }
+  // The status already settles the outcome, so a body that breaks off changes nothing.
+  const { text, truncated } = await response.text(MAX_COMPLAINT_BYTES).catch(() => ({ text: "", truncated: false }));
+  return truncated ? markCut(text, MAX_COMPLAINT_BYTES) : text.trim();
+}
+
+function usualCure(status: number): string | undefined {
+  if (status < 400) return "Redirects are never followed: set its url to the final address.";
+  if (status === 401 || status === 403) return "Check its credentials in the registry.";
+  if (status === 429) return "It is limiting requests: try again later.";
+  return status >= 500 ? "The fault is on its side: check its logs." : undefined;
+}

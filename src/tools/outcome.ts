@@ -1,0 +1,30 @@
+import type { ToolOutcome } from "./tool.ts";
+
+/** The most of a neighbour's own complaint that is passed on. */
+export const MAX_COMPLAINT_BYTES = 4096;
+
+export const failed = (text: string): ToolOutcome => ({ status: "failed", text });
+export const cutOff = (text: string): ToolOutcome => ({ status: "cut_off", text });
+export const succeeded = (text: string): ToolOutcome => ({ status: "succeeded", text });
+
+/** Ends an attempt early, from however deep within it. Its message is what the model reads. */
+export class ToolFault extends Error {
+  override readonly name = "ToolFault";
+  readonly status: "failed" | "cut_off";
+
+  constructor(status: "failed" | "cut_off", message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export function markCut(text: string, maxBytes: number): string {
+  return `${text}\n[cut at ${maxBytes} bytes]`;
+}
+
+/** The text if it fits, else its whole characters that do and a mark. */
+export function cutAt(text: string, maxBytes: number): string {
+  if (Buffer.byteLength(text) <= maxBytes) return text;
+  const { read } = new TextEncoder().encodeInto(text, new Uint8Array(maxBytes));
+  return markCut(text.slice(0, read), maxBytes);
+}

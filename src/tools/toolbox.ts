@@ -1,0 +1,69 @@
+import { ConfigurationError, messageOf } from "../contract/errors.ts";
+import type { Models } from "../models/models.ts";
+import type { HttpClient } from "../outbound/http.ts";
+import type { Registry, ToolDefinition } from "../registry/definitions.ts";
+import { calculatorTool } from "./calculator.ts";
+import { httpTool } from "./http.ts";
+import { importUserModule } from "./import-module.ts";
+import { moduleTool } from "./module.ts";
+import { failed } from "./outcome.ts";
+import { ANY_OBJECT, shapeOf } from "./shape.ts";
+import type { Tool, Toolbox } from "./tool.ts";
+
+export interface ToolboxParts {
+  registry: Pick<Registry, "directory" | "tools" | "origins">;
+  http: HttpClient;
+  models: Pick<Models, "embed">;
+}
+
+/** Loads `module` files, and connects to nothing: a neighbour that is down does not stop the service. */
+export async function openToolbox({ registry, http }: ToolboxParts): Promise<Toolbox> {
+  // Tools of one file share its state, such as a connection pool.
+  const files = new Map<string, Record<string, unknown>>();
+
+  async function exportsOf(path: string): Promise<Record<string, unknown>> {
+    const exports =
+      files.get(path) ??
+      (await importUserModule(path).catch((error) => {
+        throw new ConfigurationError(`${path} does not load: ${messageOf(error)}`, { cause: error });
+      }));
+    files.set(path, exports);
+    return exports;
+  }
+
+  async function build(name: string, definition: ToolDefinition): Promise<Tool> {
+    if (lacksAddress(definition)) return unavailableTool(name, definition);
+    switch (definition.kind) {
+      case "http":
+        return httpTool(name, definition, http);
+      case "calculator":
+        return calculatorTool(definition);
+      case "module":
+        return moduleTool(name, definition, await exportsOf(definition.path));
+      default:
+        return unavailableTool(name, definition);
+    }
+  }
+
+  const tools = new Map<string, Tool>();
+  for (const [name, definition] of registry.tools) {
+    try {
+      tools.set(name, await build(name, definition));
+    } catch (error) {
+      const origin = registry.origins.get(`tools.${name}`) ?? registry.directory;
+      throw new ConfigurationError(`${origin}: tools.${name}: ${messageOf(error)}`, { cause: error });
+    }
+  }
+  return { get: (name) => tools.get(name), close: async () => {} };
+}
+
+function lacksAddress(definition: ToolDefinition): boolean {
+  if (definition.kind === "mcp") return !definition.url && !definition.command;
+  return "url" in definition && definition.url === "";
+}
+
+function unavailableTool(name: string, definition: ToolDefinition): Tool {
+  const shape = shapeOf(definition, { description: "", parameters: ANY_OBJECT });
+  const text = `The tool "${name}" is unavailable: its url or command is empty. Set the variable that the registry names.`;
+  return { available: false, shape: () => shape, run: async () => failed(text) };
+}
