@@ -1,0 +1,118 @@
+import { z } from "zod";
+import { FAILURE_CODES, REFUSAL_STATUS } from "./errors.ts";
+import { DECISIONS } from "./invocation.ts";
+import { jsonObjectSchema, jsonSchema } from "./json.ts";
+import { DURABILITIES, MODES, STATUSES } from "./vocabulary.ts";
+
+const time = z.iso.datetime();
+
+export const APPROVAL_KINDS = ["tool_call", "unknown_outcome", "node", "output", "input"] as const;
+export type ApprovalKind = (typeof APPROVAL_KINDS)[number];
+
+export const APPROVAL_STATUSES = ["pending", "approved", "rejected", "edited", "resolved", "expired", "cancelled"] as const;
+export type ApprovalStatus = (typeof APPROVAL_STATUSES)[number];
+
+export const approvalSchema = z
+  .object({
+    approval_id: z.string(),
+    tenant: z.string(),
+    invocation_id: z.string(),
+    correlation_id: z.string(),
+    causation_id: z.string().nullable(),
+    agent_id: z.string().describe("The agent that asks, which may be a sub-agent."),
+    kind: z.enum(APPROVAL_KINDS),
+    call_id: z.string().nullable(),
+    tool: z.string().nullable(),
+    arguments: jsonObjectSchema.nullable(),
+    fixed_arguments: jsonObjectSchema.nullable().describe("What the registry's `fixed_args` add to the call."),
+    node: z.string().nullable(),
+    value: jsonSchema.describe("For `output` the answer, and for `input` what the graph gave to `interrupt()`."),
+    digest: z.string(),
+    reason: z.string(),
+    escalation_path: z.string().nullable(),
+    status: z.enum(APPROVAL_STATUSES),
+    requested_at: time,
+    expires_at: time.nullable(),
+    closed_at: time.nullable(),
+    decision: z.enum(DECISIONS).nullable(),
+    decided_by: z.string().nullable().describe("The name of the key that decided."),
+    reviewer: z.string().nullable(),
+    comment: z.string().nullable(),
+    decided_arguments: jsonObjectSchema.nullable(),
+    decided_value: jsonSchema,
+  })
+  .meta({ id: "Approval" });
+export type Approval = z.infer<typeof approvalSchema>;
+
+export const eventSchema = z
+  .object({
+    seq: z.number().int(),
+    type: z.string(),
+    time,
+    correlation_id: z.string(),
+    causation_id: z.string().nullable(),
+    data: jsonObjectSchema,
+    hash: z.string(),
+  })
+  .meta({ id: "Event" });
+export type RunEvent = z.infer<typeof eventSchema>;
+
+export const ACTION_STATUSES = ["pending", "succeeded", "failed", "rejected", "unknown"] as const;
+export type ActionStatus = (typeof ACTION_STATUSES)[number];
+
+const failureSchema = z.object({
+  code: z.enum(FAILURE_CODES),
+  message: z.string(),
+  retryable: z.boolean(),
+  limit: z.string().optional(),
+});
+export type Failure = z.infer<typeof failureSchema>;
+
+export const envelopeSchema = z
+  .object({
+    schema_version: z.literal("1"),
+    invocation_id: z.string(),
+    correlation_id: z.string(),
+    causation_id: z.string().nullable(),
+    source: z.object({ type: z.literal("agent"), id: z.string(), version: z.string() }),
+    status: z.enum(STATUSES),
+    output: jsonSchema.describe("Null until the run has succeeded."),
+    failure: failureSchema.nullable(),
+    actions: z
+      .array(z.object({ call_id: z.string(), tool: z.string(), status: z.enum(ACTION_STATUSES) }))
+      .describe("Every call that is not `read`, as the runtime saw it."),
+    approvals: z.array(approvalSchema).describe("Those still pending."),
+    events: z.array(eventSchema).describe("The governance events so far."),
+    warnings: z.array(z.string()),
+    usage: z.object({
+      model_calls: z.number().int().nullable(),
+      tool_calls: z.number().int().nullable(),
+      input_tokens: z.number().nullable(),
+      output_tokens: z.number().nullable(),
+      cost_usd: z.number().nullable(),
+    }),
+    thread_id: z.string().nullable(),
+    deployment_mode: z.enum(MODES),
+    durability: z.enum(DURABILITIES),
+    trace_id: z.string(),
+    trace_url: z.string().nullable(),
+    audit_head: z.string(),
+    started_at: time,
+    ended_at: time.nullable(),
+    erased_at: time.nullable(),
+    metadata: jsonObjectSchema,
+  })
+  .meta({ id: "Envelope" });
+export type Envelope = z.infer<typeof envelopeSchema>;
+
+export const problemSchema = z
+  .object({
+    type: z.string(),
+    title: z.string(),
+    status: z.number().int(),
+    detail: z.string(),
+    code: z.enum(Object.keys(REFUSAL_STATUS)),
+    errors: z.array(z.object({ path: z.string(), message: z.string() })).optional(),
+  })
+  .meta({ id: "Problem" });
+export type Problem = z.infer<typeof problemSchema>;

@@ -1,0 +1,105 @@
+import { type Database, DatabaseUnavailable } from "./database.ts";
+
+const MAX_COMMITS_A_STATEMENT = 256;
+const MAX_BYTES_A_STATEMENT = 8 * 1024 * 1024;
+// Few, so that commits gather while a statement is out; more than one, so that a locked row stalls only its own batch.
+const MAX_STATEMENTS_IN_FLIGHT = 2;
+
+export type CommitOutcome = "committed" | "committed_with_callback" | "stale" | "taken" | "queue_full" | "parent_erased";
+
+export interface Commit {
+  /** The columns that `synedrix.commit` reads. */
+  fields: { id: string } & Record<string, unknown>;
+  events: Buffer;
+  state: Buffer | undefined;
+  callback: Buffer | undefined;
+}
+
+interface Waiting {
+  commit: Commit;
+  resolve(outcome: CommitOutcome): void;
+  reject(error: unknown): void;
+}
+
+/** Sends the commits of many runs in one statement. It holds at most one for each run or request in progress. */
+export class Committer {
+  readonly #database: Database;
+  readonly #options: { withJobs: boolean; onStatement?: (commits: number) => void };
+  #waiting: Waiting[] = [];
+  #inFlight = 0;
+  #scheduled = false;
+
+  constructor(database: Database, options: { withJobs: boolean; onStatement?: (commits: number) => void }) {
+    this.#database = database;
+    this.#options = options;
+  }
+
+  submit(commit: Commit): Promise<CommitOutcome> {
+    return new Promise((resolve, reject) => {
+      this.#waiting.push({ commit, resolve, reject });
+      this.#schedule();
+    });
+  }
+
+  #schedule(): void {
+    if (this.#scheduled || this.#waiting.length === 0 || this.#inFlight >= MAX_STATEMENTS_IN_FLIGHT) return;
+    this.#scheduled = true;
+    setImmediate(async () => {
+      const batch = this.#takeBatch();
+      this.#scheduled = false;
+      this.#inFlight += 1;
+      this.#schedule();
+      await this.#send(batch);
+      this.#inFlight -= 1;
+      this.#schedule();
+    });
+  }
+
+  #takeBatch(): Waiting[] {
+    let bytes = 0;
+    let count = 0;
+    for (const { commit } of this.#waiting) {
+      bytes += commit.events.length + (commit.state?.length ?? 0);
+      count += 1;
+      if (count >= MAX_COMMITS_A_STATEMENT || bytes >= MAX_BYTES_A_STATEMENT) break;
+    }
+    // One order of locks on every replica.
+    return this.#waiting.splice(0, count).sort((a, b) => (a.commit.fields.id < b.commit.fields.id ? -1 : 1));
+  }
+
+  async #send(batch: Waiting[]): Promise<void> {
+    try {
+      const outcomes = await this.#execute(batch.map(({ commit }) => commit));
+      for (const [index, { resolve }] of batch.entries()) resolve(outcomes[index] ?? "stale");
+    } catch (error) {
+      if (batch.length === 1 || error instanceof DatabaseUnavailable) {
+        for (const { reject } of batch) reject(error);
+        return;
+      }
+      // One run's fault must not cost the others their commits.
+      for (const waiting of batch) await this.#send([waiting]);
+    }
+  }
+
+  async #execute(commits: Commit[]): Promise<CommitOutcome[]> {
+    const content: Buffer[] = [];
+    let at = 1;
+    for (const { fields, events, state, callback } of commits) {
+      fields.at = at;
+      fields.events_length = events.length;
+      fields.state_length = state?.length ?? 0;
+      fields.callback_length = callback?.length ?? 0;
+      for (const part of [events, state, callback]) {
+        if (!part) continue;
+        content.push(part);
+        at += part.length;
+      }
+    }
+    this.#options.onStatement?.(commits.length);
+    const [row] = await this.#database.query<{ outcomes: CommitOutcome[] }>(
+      "select synedrix.commit($1::text::json, $2, $3) as outcomes",
+      [JSON.stringify(commits.map(({ fields }) => fields)), Buffer.concat(content), this.#options.withJobs],
+    );
+    return row?.outcomes ?? [];
+  }
+}

@@ -1,0 +1,65 @@
+import { Refusal } from "../contract/errors.ts";
+import type { Queryable } from "./database.ts";
+import { toStored } from "./stored-text.ts";
+
+export interface PageRequest {
+  limit: number;
+  cursor?: string;
+}
+
+export interface Page<Item> {
+  items: Item[];
+  next_cursor: string | null;
+}
+
+interface Listing {
+  table: "runs" | "approvals";
+  columns: string;
+  /** Column names are the runtime's own. Only the values come from a caller. */
+  equal: Record<string, string | undefined>;
+  order: "asc" | "desc";
+}
+
+const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
+
+export function isUuid(text: string): boolean {
+  return UUID.test(text);
+}
+
+function badCursor(): Refusal {
+  return Refusal.ofFields("invalid_request", [{ path: "cursor", message: "must be a `next_cursor` of this list" }]);
+}
+
+/** Pages by creation time and id, so that a page costs the same however long the table is. */
+export async function readPage<Row extends { id: string; created_at: Date }>(
+  database: Queryable,
+  { table, columns, equal, order }: Listing,
+  { limit, cursor }: PageRequest,
+): Promise<Page<Row>> {
+  const parameters: unknown[] = [];
+  const conditions = Object.entries(equal).flatMap(([column, value]) =>
+    value === undefined ? [] : [`${column} = $${parameters.push(toStored(value))}`],
+  );
+  if (cursor !== undefined) {
+    const [time = "", id = "", ...rest] = cursor.split("_");
+    if (!/^\d{1,14}$/.test(time) || !isUuid(id) || rest.length > 0) throw badCursor();
+    const after = `($${parameters.push(new Date(Number(time)))}::timestamptz, $${parameters.push(id)}::uuid)`;
+    conditions.push(`(created_at, id) ${order === "asc" ? ">" : "<"} ${after}`);
+  }
+  const rows = await database.query<Row>(
+    `select ${columns} from synedrix.${table} where ${conditions.join(" and ")}
+     order by created_at ${order}, id ${order} limit $${parameters.push(limit + 1)}`,
+    parameters,
+  );
+  const last = rows.length > limit ? rows[limit - 1] : undefined;
+  return { items: rows.slice(0, limit), next_cursor: last ? `${last.created_at.getTime()}_${last.id}` : null };
+}
+
+/** Pages a list that is already in memory. The cursor is the key of the last item given, so the list may grow. */
+export function slicePage<Item>(all: readonly Item[], keyOf: (item: Item) => string, page: PageRequest): Page<Item> {
+  const start = page.cursor === undefined ? 0 : all.findIndex((item) => keyOf(item) === page.cursor) + 1;
+  if (page.cursor !== undefined && start === 0) throw badCursor();
+  const items = all.slice(start, start + page.limit);
+  const last = items.at(-1);
+  return { items, next_cursor: last !== undefined && start + page.limit < all.length ? keyOf(last) : null };
+}
