@@ -1,0 +1,84 @@
+import { decodeText, EncodingError, withoutBom } from "./decode-text.ts";
+import { messageOf, Refusal } from "./errors.ts";
+import { type Json, MAX_JSON_DEPTH } from "./json.ts";
+
+const MAX_EXTRA_ENCODINGS = 2;
+const N8N_CURE =
+  'In n8n, an expression that comes out empty or holds quotes or line breaks does this: choose "Using Fields Below", ' +
+  "or write each value as {{ JSON.stringify($json.value ?? null) }} with no quotes around it.";
+
+const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\[]{}');
+
+/** The JSON in a request's body, however it was encoded. Throws a `Refusal`. */
+export function readBody(raw: Buffer | string): Json {
+  let value = parse(typeof raw === "string" ? withoutBom(raw) : decode(raw));
+  for (let round = 0; round < MAX_EXTRA_ENCODINGS && typeof value === "string" && /^\s*[{"]/.test(value); round++) {
+    value = parse(value.trim());
+  }
+  return value;
+}
+
+export function tooDeep(): Refusal {
+  return new Refusal(
+    "too_large",
+    `The body is nested more than ${MAX_JSON_DEPTH} deep. Flatten it, or send it as text.`,
+  );
+}
+
+function decode(raw: Buffer): string {
+  try {
+    return decodeText(raw);
+  } catch (error) {
+    if (!(error instanceof EncodingError)) throw error;
+    throw invalid(`The body is not valid UTF-8 (line ${error.line}). Encode it as UTF-8.`);
+  }
+}
+
+function parse(text: string): Json {
+  if (nestsTooDeep(text)) throw tooDeep();
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    if (text.trim() === "") throw invalid('The body is empty. Send a JSON object; in n8n, turn on "Send Body".');
+    // The parser's own message quotes the body, which may hold a callback's signature.
+    const position = /at position (\d+)/.exec(messageOf(error))?.[1];
+    throw invalid(
+      `The body is not valid JSON${position ? ` (at character ${Number(position) + 1})` : ""}. ${N8N_CURE}`,
+    );
+  }
+}
+
+/** Counts brackets, so that megabytes of them are refused before anything is built. */
+function nestsTooDeep(text: string): boolean {
+  let depth = 0;
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === QUOTE) at = endOfString(text, at);
+    else if (code === CLOSE_LIST || code === CLOSE_OBJECT) depth--;
+    else if ((code === OPEN_LIST || code === OPEN_OBJECT) && ++depth > MAX_JSON_DEPTH) return true;
+  }
+  return false;
+}
+
+function endOfString(text: string, start: number): number {
+  for (let at = text.indexOf('"', start + 1); at !== -1; at = text.indexOf('"', at + 1)) {
+    let backslashes = 0;
+    while (text.charCodeAt(at - 1 - backslashes) === BACKSLASH) backslashes++;
+    if (backslashes % 2 === 0) return at;
+  }
+  return text.length;
+}
+
+function invalid(message: string): Refusal {
+  return Refusal.ofFields("invalid_request", [{ path: "", message }]);
+}
+
+/** The value in a field that holds JSON as text, or undefined if it holds none. */
+export function parseField(text: string): Json | undefined {
+  try {
+    return readBody(text.trim());
+  } catch (error) {
+    if (error instanceof Refusal && error.code === "invalid_request") return undefined;
+    throw error;
+  }
+}

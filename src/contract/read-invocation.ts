@@ -1,0 +1,112 @@
+import type { FieldError } from "./errors.ts";
+import { type Invocation, invocationSchema } from "./invocation.ts";
+import { isJsonObject } from "./json.ts";
+import * as read from "./read-fields.ts";
+import { DURABILITIES, limitsSchema, MODES, PATTERNS } from "./vocabulary.ts";
+import { nearest, quote } from "./wording.ts";
+
+const { optional } = read;
+
+const MODE_NUMBERS = MODES.flatMap((mode, index): [string, string][] => [
+  [`${index + 1}`, mode],
+  [`mode${index + 1}`, mode],
+]);
+
+const readToolSet: read.FieldReader = (value, path, faults) => {
+  const names = read.names(value, path, faults);
+  return Array.isArray(names) ? [...new Set(names)] : names;
+};
+
+const readRequirementMembers = read.object({
+  tool: optional(read.name),
+  node: optional(read.name),
+  output: optional(read.boolean),
+});
+
+const readRequirement: read.FieldReader = (value, path, faults) => {
+  const requirement = readRequirementMembers(value, path, faults);
+  const keys = isJsonObject(requirement) ? Object.keys(requirement) : [];
+  if (keys.length === 1) return requirement;
+  return read.report(faults, path, 'must be exactly one of {"tool": "name"}, {"node": "name"} and {"output": true}');
+};
+
+/** No message repeats the URL: its query is a secret. */
+const readCallbackUrl: read.FieldReader = (value, path, faults) => {
+  if (typeof value !== "string") return value;
+  const text = value.trim();
+  const mistake = read.n8nMistakeIn(text);
+  if (mistake) return read.report(faults, path, mistake);
+  if (!/^https?:\/\/[^\s\p{Cc}\p{Cs}]+$/iu.test(text) || !URL.canParse(text)) {
+    return read.report(faults, path, "must be an http or https URL, such as n8n's {{ $execution.resumeUrl }}");
+  }
+  const { username, password } = new URL(text);
+  return username || password ? read.report(faults, path, "must not hold a user name or password") : text;
+};
+
+/** An object whose members were all left blank is itself absent. */
+function optionalObject(readers: Record<string, read.FieldReader>): read.FieldReader {
+  const readObject = optional(read.object(readers));
+  return (value, path, faults) => {
+    const members = readObject(value, path, faults);
+    return isJsonObject(members) && Object.keys(members).length === 0 ? undefined : members;
+  };
+}
+
+const READERS: Record<keyof Invocation, read.FieldReader> = {
+  invocation_id: read.id,
+  correlation_id: read.id,
+  causation_id: (value, path, faults) =>
+    read.isBlank(value) || value === "null" ? null : read.id(value, path, faults),
+  agent_id: read.name,
+  execution_pattern: read.choice(PATTERNS, [["reflect&revise", "reflect-and-revise"]]),
+  deployment_mode: read.choice(MODES, MODE_NUMBERS),
+  active_tool_set: readToolSet,
+  input: read.untouched,
+  thread_id: optional(read.id),
+  approval_requirements: optional(read.list(readRequirement)),
+  agent_roles: optionalObject({
+    generator: optional(read.name),
+    critic: optional(read.name),
+    voters: optional(read.names),
+    workers: optional(read.names),
+  }),
+  limits: optionalObject(
+    Object.fromEntries(Object.keys(limitsSchema.shape).map((key) => [key, optional(read.number)])),
+  ),
+  durability: optional(read.choice(DURABILITIES)),
+  callback_url: optional(readCallbackUrl),
+  from: optionalObject({
+    invocation_id: optional(read.id),
+    checkpoint_id: optional(read.id),
+    state: optional(read.structure),
+  }),
+  subject_id: optional(read.id),
+  metadata: optional(read.structure),
+};
+const FIELD_NAMES = Object.keys(READERS);
+
+/** Takes an invocation in any form that has one meaning. Throws a `Refusal` that names each field at fault. */
+export function readInvocation(body: unknown): { invocation: Invocation; warnings: string[] } {
+  const given = read.fieldsOf(body);
+  const faults: FieldError[] = [];
+  const warnings: string[] = [];
+  for (const key of Object.keys(given)) {
+    if (Object.hasOwn(READERS, key)) continue;
+    const meant = fieldMeantBy(key);
+    if (meant) read.report(faults, [key], `is not a known field (did you mean ${quote(meant)}?)`);
+    else warnings.push(`The field ${quote(key)} is not known, and was ignored.`);
+  }
+  const fields = read.readMembers(given, READERS, [], faults);
+  if (fields.input === undefined) read.report(faults, ["input"], "is required");
+  if (fields.from !== undefined && fields.thread_id !== undefined) {
+    read.report(faults, ["from"], "cannot go with thread_id, as a replay or fork joins no conversation: send only one");
+  }
+  return { invocation: read.checked(invocationSchema, fields, faults), warnings };
+}
+
+/** Ignoring a misspelt field could drop a gate or a limit. The margin is narrow: `event_id` is no slip for `agent_id`. */
+function fieldMeantBy(key: string): string | undefined {
+  const [head = ""] = key.split(/[.[]/, 1);
+  if (Object.hasOwn(READERS, head)) return head;
+  return nearest(key, FIELD_NAMES, (length) => (length < 12 ? 1 : 2));
+}

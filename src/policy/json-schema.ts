@@ -1,0 +1,128 @@
+import { Ajv, type ErrorObject, type Options, type ValidateFunction } from "ajv";
+import { Ajv2019 } from "ajv/dist/2019.js";
+import { Ajv2020 } from "ajv/dist/2020.js";
+import formats from "ajv-formats";
+import { type FieldError, messageOf } from "../contract/errors.ts";
+import { isJsonObject, type Json, type JsonObject } from "../contract/json.ts";
+import { clip, pathText } from "../contract/wording.ts";
+import { boundedCache } from "./bounded-cache.ts";
+
+/** Gives what is wrong with a value: nothing, if it fits. */
+export type Validator = (value: Json) => FieldError[];
+
+const MAX_CACHED_SCHEMAS = 500;
+const MAX_ERRORS = 10;
+const MAX_MESSAGE_LENGTH = 300;
+/** Gathering every error costs memory for each one, so a value with more parts than this gets only its first. */
+const MAX_PARTS_FULLY_REPORTED = 5000;
+
+const OPTIONS: Options = { strict: false, strictNumbers: true, ownProperties: true, logger: false };
+
+type Dialect = typeof Ajv | typeof Ajv2019 | typeof Ajv2020;
+
+const byIdentity = new WeakMap<JsonObject, Validator>();
+const byText = boundedCache<Validator>(MAX_CACHED_SCHEMAS);
+/** Compiling a meta-schema is slow, so each dialect does it once. */
+const schemaCheckers = new Map<Dialect, Ajv>();
+
+/** Throws if the schema itself is at fault. The schema must not be changed afterwards. */
+export function compileSchema(schema: JsonObject): Validator {
+  let validator = byIdentity.get(schema);
+  if (!validator) {
+    validator = byText(JSON.stringify(schema), () => createValidator(schema));
+    byIdentity.set(schema, validator);
+  }
+  return validator;
+}
+
+function createValidator(schema: JsonObject): Validator {
+  // `$async` would make the validator return a promise, which reads as "valid".
+  const { $schema, $async: _, ...body } = schema;
+  const dialect = dialectOf($schema, body);
+  assertWellFormed(dialect, body);
+  const check = compile(dialect, body, false);
+  let checkAll: ValidateFunction | undefined;
+  return (value) => {
+    if (check(value)) return [];
+    if (countParts(value) > MAX_PARTS_FULLY_REPORTED) return describeAll(check.errors, value);
+    checkAll ??= compile(dialect, body, true);
+    checkAll(value);
+    return describeAll(checkAll.errors, value);
+  };
+}
+
+function dialectOf(declared: Json | undefined, body: JsonObject): Dialect {
+  // MCP servers write 2020-12 without saying so, and draft-07 would pass over these keywords in silence.
+  const laterKeywords = /"(prefixItems|unevaluated(Items|Properties)|dependent(Required|Schemas)|m(in|ax)Contains)":/;
+  if (declared === undefined) return laterKeywords.test(JSON.stringify(body)) ? Ajv2020 : Ajv;
+  const uri = typeof declared === "string" ? declared : "";
+  if (uri.includes("2020-12")) return Ajv2020;
+  if (uri.includes("2019-09")) return Ajv2019;
+  if (/draft-0[467]|json-schema\.org\/schema/.test(uri)) return Ajv;
+  throw new Error("$schema must name draft-07, 2019-09 or 2020-12, or be left out");
+}
+
+function assertWellFormed(dialect: Dialect, schema: JsonObject): void {
+  const checker = schemaCheckers.get(dialect) ?? new dialect(OPTIONS);
+  schemaCheckers.set(dialect, checker);
+  if (checker.validateSchema(schema)) return;
+  const [first] = describeAll(checker.errors, schema);
+  throw new Error(`${first?.path} ${first?.message}`.trim());
+}
+
+/** An instance for each schema: they share no `$id`, and one that leaves the cache is freed. */
+function compile(dialect: Dialect, schema: JsonObject, allErrors: boolean): ValidateFunction {
+  const ajv = new dialect({ ...OPTIONS, allErrors, meta: false, validateSchema: false });
+  formats.default(ajv);
+  try {
+    return ajv.compile(schema);
+  } catch (error) {
+    const cure = error instanceof Ajv.MissingRefError ? ": a $ref must point within the schema" : "";
+    throw new Error(messageOf(error) + cure, { cause: error });
+  }
+}
+
+function countParts(value: Json): number {
+  if (typeof value !== "object" || value === null) return 1;
+  return Object.values(value).reduce<number>((sum, part) => sum + countParts(part), 1);
+}
+
+function describeAll(errors: ErrorObject[] | null | undefined, value: Json): FieldError[] {
+  return (errors ?? []).slice(0, MAX_ERRORS).map((error) => {
+    const { params } = error;
+    const member: string | undefined =
+      params.missingProperty ?? params.additionalProperty ?? params.unevaluatedProperty;
+    const path = stepsTo(error.instancePath, value).concat(member ?? []);
+    return { path: pathText(path), message: clip(describe(error), MAX_MESSAGE_LENGTH) };
+  });
+}
+
+function describe({ keyword, params, message }: ErrorObject): string {
+  switch (keyword) {
+    case "required":
+      return "is required";
+    case "additionalProperties":
+    case "unevaluatedProperties":
+      return "is not a known property: leave it out";
+    case "enum":
+      return `must be one of ${JSON.stringify(params.allowedValues)}`;
+    case "const":
+      return `must be ${JSON.stringify(params.allowedValue)}`;
+    case "type":
+      return `must be of type ${[params.type].flat().join(" or ")}`;
+    default:
+      return message ?? `does not meet "${keyword}"`;
+  }
+}
+
+/** A JSON Pointer does not tell an index from a key; the value does. */
+function stepsTo(pointer: string, root: Json): (string | number)[] {
+  let value: Json | undefined = root;
+  const tokens = pointer.split("/").slice(1);
+  return tokens.map((token) => {
+    const key = token.replaceAll("~1", "/").replaceAll("~0", "~");
+    const parent = value;
+    value = Array.isArray(parent) ? parent[Number(key)] : isJsonObject(parent) ? parent[key] : undefined;
+    return Array.isArray(parent) ? Number(key) : key;
+  });
+}

@@ -1,0 +1,152 @@
+import { type Json, type JsonObject, parseJson } from "../contract/json.ts";
+import { boundedCache } from "./bounded-cache.ts";
+import { findSpans, MASK, maskSpans } from "./redaction-spans.ts";
+
+export { MASK };
+
+export interface RedactingStream {
+  /** The text that can be released so far, which may be none. */
+  push(chunk: string): string;
+  /** What was still held back. */
+  end(): string;
+}
+
+export interface Redactor {
+  text(text: string): string;
+  /** Masks strings and keys. Gives the same reference where nothing changed, and never changes its argument. */
+  json<Value extends Json>(value: Value): Value;
+  /** This redactor with more patterns. */
+  with(patterns: readonly string[]): Redactor;
+  stream(): RedactingStream;
+}
+
+/** A shorter secret is ignored: masking it would mangle ordinary words, and give it away by where the masks fall. */
+export const MIN_SECRET_LENGTH = 8;
+/** With patterns, a stream runs this many characters behind. A match that needs more to be recognised can slip out. */
+export const PATTERN_WINDOW = 256;
+/** A match still growing at this length is masked as it stands, and no longer held. */
+const MAX_HELD_LENGTH = 16_384;
+const MAX_CACHED_REDACTORS = 200;
+
+const JSON_STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+/** Throws if a pattern is not a regular expression. */
+export function createRedactor(secrets: readonly string[], patterns: readonly string[] = []): Redactor {
+  const forms = [...new Set(secrets.filter((secret) => secret.length >= MIN_SECRET_LENGTH).flatMap(formsOf))];
+  const expressions = [...(forms.length > 0 ? [anyOf(forms)] : []), ...patterns.map(compilePattern)];
+  const shortestMatch = patterns.length > 0 ? 1 : Math.min(...forms.map((form) => form.length));
+  const derived = boundedCache<Redactor>(MAX_CACHED_REDACTORS);
+
+  const mask = (text: string): string => {
+    const spans = findSpans(text, expressions);
+    return spans.length === 0 ? text : maskSpans(text, spans);
+  };
+  const text = (source: string): string => {
+    if (source.length < shortestMatch) return source;
+    return mask(patterns.length > 0 ? maskWithinJson(source, mask) : source);
+  };
+  const redactor: Redactor = {
+    text,
+    json: (value) => (expressions.length === 0 ? value : (maskJson(value, text) as typeof value)),
+    with: (more) =>
+      more.length === 0
+        ? redactor
+        : derived(JSON.stringify(more), () => createRedactor(secrets, [...patterns, ...more])),
+    stream: () => createStream(expressions, forms, patterns.length > 0 ? PATTERN_WINDOW : 0),
+  };
+  return redactor;
+}
+
+/** JavaScript's syntax, and a leading `(?i)` as other languages have it. */
+export function compilePattern(pattern: string): RegExp {
+  const source = pattern.replace(/^\(\?i\)/, "");
+  // Unicode mode refuses harmless escapes such as `\-`, so only the patterns that need it get it.
+  const flags = `g${source === pattern ? "" : "i"}${/\\[pPu]\{/.test(source) ? "u" : ""}`;
+  return new RegExp(source, flags);
+}
+
+function formsOf(secret: string): string[] {
+  const formEncoded = new URLSearchParams({ s: secret }).toString().slice("s=".length);
+  // The round trip through UTF-8 replaces a lone surrogate, on which `encodeURIComponent` throws.
+  const urlEncoded = encodeURIComponent(Buffer.from(secret).toString());
+  const lowerCased = urlEncoded.replace(/%[0-9A-F]{2}/g, (byte) => byte.toLowerCase());
+  return [secret, JSON.stringify(secret).slice(1, -1), urlEncoded, lowerCased, formEncoded];
+}
+
+function anyOf(literals: string[]): RegExp {
+  const longestFirst = literals.toSorted((a, b) => b.length - a.length);
+  return new RegExp(longestFirst.map((literal) => literal.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|"), "g");
+}
+
+/** Masks each value of a JSON text by itself, so that anchored patterns apply and the text stays JSON. */
+function maskWithinJson(text: string, mask: (text: string) => string): string {
+  if (!/^\s*[[{"]/.test(text) || parseJson(text) === undefined) return text;
+  return text.replace(JSON_STRING_OR_NUMBER, (token) => {
+    const value: string = token.startsWith('"') ? JSON.parse(token) : token;
+    const masked = mask(value);
+    return masked === value ? token : JSON.stringify(masked);
+  });
+}
+
+function maskJson(value: Json, mask: (text: string) => string): Json {
+  if (typeof value === "string") return mask(value);
+  if (typeof value !== "object" || value === null) return value;
+  if (!Array.isArray(value)) return maskObject(value, mask);
+  const items = value.map((item) => maskJson(item, mask));
+  return items.every((item, index) => item === value[index]) ? value : items;
+}
+
+function maskObject(object: JsonObject, mask: (text: string) => string): JsonObject {
+  const entries = Object.entries(object);
+  let changed = false;
+  let maskedKeys: Set<string> | undefined;
+  for (const entry of entries) {
+    const [key, member] = entry;
+    entry[0] = mask(key);
+    entry[1] = maskJson(member, mask);
+    changed ||= entry[0] !== key || entry[1] !== member;
+    if (entry[0] === key) continue;
+    // Keys that mask alike are numbered, so that no member is lost.
+    maskedKeys ??= new Set();
+    if (maskedKeys.has(entry[0])) entry[0] += ` ${maskedKeys.size + 1}`;
+    maskedKeys.add(entry[0]);
+  }
+  return changed ? Object.fromEntries(entries) : object;
+}
+
+function createStream(expressions: readonly RegExp[], forms: readonly string[], window: number): RedactingStream {
+  if (expressions.length === 0) return { push: (chunk) => chunk, end: () => "" };
+  // `buffer` starts with `released` characters that have gone out, kept for what a pattern looks behind at.
+  let buffer = "";
+  let released = 0;
+  const release = (holdBack: number): string => {
+    let cut = Math.max(released, buffer.length - holdBack);
+    if (cut === released) return "";
+    const spans = findSpans(buffer, expressions);
+    const straddling = spans.find(({ start, end }) => start < cut && cut < end);
+    if (straddling) {
+      cut = buffer.length - released > MAX_HELD_LENGTH ? straddling.end : Math.max(released, straddling.start);
+    } else if (holdBack > 0 && (buffer.codePointAt(cut - 1) ?? 0) > 0xffff) cut -= 1;
+    if (cut === released) return "";
+    const text = maskSpans(buffer, spans, released, cut);
+    released = Math.min(cut, window);
+    buffer = buffer.slice(cut - released);
+    return text;
+  };
+  return {
+    push(chunk) {
+      buffer += chunk;
+      return release(Math.max(window, ...forms.map((form) => unfinishedLength(buffer, form))));
+    },
+    end: () => release(0),
+  };
+}
+
+/** How much of the end of `text` could be the start of `secret`. */
+function unfinishedLength(text: string, secret: string): number {
+  const first = secret.charAt(0);
+  for (let at = text.indexOf(first, text.length - secret.length + 1); at !== -1; at = text.indexOf(first, at + 1)) {
+    if (secret.startsWith(text.slice(at))) return text.length - at;
+  }
+  return 0;
+}

@@ -1,0 +1,77 @@
+import { readFileSync, statSync } from "node:fs";
+import { resolve } from "node:path";
+import { parse } from "dotenv";
+import { decodeText, EncodingError } from "../contract/decode-text.ts";
+import { ConfigurationError, messageOf } from "../contract/errors.ts";
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+const MAX_FILE_BYTES = 4 * 1024 * 1024;
+
+const FILE_FAULTS: Record<string, string> = {
+  ENOENT: "does not exist",
+  ENOTDIR: "does not exist",
+  EACCES: "may not be read by this user",
+  ELOOP: "is a link that leads back to itself",
+};
+
+/** A file's text, however an editor saved it, with `\n` for line ends. Errors read on from the file's name. */
+export function readTextFile(path: string): string {
+  try {
+    const stats = statSync(path);
+    if (stats.isDirectory()) throw new Error("is a folder, not a file");
+    if (stats.size > MAX_FILE_BYTES) throw new Error(`is over ${MAX_FILE_BYTES} bytes`);
+    return decodeText(readFileSync(path)).replace(/\r\n?/g, "\n");
+  } catch (error) {
+    if (error instanceof EncodingError) throw error;
+    throw new Error(fileFaultOf(error), { cause: error });
+  }
+}
+
+export function fileFaultOf(error: unknown): string {
+  return FILE_FAULTS[(error as NodeJS.ErrnoException).code ?? ""] ?? messageOf(error);
+}
+
+/** `NAME`, or else what the file at `NAME_FILE` holds. Empty is unset. Errors read on from `NAME_FILE`. */
+export function readVariable(environment: Environment, name: string, cwd = process.cwd()): string | undefined {
+  const value = Object.hasOwn(environment, name) ? environment[name] : undefined;
+  const file = environment[`${name}_FILE`];
+  if (!file) return value || undefined;
+  if (value) throw new Error(`is set, and so is ${name}: keep only one of them`);
+  try {
+    return readTextFile(resolve(cwd, file.trim())).trim() || undefined;
+  } catch (error) {
+    // The path is left out, in case the secret itself was put there by mistake.
+    throw new Error(`names a path that ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/** The real environment over `.env`, less empty values, and the line of each variable that `.env` supplied. */
+export function withDotEnv(real: Environment, cwd: string) {
+  const text = readDotEnv(resolve(cwd, ".env"));
+  const environment = Object.fromEntries(Object.entries(real).filter(([, value]) => value?.trim()));
+  const overridden = new Set(Object.keys(environment).map(withoutFileSuffix));
+  const lines = new Map<string, number>();
+  const namesByLine = text.split("\n").map((line) => /^\s*(?:export\s+)?([\w.-]+)\s*[=:]/.exec(line)?.[1]);
+  for (const [name, value] of Object.entries(parse(text))) {
+    if (!value.trim() || overridden.has(withoutFileSuffix(name))) continue;
+    environment[name] = value;
+    lines.set(name, namesByLine.lastIndexOf(name) + 1);
+  }
+  return { environment, lines };
+}
+
+function withoutFileSuffix(name: string): string {
+  return name.replace(/_FILE$/, "");
+}
+
+function readDotEnv(path: string): string {
+  // A folder of this name is a Python environment, or Docker's stand-in for a file that was not there to mount.
+  if (statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? true) return "";
+  try {
+    return readTextFile(path);
+  } catch (error) {
+    if (!(error instanceof EncodingError)) throw new ConfigurationError(`.env ${messageOf(error)}`);
+    throw new ConfigurationError(`.env:${error.line}: ${error.message}. Save the file as UTF-8.`);
+  }
+}

@@ -1,0 +1,90 @@
+import { z } from "zod";
+import { idSchema } from "../contract/invocation.ts";
+import { parseJson } from "../contract/json.ts";
+import { parseWith } from "../contract/schema-faults.ts";
+import { ROLES } from "../contract/vocabulary.ts";
+import { pathText, quote } from "../contract/wording.ts";
+import type { ApiKey, EncryptionKey } from "./settings.ts";
+
+export const DEFAULT_TENANT = "default";
+
+const MIN_KEY_SECRET_LENGTH = 16;
+const ENCRYPTION_KEY_BYTES = 32;
+const WEBHOOK_SECRET_BYTES = { min: 24, max: 64 };
+
+const MAKE_A_SECRET = "make one with `openssl rand -hex 32`";
+export const API_KEYS_CURE =
+  `Set API_KEYS='[{"name":"n8n","secret":"<secret>","roles":["invoker"]}]'. ` +
+  "`synedrix-runtime keygen` or `openssl rand -hex 32` makes a secret";
+
+const label = idSchema.regex(/^[^\p{Cc}\p{Cs}]*$/u, "must not hold control characters");
+
+const apiKeysSchema = z
+  .array(
+    z.strictObject({
+      name: label,
+      secret: z
+        .string()
+        .min(MIN_KEY_SECRET_LENGTH, `must be at least ${MIN_KEY_SECRET_LENGTH} characters long: ${MAKE_A_SECRET}`)
+        .regex(/^[!-~]*$/, "travels in a header, so it must be ASCII with no spaces"),
+      roles: z.array(z.enum(ROLES)).min(1),
+      tenant: label.default(DEFAULT_TENANT),
+      rate_limit_per_minute: z.number().int().positive().optional(),
+    }),
+  )
+  .min(1, "lists no key: add one, or unset it to serve loopback only");
+
+export function apiKeys(text: string): ApiKey[] {
+  // `docker run --env-file` passes on the quotes that `.env` and Compose take off.
+  const given = parseJson(text.replace(/^'(.*)'$/s, "$1"));
+  if (typeof given !== "object" || given === null) throw new Error(`must be a JSON list of keys. ${API_KEYS_CURE}`);
+  const result = parseWith(apiKeysSchema, Array.isArray(given) ? given : [given]);
+  if (result.faults) {
+    throw new Error(result.faults.map(({ path, message }) => `${pathText(path)} ${message}`.trim()).join("; "));
+  }
+  const keys = result.data.map(({ rate_limit_per_minute, ...key }) => ({
+    ...key,
+    rateLimitPerMinute: rate_limit_per_minute,
+  }));
+  const sameName = repeatIn(keys, (key) => key.name);
+  if (sameName) throw new Error(`has two keys named ${quote(sameName.name)}: give each its own name`);
+  const sameSecret = repeatIn(keys, (key) => key.secret);
+  if (sameSecret) throw new Error(`gives ${quote(sameSecret.name)} the secret of another key: ${MAKE_A_SECRET}`);
+  return keys;
+}
+
+export function encryptionKeys(text: string): EncryptionKey[] {
+  const entries = text.split(/[,\n]/).filter((entry) => entry.trim());
+  const keys = (entries.length > 0 ? entries : [""]).map((entry, index) => {
+    const [, id, encoded = ""] = /^([\w.-]{1,64})\s*:\s*(\S+)$/.exec(entry.trim()) ?? [];
+    const key = decodeBase64(encoded);
+    if (id && key?.length === ENCRYPTION_KEY_BYTES) return { id, key };
+    throw new Error(
+      `entry ${index + 1} must be an id, a colon and ${ENCRYPTION_KEY_BYTES} bytes in base64: ` +
+        'make one with `echo "k1:$(openssl rand -base64 32)"`',
+    );
+  });
+  const sameId = repeatIn(keys, (key) => key.id);
+  if (sameId) throw new Error(`has two keys with the id ${quote(sameId.id)}: give each its own`);
+  return keys;
+}
+
+export function webhookSecret(text: string): string {
+  const { min, max } = WEBHOOK_SECRET_BYTES;
+  const key = text.startsWith("whsec_") ? decodeBase64(text.slice("whsec_".length)) : undefined;
+  // Written out again, because the signer takes only padded base64 in the standard alphabet.
+  if (key && key.length >= min && key.length <= max) return `whsec_${key.toString("base64")}`;
+  throw new Error(
+    `must be whsec_ and then ${min} to ${max} bytes in base64: make one with \`echo "whsec_$(openssl rand -base64 32)"\``,
+  );
+}
+
+/** `Buffer.from` alone would skip over whatever is not base64. */
+function decodeBase64(text: string): Buffer | undefined {
+  return /^[\w+/-]+={0,2}$/.test(text) ? Buffer.from(text, "base64") : undefined;
+}
+
+function repeatIn<Item>(items: Item[], keyOf: (item: Item) => string): Item | undefined {
+  const keys = items.map(keyOf);
+  return items.find((item, index) => keys.indexOf(keyOf(item)) < index);
+}

@@ -1,0 +1,51 @@
+import { ConfigurationError, messageOf } from "../contract/errors.ts";
+import { type Environment, readVariable, withDotEnv } from "./environment.ts";
+import type { Parser } from "./values.ts";
+
+/** Reads variables one by one and gathers their faults, so that an operator sees them all at once. */
+export class Variables {
+  /** With `.env` applied, and `NAME_FILE` for each name read so far. */
+  readonly environment: Record<string, string | undefined>;
+  readonly #lines: ReadonlyMap<string, number>;
+  readonly #cwd: string;
+  readonly #faults: string[] = [];
+
+  constructor(real: Environment, cwd: string) {
+    const { environment, lines } = withDotEnv(real, cwd);
+    this.environment = environment;
+    this.#lines = lines;
+    this.#cwd = cwd;
+  }
+
+  /** Undefined if it is unset or at fault. */
+  read<Value>(name: string, parse: Parser<Value>): Value | undefined {
+    const text = this.#attempt(`${name}_FILE`, () => readVariable(this.environment, name, this.#cwd))?.trim();
+    if (text === undefined) return undefined;
+    this.environment[name] = text;
+    delete this.environment[`${name}_FILE`];
+    return this.#attempt(name, () => parse(text));
+  }
+
+  /** Whether the operator gave it at all, even wrongly. */
+  isSet(name: string): boolean {
+    return Boolean(this.environment[name] ?? this.environment[`${name}_FILE`]);
+  }
+
+  fault(name: string, message: string): void {
+    const line = this.#lines.get(name) ?? this.#lines.get(`${name}_FILE`);
+    this.#faults.push(`${line ? `.env:${line}: ` : ""}${name} ${message}`);
+  }
+
+  throwFaults(): void {
+    if (this.#faults.length > 0) throw new ConfigurationError(this.#faults.join("\n"));
+  }
+
+  #attempt<Value>(name: string, work: () => Value): Value | undefined {
+    try {
+      return work();
+    } catch (error) {
+      this.fault(name, messageOf(error));
+      return undefined;
+    }
+  }
+}
