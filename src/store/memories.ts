@@ -1,0 +1,151 @@
+import {
+  BaseStore,
+  type GetOperation,
+  type Item,
+  type ListNamespacesOperation,
+  type Operation,
+  type OperationResults,
+  type PutOperation,
+} from "@langchain/langgraph-checkpoint";
+import { digestOf, isJsonObject, isNestedDeeperThan, MAX_JSON_DEPTH } from "../contract/json.ts";
+import type { Codec } from "./codec.ts";
+import type { Queryable } from "./database.ts";
+import { namespacesOf, searchItems } from "./memory-search.ts";
+import { toStored } from "./stored-text.ts";
+
+/** The namespace, key and value together, as JSON. */
+export const MAX_MEMORY_BYTES = 32_768;
+/** Content is sealed, so a search reads rows to judge them: this many, the latest written under its prefix. */
+export const MAX_MEMORIES_SCANNED = 1_000;
+const MAX_NAMESPACE_DEPTH = 16;
+
+export interface MemoryStoreOptions {
+  database: Queryable;
+  codec: Codec;
+  owner: { tenant: string; agentId: string; subjectId: string | null };
+  runId: string;
+  /** Write only while the run is running on this replica. */
+  fence?: { replicaId: string };
+}
+
+interface MemoryRow {
+  id: string;
+  body: Buffer;
+  created_at: Date;
+  updated_at: Date;
+}
+
+/** A write was refused because the run has ended, paused or moved to another replica. */
+export class MemoryFenced extends Error {
+  override readonly name = "MemoryFenced";
+}
+
+export function memoryPlace(id: string): string {
+  return `memories/${id}`;
+}
+
+/** One agent's long-term memory of one subject, or of none. */
+export class MemoryStore extends BaseStore {
+  readonly #options: MemoryStoreOptions;
+
+  constructor(options: MemoryStoreOptions) {
+    super();
+    this.#options = options;
+  }
+
+  async batch<Operations extends Operation[]>(operations: Operations): Promise<OperationResults<Operations>> {
+    const results: unknown[] = [];
+    for (const operation of operations) results.push(await this.#perform(operation));
+    return results as OperationResults<Operations>;
+  }
+
+  async #perform(operation: Operation): Promise<unknown> {
+    if ("namespacePrefix" in operation) return searchItems(await this.#scan(operation.namespacePrefix), operation);
+    if ("value" in operation) return operation.value === null ? this.#remove(operation) : this.#write(operation);
+    if ("key" in operation) return this.#read(operation);
+    return namespacesOf(await this.#scan(fixedPrefixOf(operation)), operation);
+  }
+
+  async #read({ namespace, key }: GetOperation): Promise<Item | null> {
+    const [row] = await this.#options.database.query<MemoryRow>(
+      "select id, body, created_at, updated_at from synedrix.memories where id = $1",
+      [this.#digest(namespace, key)],
+    );
+    return row ? this.#itemOf(row) : null;
+  }
+
+  async #scan(prefix: string[]): Promise<Item[]> {
+    const rows = await this.#options.database.query<MemoryRow>(
+      `select id, body, created_at, updated_at from synedrix.memories
+       where owner = $1 and $2 = any (scopes) order by updated_at desc, id limit ${MAX_MEMORIES_SCANNED}`,
+      [this.#digest(), this.#digest(prefix)],
+    );
+    return rows.map((row) => this.#itemOf(row));
+  }
+
+  #write(operation: PutOperation): Promise<void> {
+    const { codec, owner } = this.#options;
+    const { namespace, key } = operation;
+    const id = this.#digest(namespace, key);
+    const body = codec.seal(checkedText(operation), memoryPlace(id));
+    const scopes = [[], ...namespace.map((_label, at) => namespace.slice(0, at + 1))].map((path) => this.#digest(path));
+    return this.#change(
+      `insert into synedrix.memories (run_id, id, owner, scopes, tenant, subject_id, body)
+       select $1::uuid, $3::text, $4::text, $5::text[], $6::text, $7::text, $8::bytea from permit where granted
+       on conflict (id) do update set body = excluded.body, run_id = excluded.run_id, updated_at = now()`,
+      [id, this.#digest(), scopes, toStored(owner.tenant), owner.subjectId && toStored(owner.subjectId), body],
+    );
+  }
+
+  #remove({ namespace, key }: PutOperation): Promise<void> {
+    const id = this.#digest(namespace, key);
+    return this.#change("delete from synedrix.memories using permit where granted and id = $3", [id]);
+  }
+
+  /** `statement` gets the run's id as $1, its own parameters from $3 on, and must heed `permit.granted`. */
+  async #change(statement: string, parameters: unknown[]): Promise<void> {
+    const { database, runId, fence } = this.#options;
+    const [permit] = await database.query<{ granted: boolean }>(
+      `with permit as materialized (
+         select $2::uuid is null or exists (
+           select from synedrix.runs where id = $1::uuid and status = 'running' and owner = $2::uuid for share
+         ) as granted
+       ), changed as (${statement})
+       select granted from permit`,
+      [runId, fence?.replicaId ?? null, ...parameters],
+    );
+    if (!permit?.granted)
+      throw new MemoryFenced("Memory was not written: the run is no longer running on this replica.");
+  }
+
+  #digest(...address: (string | string[])[]): string {
+    const { tenant, agentId, subjectId } = this.#options.owner;
+    return digestOf([tenant, agentId, subjectId, ...address]);
+  }
+
+  #itemOf({ id, body, created_at, updated_at }: MemoryRow): Item {
+    const { namespace, key, value } = JSON.parse(this.#options.codec.open(body, memoryPlace(id)));
+    return { namespace, key, value, createdAt: created_at, updatedAt: updated_at };
+  }
+}
+
+function checkedText({ namespace, key, value }: PutOperation): string {
+  if (!isJsonObject(value) || typeof value.toJSON === "function" || isNestedDeeperThan(value, MAX_JSON_DEPTH)) {
+    throw new Error(`A memory's value must be a JSON object nested at most ${MAX_JSON_DEPTH} deep.`);
+  }
+  if (namespace.length > MAX_NAMESPACE_DEPTH) {
+    throw new Error(`A memory's namespace may have at most ${MAX_NAMESPACE_DEPTH} labels.`);
+  }
+  const text = JSON.stringify({ namespace, key, value });
+  if (Buffer.byteLength(text) > MAX_MEMORY_BYTES) {
+    throw new Error(
+      `A memory may take at most ${MAX_MEMORY_BYTES} bytes as JSON. Shorten it, or split it over several keys.`,
+    );
+  }
+  return text;
+}
+
+function fixedPrefixOf({ matchConditions }: ListNamespacesOperation): string[] {
+  const path = matchConditions?.find(({ matchType }) => matchType === "prefix")?.path ?? [];
+  return path.includes("*") ? path.slice(0, path.indexOf("*")) : path;
+}
