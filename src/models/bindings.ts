@@ -1,0 +1,50 @@
+import type { Locality, Mode } from "../contract/vocabulary.ts";
+import { parseHttpUrl } from "../outbound/client.ts";
+import { modelsMustBeLocal } from "../policy/modes.ts";
+import type { Binding } from "../registry/definitions.ts";
+
+/** Ollama forwards `x:cloud` and `x:120b-cloud` to its own cloud, through the local port. */
+const CLOUD_TAG = /:([^:]*-)?cloud$/i;
+/** `/v1`, `/v1beta/openai`, and Azure's `/openai/deployments/name`. */
+const NAMES_AN_API = /\/(v\d[^/]*|deployments)(\/|$)/;
+
+/** A binding that has a URL, with what follows from it worked out once. */
+export interface Endpoint {
+  binding: Binding;
+  origin: string;
+  locality: Locality;
+  chatUrl: string;
+  embeddingsUrl: string;
+  headers: Record<string, string>;
+  /** To be kept out of messages, should the server echo them. */
+  secrets: readonly string[];
+}
+
+export function endpointOf(binding: Binding, secrets: readonly string[] = []): Endpoint | undefined {
+  const url = parseHttpUrl(binding.base_url);
+  if (!url) return undefined;
+  const typed = url.pathname.replace(/\/+$/, "").replace(/\/(chat\/completions|embeddings)$/, "");
+  const root = NAMES_AN_API.test(typed) ? typed : `${typed}/v1`;
+  const urlOf = (route: string) => Object.assign(new URL(url), { pathname: root + route }).href;
+  return {
+    binding,
+    origin: url.origin,
+    locality: isCloudTagged(binding) ? "external" : binding.locality,
+    chatUrl: urlOf("/chat/completions"),
+    embeddingsUrl: urlOf("/embeddings"),
+    headers: {
+      "content-type": "application/json",
+      ...(binding.api_key && { authorization: `Bearer ${binding.api_key}` }),
+      ...binding.headers,
+    },
+    secrets: [...secrets, binding.api_key.trim(), url.password, url.search.slice(1)].filter(Boolean),
+  };
+}
+
+export function isCloudTagged(binding: Binding): boolean {
+  return CLOUD_TAG.test(binding.model.trim());
+}
+
+export function modePermits(mode: Mode, endpoint: Endpoint): boolean {
+  return endpoint.locality === "local" || !modelsMustBeLocal(mode);
+}

@@ -1,0 +1,51 @@
+import { isJsonObject, isNestedDeeperThan, type Json, MAX_JSON_DEPTH } from "../contract/json.ts";
+import type { RequestedCall } from "./models.ts";
+
+const MAX_NAME_CHARS = 128;
+/** Arguments are stored inside events and approvals, which must themselves stay within the limit. */
+const MAX_ARGUMENT_DEPTH = MAX_JSON_DEPTH / 2;
+/** A number written with fewer digits than this, such as 6.02e23, reads back as it was written. */
+const MANY_DIGITS = /[\d.]{16}/;
+
+/** A call as the server sent it. */
+export type RawCall = { name: string; arguments: Json };
+
+/** Nothing is repaired: `{"amount":12` may have been on its way to 12000. */
+export function readCall({ name, arguments: given }: RawCall, isReplyWhole: boolean): RequestedCall {
+  const faulty = (fault: string) => ({ name: shortened(name), arguments: null, fault });
+  if (!isReplyWhole)
+    return faulty("Your reply was cut off, so none of its calls was run. Send fewer or shorter calls.");
+  if (name === "") return faulty("The call names no tool.");
+  if (name.length > MAX_NAME_CHARS) return faulty("The name of the tool is too long.");
+  const value = typeof given === "string" ? parseArguments(given) : given;
+  if (value === undefined) return faulty("The arguments are not whole, valid JSON. Send one JSON object.");
+  if (value === null) return { name, arguments: {} };
+  if (!isJsonObject(value)) return faulty("The arguments must be a JSON object.");
+  if (isNestedDeeperThan(value, MAX_ARGUMENT_DEPTH)) {
+    return faulty(`The arguments are nested more than ${MAX_ARGUMENT_DEPTH} deep.`);
+  }
+  const largest = largestNumberIn(value);
+  const mayBeRounded = largest > Number.MAX_SAFE_INTEGER && (typeof given !== "string" || MANY_DIGITS.test(given));
+  if (mayBeRounded || largest === Number.POSITIVE_INFINITY) {
+    return faulty("A number in the arguments is too large to be kept exactly. Send it as a string.");
+  }
+  return { name, arguments: value };
+}
+
+function shortened(name: string): string {
+  return name.length > MAX_NAME_CHARS ? `${name.slice(0, MAX_NAME_CHARS - 1)}…` : name;
+}
+
+function parseArguments(text: string): Json | undefined {
+  try {
+    return text.trim() === "" ? null : JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+function largestNumberIn(value: Json): number {
+  if (typeof value === "number") return Math.abs(value);
+  if (typeof value !== "object" || value === null) return 0;
+  return Object.values(value).reduce((largest: number, child) => Math.max(largest, largestNumberIn(child)), 0);
+}

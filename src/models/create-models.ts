@@ -1,0 +1,53 @@
+import type { Mode } from "../contract/vocabulary.ts";
+import type { HttpClient } from "../outbound/http.ts";
+import { modelsMustBeLocal } from "../policy/modes.ts";
+import type { Binding, Registry } from "../registry/definitions.ts";
+import { type Endpoint, endpointOf, modePermits } from "./bindings.ts";
+import type { ChatRequest, ModelCallContext, Models } from "./models.ts";
+import { type Route, requestChat, requestEmbedding } from "./requests.ts";
+import { withRetries } from "./retry.ts";
+
+export function createModels(parts: { registry: Pick<Registry, "models" | "secrets">; http: HttpClient }): Models {
+  const { registry, http } = parts;
+  const endpoints = new Map<string, Endpoint[]>();
+  for (const [model, bindings] of registry.models) {
+    endpoints.set(
+      model,
+      bindings.flatMap((binding) => endpointOf(binding, registry.secrets) ?? []),
+    );
+  }
+
+  function permitted(model: string, mode: Mode): Endpoint[] {
+    return endpoints.get(model)?.filter((endpoint) => modePermits(mode, endpoint)) ?? [];
+  }
+
+  function call<Result>(context: ModelCallContext, send: (route: Route) => Promise<Result>): Promise<Result> {
+    const { model, mode, headers } = context;
+    const localOnly = modelsMustBeLocal(mode);
+    return withRetries(permitted(model, mode), context, (endpoint, signal) =>
+      send({ http, endpoint, headers, localOnly, signal }),
+    );
+  }
+
+  return {
+    isPermitted: (model, mode) => permitted(model, mode).length > 0,
+    embed: (request) => call(request, (route) => requestEmbedding(route, request.text)),
+    async chat(request) {
+      let attempts = 0;
+      let restarts = 0;
+      const listener = {
+        onText: (text: string) => request.onToken(text, attempts + restarts),
+        onRestart: () => restarts++,
+      };
+      const result = await call(request, (route) => {
+        attempts++;
+        return requestChat(route, request, shouldStream(route.endpoint.binding, request), listener);
+      });
+      return { ...result, attempts };
+    },
+  };
+}
+
+function shouldStream({ stream, price }: Binding, { wantsTokens, needsCost }: ChatRequest): boolean {
+  return (stream ?? wantsTokens) && !(needsCost && !price);
+}

@@ -1,0 +1,48 @@
+import type { WireMessage } from "../contract/chat.ts";
+import type { JsonObject } from "../contract/json.ts";
+import type { Prompt } from "./request-body.ts";
+
+/** For the role and the separators that a chat template adds. */
+const TOKENS_PER_MESSAGE = 6;
+/** An image's tokens have little to do with the length of its base64. */
+const TOKENS_PER_MEDIA_PART = 1500;
+const FIRST_THREE_BYTE_CHARACTER = 0x800;
+
+const messageEstimates = new WeakMap<WireMessage, number>();
+
+/**
+ * Meant to run high: English takes about four letters a token and is charged at three. Digits and CJK characters are a
+ * token each in many vocabularies. A real tokenizer differs by model, and would have to be downloaded.
+ */
+export function estimateText(text: string): number {
+  let sixths = 0;
+  for (let index = 0; index < text.length; index++) {
+    const code = text.charCodeAt(index);
+    if (code === 0x20 || (code >= 0x61 && code <= 0x7a)) sixths += 2;
+    else if (code >= FIRST_THREE_BYTE_CHARACTER || (code >= 0x30 && code <= 0x39)) sixths += 6;
+    else sixths += 4;
+  }
+  return Math.ceil(sixths / 6);
+}
+
+export function estimateMessages(messages: readonly WireMessage[]): number {
+  return messages.reduce((sum, message) => sum + (messageEstimates.get(message) ?? estimateMessage(message)), 0);
+}
+
+export function estimatePrompt({ messages, tools }: Prompt): number {
+  return estimateMessages(messages) + (tools.length > 0 ? estimateText(JSON.stringify(tools)) : 0);
+}
+
+function estimateMessage(message: WireMessage): number {
+  const { content, tool_calls: calls = [] } = message;
+  let tokens = TOKENS_PER_MESSAGE;
+  if (typeof content === "string") tokens += estimateText(content);
+  else for (const part of content ?? []) tokens += estimatePart(part);
+  for (const call of calls) tokens += TOKENS_PER_MESSAGE + estimateText(call.function.name + call.function.arguments);
+  messageEstimates.set(message, tokens);
+  return tokens;
+}
+
+function estimatePart({ text }: JsonObject): number {
+  return typeof text === "string" ? estimateText(text) : TOKENS_PER_MEDIA_PART;
+}

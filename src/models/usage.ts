@@ -1,0 +1,48 @@
+import type { HttpResponse } from "../outbound/http.ts";
+import type { Binding } from "../registry/definitions.ts";
+import type { ChatUsage } from "./models.ts";
+import type { Completion } from "./normaliser.ts";
+import type { Prompt } from "./request-body.ts";
+import { estimatePrompt, estimateText } from "./tokens.ts";
+
+const TOKENS_PER_PRICE = 1_000_000;
+/** Past these a figure is a server's mistake, and a run's totals could overflow. */
+const MAX_REPORTED_TOKENS = 100_000_000;
+const MAX_REPORTED_USD = 1_000_000;
+
+export function usageOf(
+  { price }: Binding,
+  prompt: Prompt,
+  completion: Completion,
+  headers: HttpResponse["headers"],
+): ChatUsage {
+  const { prompt_tokens, completion_tokens, total_tokens, cost } = completion.usage;
+  // No prompt is free: a server that does not count sends zeros.
+  const input = tokensOf(prompt_tokens) || null;
+  const output = input === null ? tokensOf(completion_tokens) || null : tokensOf(completion_tokens);
+  const counted = (input ?? estimatePrompt(prompt)) + (output ?? estimateText(completion.generatedText()));
+  const priced =
+    price && input !== null && output !== null
+      ? (input * price.input + output * price.output) / TOKENS_PER_PRICE
+      : null;
+  const headerCost = dollarsOf(headers["x-litellm-response-cost"]);
+  // A stream's headers leave before its cost is known, so a zero there means nothing.
+  const stated = completion.isStreamed ? headerCost || null : headerCost;
+  return {
+    input_tokens: input,
+    output_tokens: output,
+    // Some servers count reasoning only in the total.
+    counted_tokens: Math.max(counted, tokensOf(total_tokens) ?? 0),
+    cost_usd: stated ?? dollarsOf(cost) ?? priced,
+  };
+}
+
+function tokensOf(value: unknown): number | null {
+  const isCount = typeof value === "number" && Number.isInteger(value) && value >= 0 && value <= MAX_REPORTED_TOKENS;
+  return isCount ? value : null;
+}
+
+function dollarsOf(value: unknown): number | null {
+  const amount = typeof value === "string" && value.trim() !== "" ? Number(value) : value;
+  return typeof amount === "number" && amount >= 0 && amount <= MAX_REPORTED_USD ? amount : null;
+}
