@@ -135,7 +135,10 @@ export const agentSchema = z.strictObject({
     .prefault({}),
   escalation_path: name.optional(),
   memory_profile: z
-    .strictObject({ working_memory: z.enum(["thread", "none"]).default("thread"), long_term: z.boolean().default(false) })
+    .strictObject({
+      working_memory: z.enum(["thread", "none"]).default("thread"),
+      long_term: z.boolean().default(false),
+    })
     .prefault({}),
   input_schema: jsonObjectSchema.optional(),
   output_schema: jsonObjectSchema.optional(),

@@ -1,0 +1,140 @@
+import type { z } from "zod";
+import { messageOf } from "../contract/errors.ts";
+import { isJsonObject, MAX_JSON_DEPTH } from "../contract/json.ts";
+import { parseWith, type SchemaFault } from "../contract/schema-faults.ts";
+import { pathText } from "../contract/wording.ts";
+import type { Environment } from "../settings/environment.ts";
+import { type Expansion, expand } from "./expand.ts";
+import type { Path, YamlSource } from "./yaml-source.ts";
+
+export interface Fault {
+  /** Absolute. */
+  file: string;
+  line?: number;
+  cause: string;
+}
+
+export interface Place {
+  file: string;
+  source: YamlSource;
+  path: Path;
+}
+
+/** Keys whose values are any JSON, where no schema of ours says what type a scalar has. */
+const FREE_FORM_KEYS: readonly PropertyKey[] = ["parameters", "filter", "input_schema", "output_schema"];
+const URL_KEYS: readonly PropertyKey[] = ["url", "base_url"];
+const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?$/;
+
+/** One binding, tool or agent as it was written. Paths given to its methods start from it. */
+export class Entry {
+  readonly #place: Place;
+  readonly #faults: Fault[];
+  readonly #expansions = new Map<string, Expansion & { path: Path }>();
+  readonly #faultyPaths = new Set<string>();
+
+  constructor(place: Place, faults: Fault[]) {
+    this.#place = place;
+    this.#faults = faults;
+  }
+
+  get file(): string {
+    return this.#place.file;
+  }
+
+  /** Each scalar that held a reference to the environment. */
+  get expansions(): (Expansion & { path: Path })[] {
+    return [...this.#expansions.values()];
+  }
+
+  usesEnvironment(path: Path): boolean {
+    return Boolean(this.#expansions.get(pathText(path))?.used.size);
+  }
+
+  /** Only the first fault at a path is kept: any others follow from it. */
+  fault(path: Path, message: string): void {
+    const fullPath = [...this.#place.path, ...path];
+    const subject = pathText(fullPath);
+    if (this.#faultyPaths.has(subject)) return;
+    this.#faultyPaths.add(subject);
+    this.#faults.push({ file: this.file, line: this.#place.source.lineOf(fullPath), cause: `${subject} ${message}` });
+  }
+
+  /** Undefined, with the faults reported, if it does not fit the schema. */
+  read<Value>(schema: z.ZodType<Value>, written: unknown, environment: Environment): Value | undefined {
+    const value = this.#prepare(written, [], environment);
+    let result = parseWith(schema, value);
+    if (result.faults) {
+      for (const fault of result.faults) this.#mend(value, fault);
+      result = parseWith(schema, value);
+    }
+    for (const { path, message } of result.faults ?? []) this.fault(path, message);
+    return result.faults || this.#faultyPaths.size > 0 ? undefined : result.data;
+  }
+
+  /** A copy with references filled in, and without the keys that were left blank. */
+  #prepare(value: unknown, path: Path, environment: Environment): unknown {
+    if (path.length > MAX_JSON_DEPTH) return this.fault(path.slice(0, 1), `is nested over ${MAX_JSON_DEPTH} deep`);
+    if (typeof value === "string") return value.includes("${") ? this.#expand(value, path, environment) : value;
+    if (Array.isArray(value)) return value.map((item, index) => this.#prepare(item, [...path, index], environment));
+    if (typeof value === "number" && !Number.isFinite(value)) return this.fault(path, "must be a finite number");
+    if (!isJsonObject(value)) return value;
+    // A blank `approval:` stays to be refused: taking it as absent would leave the tool with no gate.
+    const written = Object.entries(value).filter(
+      ([key, member]) => member !== null || isFreeForm(path) || key === "approval",
+    );
+    const members = written.map(([key, member]) => [key, this.#prepare(member, [...path, key], environment)] as const);
+    return Object.fromEntries(members.filter(([, member]) => member !== undefined));
+  }
+
+  #expand(source: string, path: Path, environment: Environment): unknown {
+    try {
+      const expansion = expand(source, environment);
+      this.#expansions.set(pathText(path), { ...expansion, path });
+      if (expansion.startsEmpty && expansion.text.startsWith("/") && URL_KEYS.includes(path[0] ?? "")) return "";
+      if (!isFreeForm(path)) return expansion.text;
+      // Quotes keep a value as text, as in YAML itself. A model's `parameters` are typed regardless, since `{ }` needs them.
+      const isTyped = this.#scalarAt(path)?.type === "PLAIN" || this.#place.path[0] === "models";
+      if (!isTyped) return expansion.text;
+      return expansion.text === "" && typeof path.at(-1) === "string" ? undefined : typed(expansion.text);
+    } catch (error) {
+      this.fault(path, messageOf(error));
+      return source;
+    }
+  }
+
+  /** Gives a scalar the type that the schema asks for, where it has one meaning. */
+  #mend(root: unknown, { path, expected, message }: SchemaFault): void {
+    const parent = path.slice(0, -1).reduce(memberOf, root);
+    const key = path.at(-1);
+    if (key === undefined || typeof parent !== "object" || parent === null) return;
+    const value = memberOf(parent, key);
+    const isEmptyReference = value === "" && this.#expansions.has(pathText(path));
+    if (isEmptyReference && (expected || message === "must not be empty") && !Array.isArray(parent)) {
+      Reflect.deleteProperty(parent, key);
+    } else if (typeof value === "string" && (expected === "number" || expected === "boolean")) {
+      Reflect.set(parent, key, typed(value.trim().toLowerCase()));
+    } else if (expected === "string" && (typeof value === "number" || typeof value === "boolean")) {
+      // As written, so that 1.10 and 007 keep their digits.
+      Reflect.set(parent, key, this.#scalarAt(path)?.source ?? String(value));
+    }
+  }
+
+  #scalarAt(path: Path) {
+    return this.#place.source.scalarAt([...this.#place.path, ...path]);
+  }
+}
+
+function isFreeForm([key = ""]: Path): boolean {
+  return FREE_FORM_KEYS.includes(key);
+}
+
+function memberOf(parent: unknown, key: PropertyKey): unknown {
+  return typeof parent === "object" && parent !== null && Object.hasOwn(parent, key)
+    ? Reflect.get(parent, key)
+    : undefined;
+}
+
+function typed(text: string): string | number | boolean {
+  if (text === "true" || text === "false") return text === "true";
+  return NUMBER.test(text) && Math.abs(Number(text)) <= Number.MAX_SAFE_INTEGER ? Number(text) : text;
+}

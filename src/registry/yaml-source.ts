@@ -1,0 +1,134 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: the messages show the registry's own syntax
+import {
+  type Document,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  type Pair,
+  parseAllDocuments,
+  type Scalar,
+  visit,
+  type YAMLError,
+} from "yaml";
+import { messageOf } from "../contract/errors.ts";
+import { quote } from "../contract/wording.ts";
+
+export type Path = readonly PropertyKey[];
+
+/** One YAML document as plain data, with the way back from a value to where it was written. */
+export interface YamlSource {
+  value: unknown;
+  /** The line of the nearest thing on the path that was written. */
+  lineOf(path: Path): number;
+  scalarAt(path: Path): Scalar | undefined;
+}
+
+/** The library's measure of how far aliases multiply a document. */
+const MAX_ALIAS_COUNT = 10_000;
+
+/** The documents that could be read. Each of the others is reported. */
+export function parseYaml(text: string, onFault: (line: number, cause: string) => void): YamlSource[] {
+  const lineCounter = new LineCounter();
+  const lineAt = (offset: number) => lineCounter.linePos(offset).line;
+  const lineOfNode = (node: unknown) => lineAt((isNode(node) && node.range?.[0]) || 0);
+  // Pretty errors quote the source, which may hold a secret. Duplicates are found below, with both lines.
+  const options = { lineCounter, merge: true, prettyErrors: false, uniqueKeys: false, logLevel: "error" } as const;
+  return [...parseAllDocuments(text, options)].flatMap((document) => {
+    // The errors after the first mostly follow from it.
+    const [error] = [...document.errors, ...document.warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED")];
+    if (error) {
+      const line = lineAt(error.pos[0]);
+      onFault(line, `is not valid YAML: ${error.message}${cureFor(error, text.split("\n")[line - 1] ?? "")}`);
+      return [];
+    }
+    try {
+      if (!checkNodes(document, lineOfNode, onFault)) return [];
+      const source: YamlSource = {
+        value: document.toJS({ maxAliasCount: MAX_ALIAS_COUNT }),
+        lineOf: (path) => lineOfNode(follow(document, path).written),
+        scalarAt: (path) => [follow(document, path).node].find(isScalar),
+      };
+      return [source];
+    } catch (thrown) {
+      onFault(lineOfNode(document.contents), `is not valid YAML: ${messageOf(thrown)}`);
+      return [];
+    }
+  });
+}
+
+function cureFor({ code }: YAMLError, line: string): string {
+  if (code === "TAB_AS_INDENT") return ". Indent with spaces";
+  if (line.includes("\u00a0")) return ". The line holds a no-break space: type an ordinary one";
+  if (/(?<!["'])\$\{/.test(line)) return '. Put a value with ${…} in quotes: "${NAME}"';
+  if (code === "BLOCK_AS_IMPLICIT_KEY") return '. Check the indentation, and put text that holds ": " in quotes';
+  return code === "TAG_RESOLVE_FAILED" ? ". Put text that starts with ! in quotes" : "";
+}
+
+/** Reports repeated keys and aliases that lead nowhere. False if the document cannot be turned into data. */
+function checkNodes(
+  document: Document,
+  lineOf: (node: unknown) => number,
+  onFault: (line: number, cause: string) => void,
+) {
+  let isUsable = true;
+  visit(document, {
+    Map(_, map) {
+      const lines = new Map<string, number>();
+      for (const pair of map.items.filter((item) => !isMerge(item))) {
+        const first = lines.get(keyOf(pair));
+        if (first) onFault(lineOf(pair.key), `${quote(keyOf(pair))} is defined twice: here and on line ${first}`);
+        else lines.set(keyOf(pair), lineOf(pair.key));
+      }
+    },
+    Alias(_, alias, ancestors) {
+      const target = alias.resolve(document);
+      if (target && !ancestors.includes(target)) return;
+      isUsable = false;
+      const cause = target ? "is inside its own anchor" : "has no anchor above it in this document";
+      onFault(lineOf(alias), `the alias ${quote(`*${alias.source}`)} ${cause}`);
+    },
+  });
+  return isUsable;
+}
+
+/** The node at the end of the path if there is one, and the last key or item on the way there. */
+function follow(document: Document, path: Path): { node: unknown; written: unknown } {
+  let node: unknown = document.contents;
+  let written = node;
+  for (const step of path) {
+    const pair = findPair(document, node, String(step));
+    const item = isSeq(node) ? node.items[Number(step)] : undefined;
+    written = pair?.key ?? item ?? written;
+    node = resolved(document, pair?.value ?? item);
+  }
+  return { node, written };
+}
+
+function findPair(document: Document, node: unknown, key: string): Pair | undefined {
+  if (!isMap(node)) return undefined;
+  const own = node.items.findLast((pair) => keyOf(pair) === key);
+  if (own) return own;
+  for (const { value } of node.items.filter(isMerge)) {
+    const merged = resolved(document, value);
+    for (const source of isSeq(merged) ? merged.items : [merged]) {
+      const inherited = findPair(document, resolved(document, source), key);
+      if (inherited) return inherited;
+    }
+  }
+  return undefined;
+}
+
+function resolved(document: Document, node: unknown): unknown {
+  return isAlias(node) ? node.resolve(document) : node;
+}
+
+function isMerge({ key }: Pair): boolean {
+  return isScalar(key) && key.source === "<<";
+}
+
+function keyOf({ key }: Pair): string {
+  return String(isScalar(key) ? key.value : key);
+}
