@@ -1,5 +1,6 @@
+import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Logger as JobLogger, type RunnerOptions, run, runMigrations } from "graphile-worker";
+import { Logger as JobLogger, type RunnerOptions, run, runMigrations, type WorkerEvents } from "graphile-worker";
 import type pg from "pg";
 import type { Logger } from "pino";
 import { messageOf } from "../contract/errors.ts";
@@ -19,6 +20,7 @@ export interface JobsOptions {
 const WORKERS = 2;
 const POLL_MS = 1_000;
 const BATCH_DELAY_MS = 50;
+const RESTART_MS = 1_000;
 const STOP_WAIT_MS = 3_000;
 const MIGRATION_ATTEMPTS = 8;
 const MIGRATION_RETRY_MS = 200;
@@ -37,11 +39,52 @@ export async function migrateJobs(pool: pg.Pool): Promise<void> {
 }
 
 /** Jobs only say "look now". What there is to do is in our own tables, so a lost job costs time and nothing else. */
-export async function startJobs({ pool, log, onWake, onHourly }: JobsOptions): Promise<{ stop(): Promise<void> }> {
-  await migrateJobs(pool);
-  await deleteSpentJobs(pool);
+export async function startJobs(options: JobsOptions): Promise<{ stop(): Promise<void> }> {
+  await migrateJobs(options.pool);
+  await deleteSpentJobs(options.pool);
+  const stopping = new AbortController();
+  const running = keepRunning(await startRunner(options), options, stopping.signal);
+  return {
+    stop() {
+      stopping.abort();
+      // With the database away, the runner would wait for it to come back.
+      return briefly(running);
+    },
+  };
+}
+
+interface Runner {
+  broken: Promise<void>;
+  stop(): Promise<void>;
+}
+
+/** Graphile Worker shuts down for good when it cannot complete a job, so each database fault gets a new runner. */
+async function keepRunning(first: Runner, options: JobsOptions, signal: AbortSignal): Promise<void> {
+  const stopped = once(signal, "abort");
+  let runner: Runner | undefined = first;
+  for (;;) {
+    if (runner) {
+      await Promise.race([runner.broken, stopped]);
+      if (!signal.aborted) options.log.warn("The job queue lost the database, and starts again once it is back");
+      await briefly(runner.stop());
+    }
+    await sleep(RESTART_MS, undefined, { signal }).catch(() => {});
+    if (signal.aborted) return;
+    runner = await startRunner(options).catch((error) => {
+      options.log.debug({ cause: messageOf(error) }, "The job queue could not start again yet");
+      return undefined;
+    });
+  }
+}
+
+async function startRunner({ pool, log, onWake, onHourly }: JobsOptions): Promise<Runner> {
+  const events: WorkerEvents = new EventEmitter();
+  const broken = new Promise<void>((resolve) => {
+    events.once("pool:gracefulShutdown", () => resolve()).once("worker:getJob:error", () => resolve());
+  });
   const runner = await run({
     ...connection(pool),
+    events,
     logger: jobLogger(log),
     concurrency: WORKERS,
     pollInterval: POLL_MS,
@@ -60,14 +103,13 @@ export async function startJobs({ pool, log, onWake, onHourly }: JobsOptions): P
       },
     },
   });
-  const report = (error: unknown) => log.warn({ cause: messageOf(error) }, "The job queue did not stop cleanly");
+  const report = (error: unknown) => log.debug({ cause: messageOf(error) }, "The job queue did not stop cleanly");
   runner.promise.catch(report);
-  let stopping: Promise<void> | undefined;
-  return {
-    // With the database away, the runner would wait for it to come back.
-    stop: () =>
-      (stopping ??= Promise.race([runner.stop().catch(report), sleep(STOP_WAIT_MS, undefined, { ref: false })])),
-  };
+  return { broken, stop: () => runner.stop().catch(report) };
+}
+
+function briefly(work: Promise<void>): Promise<void> {
+  return Promise.race([work, sleep(STOP_WAIT_MS, undefined, { ref: false })]);
 }
 
 function connection(pool: pg.Pool): RunnerOptions {
