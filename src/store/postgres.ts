@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import type { Logger } from "pino";
 import { messageOf } from "../contract/errors.ts";
@@ -18,6 +19,7 @@ export const POSTGRES_TIMEOUTS = {
   /** Migrations and erasures take longer. */
   queryInTransactionMs: 300_000,
 };
+const CLOSE_WAIT_MS = 3_000;
 const KEEP_ALIVE_MS = 10_000;
 const IDLE_CONNECTION_MS = 60_000;
 const MIN_IDLE_IN_TRANSACTION_MS = 5_000;
@@ -39,7 +41,8 @@ export async function openPostgres(
     pool,
     query: (sql, parameters) => withClient(pool, (client) => run(client, { text: sql, values: parameters })),
     transaction: (work) => withClient(pool, (client) => transact(client, work, idleMs, timeouts.queryInTransactionMs)),
-    close: () => (closing ??= pool.end()),
+    // The pool waits for every client to be given back and to close, which a half-open one never does.
+    close: () => (closing ??= Promise.race([pool.end(), sleep(CLOSE_WAIT_MS, undefined, { ref: false })])),
   };
   try {
     await awaitUsableServer(database, timeouts.startUpMs, log);
