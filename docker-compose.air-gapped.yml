@@ -5,6 +5,7 @@ services:
     environment:
       DEPLOYMENT_MODE: air-gapped
       OLLAMA_BASE_URL: http://ollama:11434/v1
+      OLLAMA_CONTEXT_LENGTH: ${OLLAMA_CONTEXT_LENGTH:-32768}
     # Docker publishes no port from an internal network. Callers join the network instead.
     ports: !reset []
     depends_on:

@@ -40,7 +40,7 @@ expect_refusal() {
   output=$(b run --isolation chroot "$container" -- env "$@" timeout 120 "${serve[@]}" 2>&1) || status=$?
   ((status != 0 && status != 124)) || fail "it did not stop without $wanted: $output"
   [[ $output == *"$wanted"* && $output != *"    at "* ]] || fail "no plain message names $wanted: $output"
-  echo "ok: stops without $wanted: $output"
+  echo "ok: stops without $wanted"
 }
 
 # Runs in the container.
@@ -51,7 +51,8 @@ check_serving() {
       fetch(`http://127.0.0.1:${process.env.PORT}${path}`, { headers })
         .then((reply) => console.log(reply.status), () => console.log("down"))' "$@"
   }
-  [[ $(id -u) != 0 && ! -w dist && ! -e node_modules/typescript ]] || fail "root, writable code or development packages"
+  [[ $(id -u) != 0 && ! -w dist ]] || fail "it runs as root, or can write to its own code"
+  [[ ! -e node_modules/typescript && ! -e node_modules/vitest ]] || fail "it holds development packages"
   "${health[@]}" && fail "the health check passes with no service"
   "${serve[@]}" &
   service=$!
