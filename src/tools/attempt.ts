@@ -5,7 +5,7 @@ import { cutOff, failed, ToolFault } from "./outcome.ts";
 import type { ToolContext, ToolOutcome } from "./tool.ts";
 
 /** A longer timer would fire at once. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
+export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export interface AttemptRules {
   /** The subject of a sentence, such as `The tool "search" (SearXNG)`. */
@@ -47,7 +47,7 @@ function outcomeOf(error: unknown, rules: AttemptRules, context: ToolContext, ab
     );
   }
   if (error instanceof OutboundError && error.fault === "unsent") {
-    return failed(`${subject} could not be reached (${error.message}). Check that it is running and its url is right.`);
+    return failed(`${subject} was not called: ${error.message}. Check that it is running and its url is right.`);
   }
   if (context.signal.aborted) return cutOff(`${subject} was stopped before it answered.`);
   if (aborted) return cutOff(`${subject} did not answer within ${timeoutMs} ms. If it is slow, raise its timeout_ms.`);

@@ -1,4 +1,6 @@
-import { type Json, parseJson } from "../contract/json.ts";
+import type { ZodType } from "zod";
+import { ConfigurationError } from "../contract/errors.ts";
+import { parseJson } from "../contract/json.ts";
 import type { HttpClient, HttpResponse } from "../outbound/http.ts";
 import { everythingMustBeLocal } from "../policy/modes.ts";
 import type { AttemptRules } from "./attempt.ts";
@@ -7,6 +9,9 @@ import type { ToolContext } from "./tool.ts";
 
 /** The most that is read of a reply which must be parsed whole before it can be cut. */
 export const MAX_REPLY_BYTES = 32 * 1024 * 1024;
+
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?\d[\d.eE+-]*/g;
+const LONG_NUMBER = /^-?[\d.]{16,}$/;
 
 /** A service that a tool speaks to over HTTP. */
 export interface Neighbour extends AttemptRules {
@@ -28,15 +33,25 @@ export function lowerCased(headers: Record<string, string>): Record<string, stri
   return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value]));
 }
 
+export function webAddress(text: string): URL {
+  if (/^https?:\/\//i.test(text) && URL.canParse(text)) return new URL(text);
+  throw new ConfigurationError("its url must be an http:// or https:// address");
+}
+
 /** `path` under the base URL's own path, keeping its query. */
 export function urlUnder(base: string, path: string): URL {
-  const url = new URL(base);
+  const url = webAddress(base);
   url.pathname = url.pathname.replace(/\/+$/, "") + path;
   return url;
 }
 
-/** Resolves only with a 2xx. */
-export async function ask(neighbour: Neighbour, context: ToolContext, question: Question): Promise<HttpResponse> {
+/** Resolves only with a 2xx, or a status that is `expected`. */
+export async function ask(
+  neighbour: Neighbour,
+  context: ToolContext,
+  question: Question,
+  expected: readonly number[] = [],
+): Promise<HttpResponse> {
   const response = await neighbour.http.request({
     ...question,
     headers: { ...neighbour.headers, ...lowerCased(context.headers), ...question.headers },
@@ -44,29 +59,43 @@ export async function ask(neighbour: Neighbour, context: ToolContext, question: 
     signal: context.signal,
   });
   const { status } = response;
-  if (status >= 200 && status < 300) return response;
-  const mayHaveActed = status >= 500 || (status === 303 && question.method !== "GET");
-  const complaint = await complaintIn(response);
-  const cure = neighbour.cure(status, complaint) ?? usualCure(status);
-  const sentences = [`${neighbour.subject} answered HTTP ${status}.`, cure, complaint && `It said: ${complaint}`];
-  throw new ToolFault(mayHaveActed ? "cut_off" : "failed", sentences.filter(Boolean).join(" "));
+  if ((status >= 200 && status < 300) || expected.includes(status)) return response;
+  throw statusFault(neighbour, question.method, status, await complaintIn(response));
 }
 
-export async function jsonIn(neighbour: Neighbour, response: HttpResponse): Promise<Json> {
+export function statusFault(
+  from: Pick<Neighbour, "subject" | "cure">,
+  method: string,
+  status: number,
+  complaint: string,
+): ToolFault {
+  // A 303 says that the request was dealt with and its result is elsewhere.
+  const mayHaveActed = status >= 500 || (status === 303 && method !== "GET");
+  const cure = from.cure(status, complaint) ?? usualCure(status);
+  const sentences = [`${from.subject} answered HTTP ${status}.`, cure, complaint && `It said: ${complaint}`];
+  return new ToolFault(mayHaveActed ? "cut_off" : "failed", sentences.filter(Boolean).join(" "));
+}
+
+export async function replyIn<Reply>(
+  neighbour: Neighbour,
+  response: HttpResponse,
+  schema: ZodType<Reply>,
+): Promise<Reply> {
   const { text, truncated } = await response.text(MAX_REPLY_BYTES);
   if (truncated) {
     throw new ToolFault("failed", `${neighbour.subject} sent over ${MAX_REPLY_BYTES} bytes. Lower its limit.`);
   }
-  const value = parseJson(text);
-  if (value === undefined) throw strangeReply(neighbour);
-  return value;
+  const reply = schema.safeParse(parseJson(text.replace(STRING_OR_NUMBER, keepDigits)));
+  if (reply.success) return reply.data;
+  throw new ToolFault(
+    "failed",
+    `${neighbour.subject} did not answer with the JSON of its API. Check that its url is not a login page or proxy.`,
+  );
 }
 
-export function strangeReply({ subject }: Neighbour): ToolFault {
-  return new ToolFault(
-    "failed",
-    `${subject} did not answer with the JSON of its API. Check that its url is the service, not a login page or proxy.`,
-  );
+/** Makes a string of a number that a double would round, such as a 64-bit id. */
+function keepDigits(token: string): string {
+  return LONG_NUMBER.test(token) && String(Number(token)) !== token ? `"${token}"` : token;
 }
 
 async function complaintIn(response: HttpResponse): Promise<string> {

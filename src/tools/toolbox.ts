@@ -5,9 +5,14 @@ import type { Registry, ToolDefinition } from "../registry/definitions.ts";
 import { calculatorTool } from "./calculator.ts";
 import { httpTool } from "./http.ts";
 import { importUserModule } from "./import-module.ts";
+import { mcpTool } from "./mcp.ts";
+import { McpServers } from "./mcp-servers.ts";
 import { moduleTool } from "./module.ts";
 import { failed } from "./outcome.ts";
+import { qdrantTool } from "./qdrant.ts";
+import { searxngTool } from "./searxng.ts";
 import { ANY_OBJECT, shapeOf } from "./shape.ts";
+import { supabaseTool } from "./supabase.ts";
 import type { Tool, Toolbox } from "./tool.ts";
 
 export interface ToolboxParts {
@@ -17,7 +22,8 @@ export interface ToolboxParts {
 }
 
 /** Loads `module` files, and connects to nothing: a neighbour that is down does not stop the service. */
-export async function openToolbox({ registry, http }: ToolboxParts): Promise<Toolbox> {
+export async function openToolbox({ registry, http, models }: ToolboxParts): Promise<Toolbox> {
+  const mcpServers = new McpServers(http, registry.directory);
   // Tools of one file share its state, such as a connection pool.
   const files = new Map<string, Record<string, unknown>>();
 
@@ -40,8 +46,14 @@ export async function openToolbox({ registry, http }: ToolboxParts): Promise<Too
         return calculatorTool(definition);
       case "module":
         return moduleTool(name, definition, await exportsOf(definition.path));
-      default:
-        return unavailableTool(name, definition);
+      case "mcp":
+        return mcpTool(name, definition, mcpServers);
+      case "searxng":
+        return searxngTool(name, definition, http);
+      case "qdrant":
+        return qdrantTool(name, definition, http, models);
+      case "supabase":
+        return supabaseTool(name, definition, http);
     }
   }
 
@@ -54,7 +66,7 @@ export async function openToolbox({ registry, http }: ToolboxParts): Promise<Too
       throw new ConfigurationError(`${origin}: tools.${name}: ${messageOf(error)}`, { cause: error });
     }
   }
-  return { get: (name) => tools.get(name), close: async () => {} };
+  return { get: (name) => tools.get(name), close: () => mcpServers.close() };
 }
 
 function lacksAddress(definition: ToolDefinition): boolean {
