@@ -7,6 +7,7 @@ export interface SchemaFault {
   message: string;
   /** The type that was wanted, where another was given. */
   expected?: string;
+  isUnknownKey?: boolean;
 }
 
 const MAX_UNKNOWN_KEYS = 20;
@@ -70,7 +71,11 @@ function faultsOf(issue: z.core.$ZodIssue): SchemaFault[] {
   const { path, message } = issue;
   if (issue.code === "unrecognized_keys") {
     const keys = issue.keys.slice(0, MAX_UNKNOWN_KEYS);
-    return keys.map((key) => ({ path: [...path, key], message: unknownKeyMessage(key, message.split(",")) }));
+    return keys.map((key) => ({
+      path: [...path, key],
+      message: unknownKeyMessage(key, message.split(",")),
+      isUnknownKey: true,
+    }));
   }
   if (issue.code === "invalid_union" && issue.errors.length > 0) {
     const [likeliest = []] = issue.errors.toSorted((a, b) => unlikeliness(a) - unlikeliness(b));

@@ -49,7 +49,7 @@ function createEnvironment(): Environment {
     created.registerOperator(`double ${operator} int: double`, mixed);
     if (operator === "%") created.registerOperator("double % double: double", mixed);
   }
-  return created;
+  return created.registerOperator("int == double: bool", (left: bigint, right: number) => Number(left) === right);
 }
 
 function divisor(value: number): number {

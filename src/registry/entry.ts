@@ -71,18 +71,16 @@ export class Entry {
     return result.faults || this.#faultyPaths.size > 0 ? undefined : result.data;
   }
 
-  /** A copy with references filled in, and without the keys that were left blank. */
+  /** A copy with references filled in. */
   #prepare(value: unknown, path: Path, environment: Environment): unknown {
     if (path.length > MAX_JSON_DEPTH) return this.fault(path.slice(0, 1), `is nested over ${MAX_JSON_DEPTH} deep`);
     if (typeof value === "string") return value.includes("${") ? this.#expand(value, path, environment) : value;
     if (Array.isArray(value)) return value.map((item, index) => this.#prepare(item, [...path, index], environment));
     if (typeof value === "number" && !Number.isFinite(value)) return this.fault(path, "must be a finite number");
     if (!isJsonObject(value)) return value;
-    // A blank `approval:` stays to be refused: taking it as absent would leave the tool with no gate.
-    const written = Object.entries(value).filter(
-      ([key, member]) => member !== null || isFreeForm(path) || key === "approval",
+    const members = Object.entries(value).map(
+      ([key, member]) => [key, this.#prepare(member, [...path, key], environment)] as const,
     );
-    const members = written.map(([key, member]) => [key, this.#prepare(member, [...path, key], environment)] as const);
     return Object.fromEntries(members.filter(([, member]) => member !== undefined));
   }
 
@@ -102,14 +100,15 @@ export class Entry {
     }
   }
 
-  /** Gives a scalar the type that the schema asks for, where it has one meaning. */
-  #mend(root: unknown, { path, expected, message }: SchemaFault): void {
+  /** Takes a blank value as absent, and gives a scalar the type that the schema asks for where it has one meaning. */
+  #mend(root: unknown, { path, expected, message, isUnknownKey }: SchemaFault): void {
     const parent = path.slice(0, -1).reduce(memberOf, root);
     const key = path.at(-1);
-    if (key === undefined || typeof parent !== "object" || parent === null) return;
+    if (isUnknownKey || key === undefined || typeof parent !== "object" || parent === null) return;
     const value = memberOf(parent, key);
     const isEmptyReference = value === "" && this.#expansions.has(pathText(path));
-    if (isEmptyReference && (expected || message === "must not be empty") && !Array.isArray(parent)) {
+    if (value === null || (isEmptyReference && (expected || message === "must not be empty"))) {
+      if (Array.isArray(parent) || !mayBeBlank(path)) return;
       Reflect.deleteProperty(parent, key);
     } else if (typeof value === "string" && (expected === "number" || expected === "boolean")) {
       Reflect.set(parent, key, typed(value.trim().toLowerCase()));
@@ -122,6 +121,12 @@ export class Entry {
   #scalarAt(path: Path) {
     return this.#place.source.scalarAt([...this.#place.path, ...path]);
   }
+}
+
+/** Taken as absent, these would drop a gate, a fixed argument or a credential without a word. */
+function mayBeBlank([key, member]: Path): boolean {
+  if (key === "approval" || key === "untrusted") return member === "window_ms";
+  return member === undefined || !(key === "fixed_args" || key === "headers" || key === "env");
 }
 
 function isFreeForm([key = ""]: Path): boolean {
