@@ -9,11 +9,14 @@ const DECOMPRESSORS = new Map<string, () => Transform>([
   ["br", createBrotliDecompress],
 ]);
 
+const ignore = () => {};
+
 /** Inflates only as fast as it is read, so a reader's bound is a bound on memory too. */
 export function decompressed(body: Readable, contentEncoding: unknown): Readable {
   const create = typeof contentEncoding === "string" && DECOMPRESSORS.get(contentEncoding.trim().toLowerCase());
-  // An error reaches the reader through the last stream, so the callback has nothing to do.
-  return create ? pipeline(body, create(), () => {}) : body;
+  if (!create) return body;
+  // The reader finds any error on the stream. `pipeline` stops listening once all is written, before a short body fails.
+  return pipeline(body, create().on("error", ignore), ignore);
 }
 
 export function readText(body: Readable, maxBytes: number): Promise<{ text: string; truncated: boolean }> {

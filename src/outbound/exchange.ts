@@ -49,7 +49,8 @@ export class Exchange implements Dispatcher.DispatchHandler {
     });
     // The connection may fail before anyone reads. A later reader still finds the error on the stream.
     this.#body.on("error", () => {});
-    const body = decompressed(this.#body, headers["content-encoding"]);
+    const isEmpty = status === 204 || status === 304 || headers["content-length"] === "0";
+    const body = isEmpty ? this.#body : decompressed(this.#body, headers["content-encoding"]);
     const text = (maxBytes: number) =>
       readText(body, maxBytes).catch((error) => Promise.reject(outboundError(this.#host, true, error)));
     this.#outcome.resolve({ status, headers, body, text });
