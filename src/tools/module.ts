@@ -5,7 +5,7 @@ import { ConfigurationError, messageOf } from "../contract/errors.ts";
 import type { JsonObject } from "../contract/json.ts";
 import type { ToolOfKind } from "../registry/definitions.ts";
 import { attempt, unlessAborted } from "./attempt.ts";
-import { cutAt, MAX_COMPLAINT_BYTES, succeeded, ToolFault } from "./outcome.ts";
+import { cutAt, failed, MAX_COMPLAINT_BYTES, succeeded, ToolFault } from "./outcome.ts";
 import { shapeOf } from "./shape.ts";
 import type { Tool, ToolRequest } from "./tool.ts";
 
@@ -23,9 +23,12 @@ export function moduleTool(name: string, definition: ToolOfKind<"module">, expor
   const rules = { subject: `The tool "${name}"`, timeoutMs: definition.timeout_ms };
 
   const call = async (request: ToolRequest) => {
+    const args = { ...request.arguments, ...request.fixed };
+    // LangChain would run the tool on `args.args` instead, which holds no fixed argument and was never checked.
+    if (args.type === "tool_call") return failed(`${rules.subject} was not called: "type" cannot be "tool_call".`);
     const progress = { started: false };
     try {
-      const result = await unlessAborted(invokeDetached(tool, request, progress), request.signal);
+      const result = await unlessAborted(invokeDetached(tool, args, request, progress), request.signal);
       return succeeded(cutAt(textOf(result), definition.max_result_bytes));
     } catch (error) {
       if (request.signal.aborted) throw error;
@@ -49,10 +52,14 @@ function parametersOf(tool: StructuredToolInterface): JsonObject {
 }
 
 /** Outside the calling graph's context, or the tool would inherit its checkpointer, store and `interrupt()`. */
-async function invokeDetached(tool: StructuredToolInterface, request: ToolRequest, progress: { started: boolean }) {
-  // Wrapped as a tool call, or arguments with `type: "tool_call"` would be taken for one, and shed the fixed ones.
-  // With no id, the result comes back bare. The copy keeps the tool from changing what was recorded.
-  const args = structuredClone({ ...request.arguments, ...request.fixed });
+async function invokeDetached(
+  tool: StructuredToolInterface,
+  args: JsonObject,
+  request: ToolRequest,
+  progress: { started: boolean },
+) {
+  // A copy, so that the tool cannot change what was recorded.
+  const input = structuredClone(args);
   const watcher = {
     awaitHandlers: true,
     handleToolStart() {
@@ -60,9 +67,7 @@ async function invokeDetached(tool: StructuredToolInterface, request: ToolReques
     },
   };
   const config = { signal: request.signal, configurable: { call_id: request.callId }, callbacks: [watcher] };
-  return AsyncLocalStorageProviderSingleton.getInstance().run(undefined, () =>
-    tool.invoke({ type: "tool_call", name: tool.name, args }, config),
-  );
+  return AsyncLocalStorageProviderSingleton.getInstance().run(undefined, () => tool.invoke(input, config));
 }
 
 function textOf(result: unknown): string {
