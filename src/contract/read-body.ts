@@ -3,8 +3,9 @@ import { messageOf, Refusal } from "./errors.ts";
 import { type Json, MAX_JSON_DEPTH } from "./json.ts";
 
 const MAX_EXTRA_ENCODINGS = 2;
-const N8N_CURE =
-  'In n8n, an expression that comes out empty or holds quotes or line breaks does this: choose "Using Fields Below", ' +
+const JSON_CURE =
+  "JSON has no comments, trailing commas, code fences or NaN. " +
+  'In n8n, an expression that comes out empty or holds quotes or line breaks also breaks it: choose "Using Fields Below", ' +
   "or write each value as {{ JSON.stringify($json.value ?? null) }} with no quotes around it.";
 
 const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\[]{}');
@@ -43,7 +44,7 @@ function parse(text: string): Json {
     // The parser's own message quotes the body, which may hold a callback's signature.
     const position = /at position (\d+)/.exec(messageOf(error))?.[1];
     throw invalid(
-      `The body is not valid JSON${position ? ` (at character ${Number(position) + 1})` : ""}. ${N8N_CURE}`,
+      `The body is not valid JSON${position ? ` (at character ${Number(position) + 1})` : ""}. ${JSON_CURE}`,
     );
   }
 }

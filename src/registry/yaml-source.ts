@@ -61,6 +61,7 @@ export function parseYaml(text: string, onFault: (line: number, cause: string) =
 
 function cureFor({ code }: YAMLError, line: string): string {
   if (code === "TAB_AS_INDENT") return ". Indent with spaces";
+  if (line.startsWith("```")) return ". Take out the Markdown code fence";
   if (line.includes("\u00a0")) return ". The line holds a no-break space: type an ordinary one";
   if (/(?<!["'])\$\{/.test(line)) return '. Put a value with ${…} in quotes: "${NAME}"';
   if (code === "BLOCK_AS_IMPLICIT_KEY") return '. Check the indentation, and put text that holds ": " in quotes';
