@@ -25,7 +25,8 @@ export function readCall({ name, arguments: given }: RawCall, isReplyWhole: bool
     return faulty(`The arguments are nested more than ${MAX_ARGUMENT_DEPTH} deep.`);
   }
   const largest = largestNumberIn(value);
-  const mayBeRounded = largest > Number.MAX_SAFE_INTEGER && (typeof given !== "string" || MANY_DIGITS.test(given));
+  const mayBeRounded =
+    largest > Number.MAX_SAFE_INTEGER && (typeof given !== "string" || MANY_DIGITS.test(withoutStrings(given)));
   if (mayBeRounded || largest === Number.POSITIVE_INFINITY) {
     return faulty("A number in the arguments is too large to be kept exactly. Send it as a string.");
   }
@@ -42,6 +43,10 @@ function parseArguments(text: string): Json | undefined {
   } catch {
     return undefined;
   }
+}
+
+function withoutStrings(json: string): string {
+  return json.replace(/\\./g, "").replace(/"[^"]*"/g, "");
 }
 
 function largestNumberIn(value: Json): number {

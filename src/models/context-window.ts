@@ -6,6 +6,18 @@ import { estimateMessages, estimatePrompt } from "./tokens.ts";
 
 const DEFAULT_REPLY_TOKENS = 1024;
 
+const corrections = new WeakSet<WireMessage>();
+
+/** Marks a user message as the runtime's own ("try again"), so that trimming does not take it for the task. */
+export function asCorrection(message: WireMessage): WireMessage {
+  corrections.add(message);
+  return message;
+}
+
+function startsTurn(message: WireMessage): boolean {
+  return message.role === "user" && !corrections.has(message);
+}
+
 /** The messages to send: `prompt.messages` itself if they fit. Left to itself, Ollama drops the excess and says 200. */
 export function fitToWindow(binding: Binding, prompt: Prompt): readonly WireMessage[] {
   const { context_tokens: window, on_overflow: onOverflow } = binding;
@@ -39,18 +51,19 @@ function replyTokens(binding: Binding, prompt: Prompt, window: number): number {
  * earlier turn's question with its answer. System messages, the task and the latest exchange are in no group.
  */
 function* expendable(messages: readonly WireMessage[]): Generator<number[]> {
-  const task = messages.findLastIndex(({ role }) => role === "user");
+  const task = messages.findLastIndex(startsTurn);
   const lastReply = messages.findLastIndex(({ role }) => role === "assistant");
   const end = Math.max(task, lastReply);
   let exchange: number[] = [];
   let turn: number[] = [];
-  for (const [index, { role, tool_calls: calls }] of messages.slice(0, end + 1).entries()) {
+  for (const [index, message] of messages.slice(0, end + 1).entries()) {
+    const { role, tool_calls: calls } = message;
     if (role === "system" || role === "developer") continue;
-    if (role !== "tool") {
+    if (role === "assistant" || startsTurn(message)) {
       yield exchange;
       exchange = [];
     }
-    if (role === "user") {
+    if (startsTurn(message)) {
       yield turn;
       turn = [];
     }

@@ -103,7 +103,7 @@ function errorText(body: Json): string {
 function retryAfterOf(header: string | string[] | undefined): number {
   const text = String([header].flat()[0] ?? "");
   const milliseconds = /^\d+(\.\d+)?$/.test(text) ? Number(text) * 1000 : Date.parse(text) - Date.now();
-  return milliseconds > 0 ? milliseconds : 0;
+  return Number.isNaN(milliseconds) ? 0 : milliseconds;
 }
 
 /** Masks before it cuts, since half a secret would no longer be recognised. */

@@ -118,7 +118,11 @@ export class Normaliser {
     if (!this.#isStreamed) return undefined;
     const call = typeof index === "number" ? this.#callsByIndex.get(index) : this.#calls.at(-1);
     if (!call?.name || !name) return call;
-    if (call.id && labelOf(id)) return labelOf(id) === call.id ? call : undefined;
+    if (call.id && labelOf(id)) {
+      // A new id on a piece that only brings the rest of the arguments must not leave a call with none.
+      const bringsTheRest = name === call.name && !call.endsInBrace && given !== "";
+      return labelOf(id) === call.id || bringsTheRest ? call : undefined;
+    }
     const startsAnother =
       call.endsInBrace && (name !== call.name || typeof given !== "string" || given.startsWith("{"));
     return startsAnother ? undefined : call;
