@@ -17,6 +17,8 @@ export interface ModelCallContext {
 }
 
 export interface ChatRequest extends ModelCallContext {
+  /** For a substitute that answers from a script or a record. */
+  asker?: { invocationId: string; agentId: string };
   /** A message object is never changed once it has been passed here, so its JSON may be cached by identity. */
   messages: readonly WireMessage[];
   tools: readonly OfferedTool[];

@@ -10,6 +10,8 @@ export interface ToolShape {
 }
 
 export interface ToolContext {
+  /** For a substitute that answers from a script or a record. */
+  asker?: { invocationId: string; agentId: string };
   mode: Mode;
   signal: AbortSignal;
   /** `X-Correlation-Id` and `traceparent`, ready to send. */

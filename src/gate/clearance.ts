@@ -1,0 +1,110 @@
+import { asText, type JsonObject } from "../contract/json.ts";
+import { isCountRule } from "../policy/approval-rules.ts";
+import { describeRejection, lastModelCallId } from "./approvals.ts";
+import { finishCall } from "./endings.ts";
+import { MustWait } from "./flow.ts";
+import type { AgentScope } from "./governed-run.ts";
+import { type JudgedCall, reasonToAsk, totalInWindow } from "./reasons.ts";
+import type { Task } from "./tasks.ts";
+import { effectOf, rulesOf } from "./tool-policy.ts";
+
+export interface CheckedCall extends JudgedCall {
+  parameters: JsonObject;
+  fingerprint(): string;
+}
+
+declare const clearedByGate: unique symbol;
+/** Sending a call takes one of these, and only `clear` makes them. */
+export type ClearedCall = CheckedCall & { readonly [clearedByGate]: true };
+
+export function askApproval(
+  scope: AgentScope,
+  call: CheckedCall,
+  kind: "tool_call" | "unknown_outcome",
+  reason: string,
+): never {
+  const { run } = scope;
+  const { record, args, fixed, parameters } = call;
+  const subject = `call:${record.id}`;
+  const modelCall = run.ledger.askedBy.get(record.alias || record.id);
+  run.wishes.set(subject, {
+    agent_id: scope.id,
+    kind,
+    call_id: record.id,
+    tool: record.tool,
+    arguments: args,
+    fixed_arguments: Object.keys(fixed).length > 0 ? fixed : null,
+    reason,
+    detail: {
+      subject,
+      model_call_id: modelCall?.id ?? lastModelCallId(run.ledger, scope.id),
+      fingerprint: call.fingerprint(),
+      parameters,
+      attempts: record.attempts,
+    },
+  });
+  throw new MustWait();
+}
+
+/** An approval is used up by the attempt that follows it. */
+function unusedApproval({ record }: CheckedCall) {
+  const last = record.approvals.at(-1);
+  return last?.detail.attempts === record.attempts ? last : undefined;
+}
+
+async function mayStart(scope: AgentScope, task: Task, call: CheckedCall): Promise<boolean> {
+  const decided = unusedApproval(call);
+  if (!decided) {
+    const reason = await reasonToAsk(scope, task, call);
+    return reason === undefined || askApproval(scope, call, "tool_call", reason);
+  }
+  const { approval, detail } = decided;
+  if (approval.status !== "approved" && approval.status !== "edited") {
+    finishCall(scope, call.record, "rejected", `Error: the call was not run, because ${describeRejection(approval)}`);
+    return false;
+  }
+  if (detail.fingerprint !== call.fingerprint()) {
+    askApproval(
+      scope,
+      call,
+      "tool_call",
+      "the tool's schema or fixed arguments have changed since this call was approved",
+    );
+  }
+  for (const rule of approval.status === "edited" ? rulesOf(scope.run, call.record.tool) : []) {
+    if (isCountRule(rule) && rule.window_ms !== undefined) await totalInWindow(scope, rule, call);
+  }
+  return true;
+}
+
+function maySendAgain(scope: AgentScope, call: CheckedCall): boolean {
+  const { record } = call;
+  const decided = unusedApproval(call);
+  if (!decided) {
+    if (record.effect !== "unsafe" && effectOf(scope.run, record.tool) !== "unsafe") return true;
+    return askApproval(scope, call, "unknown_outcome", "the runtime stopped after it had begun to send this call");
+  }
+  const { approval, detail } = decided;
+  if (approval.status === "approved") {
+    if (detail.fingerprint === call.fingerprint()) return true;
+    return askApproval(
+      scope,
+      call,
+      "unknown_outcome",
+      "the tool has changed since sending this call again was approved",
+    );
+  }
+  if (approval.status === "resolved") {
+    finishCall(scope, record, "succeeded", asText(approval.decided_value));
+  } else {
+    const why = `It was not sent again, because ${describeRejection(approval)}`;
+    finishCall(scope, record, "unknown", `Error: the call was cut off, and its outcome is unknown. ${why}`);
+  }
+  return false;
+}
+
+/** Clears the call, or ends it as a reviewer decided, or throws `MustWait`. */
+export async function clear(scope: AgentScope, task: Task, call: CheckedCall): Promise<ClearedCall | undefined> {
+  const isCleared = call.record.attempts === 0 ? await mayStart(scope, task, call) : maySendAgain(scope, call);
+  return isCleared ? (call as ClearedCall) : undefined;
+}

@@ -1,0 +1,143 @@
+import { setMaxListeners } from "node:events";
+import { RunFailure } from "../contract/errors.ts";
+import type { Json } from "../contract/json.ts";
+import { type Task, Tasks } from "./tasks.ts";
+
+/** Why a graph is no longer followed, from the reason that yields most to the one that yields least. */
+export type Halt =
+  | { kind: "handover" }
+  | { kind: "pause" }
+  | { kind: "done"; output: Json }
+  | { kind: "failure"; failure: RunFailure }
+  /** Nothing more can be stored: the lease is lost, or a write failed. */
+  | { kind: "abandon"; error?: unknown };
+
+const RANK = { handover: 0, pause: 1, done: 1, failure: 2, abandon: 3 };
+
+/** Thrown inside the gate by a call that must wait for a person. The graph never sees it. */
+export class MustWait extends Error {}
+/** Thrown inside the gate by a call that finds the run halted. The graph never sees it. */
+export class Halted extends Error {}
+/** Carries an error that is the graph's own business, such as its node's time-out, through the gate. */
+export class ForGraph extends Error {}
+
+/**
+ * Decides when a run stops. A call that must wait is not answered at all, neither by a value nor by an error, so no
+ * `catch` or retry policy can get past it. Once all else has settled the graph is dropped, as if its process had died.
+ */
+export class Flow {
+  readonly tasks = new Tasks();
+  /** Resolves once the run has halted and its calls in flight have been recorded. */
+  readonly settled: Promise<Halt>;
+  readonly #harmless = new AbortController();
+  readonly #actions = new AbortController();
+  #graph: AbortController | undefined;
+  #halt: Halt | undefined;
+  #callsInFlight = 0;
+  #waitingCalls = 0;
+  #settle: (halt: Halt) => void = () => {};
+
+  constructor() {
+    this.settled = new Promise((resolve) => {
+      this.#settle = resolve;
+    });
+    // One listener for each call in flight, which the run's limits bound.
+    setMaxListeners(0, this.#harmless.signal, this.#actions.signal);
+  }
+
+  get isHalted(): boolean {
+    return this.#halt !== undefined;
+  }
+
+  get hasWaitingCalls(): boolean {
+    return this.#waitingCalls > 0;
+  }
+
+  /** For model calls and reads, which cost little to drop. */
+  get harmlessSignal(): AbortSignal {
+    return this.#harmless.signal;
+  }
+
+  /** For actions: cutting one off leaves its outcome unknown. */
+  get actionSignal(): AbortSignal {
+    return this.#actions.signal;
+  }
+
+  /** Tells the nodes of a user's graph that it has been dropped. */
+  get graphSignal(): AbortSignal {
+    this.#graph ??= new AbortController();
+    setMaxListeners(0, this.#graph.signal);
+    return this.#graph.signal;
+  }
+
+  dropGraph(): void {
+    this.tasks.endAll();
+    this.#graph?.abort(new Halted());
+  }
+
+  halt(halt: Halt): void {
+    if (!this.#halt || RANK[halt.kind] > RANK[this.#halt.kind]) this.#halt = halt;
+    if (this.#callsInFlight > 0 && halt.kind === "failure") this.#harmless.abort(new Halted());
+    if (halt.kind === "abandon") this.cutOffCalls();
+    this.review();
+  }
+
+  cutOffCalls(): void {
+    this.#harmless.abort(new Halted());
+    this.#actions.abort(new Halted());
+  }
+
+  throwIfHalted(): void {
+    if (this.#halt) throw new Halted();
+  }
+
+  /** Runs one of a task's calls. It settles only if the run goes on, and then with a value or the agent's own failure. */
+  async call<Result>(task: Task, work: () => Promise<Result>): Promise<Result> {
+    if (this.#halt) return never();
+    this.#callsInFlight += 1;
+    task.openCalls += 1;
+    try {
+      const result = await work();
+      task.openCalls -= 1;
+      if (!this.#halt) return result;
+    } catch (error) {
+      if (error instanceof MustWait) {
+        this.wait(task);
+      } else if (error instanceof RunFailure || error instanceof ForGraph) {
+        task.openCalls -= 1;
+        if (!this.#halt) throw error instanceof ForGraph ? error.cause : error;
+      } else if (!(error instanceof Halted)) {
+        this.halt({ kind: "abandon", error });
+      }
+    } finally {
+      this.#callsInFlight -= 1;
+      this.review();
+    }
+    return never();
+  }
+
+  /** Notes that the task cannot finish before a person has decided. */
+  wait(task: Task): void {
+    task.isWaiting = true;
+    this.#waitingCalls += 1;
+    if (task.hasEnded) this.halt({ kind: "pause" });
+    else this.review();
+  }
+
+  /** Looks whether the run has come to rest. */
+  review(): void {
+    if (this.#callsInFlight > 0) return;
+    if (this.#halt) this.#settle(this.#halt);
+    // A turn of the event loop lets the engine start whatever follows from the call that has just ended.
+    else if (this.hasWaitingCalls) setImmediate(() => this.#pauseIfAtRest());
+  }
+
+  #pauseIfAtRest(): void {
+    if (this.#callsInFlight === 0 && !this.#halt && this.tasks.areAllWaiting()) this.halt({ kind: "pause" });
+  }
+}
+
+/** A new promise each time, so that what awaits it can be collected. */
+export function never(): Promise<never> {
+  return new Promise(() => {});
+}

@@ -1,0 +1,144 @@
+import type { Logger } from "pino";
+import type { JsonObject } from "../contract/json.ts";
+import type { Status } from "../contract/vocabulary.ts";
+import type { Redactor } from "../policy/redaction.ts";
+import type { Settings } from "../settings/settings.ts";
+import type { Journal, StoredEvent, Transition } from "../store/journal.ts";
+import type { RunIdentity } from "../store/run-rows.ts";
+import type { Metrics } from "../telemetry/metrics.ts";
+import type { RunTrace, SpanParent, Tracing } from "../telemetry/tracing.ts";
+import type { DetailOf, Events, EventType, Plan } from "./events.ts";
+import { isGovernanceEvent, type Ledger } from "./ledger.ts";
+
+export interface RecorderServices {
+  settings: Pick<Settings, "hitlGatewayUrl" | "eventsUrl">;
+  redactor: Redactor;
+  tracing: Tracing;
+  metrics: Metrics;
+  log: Logger;
+}
+
+// Only these are masked: a pattern for card numbers must not eat into an id or a digest.
+const CONTENT_KEYS = new Set([
+  "input",
+  "metadata",
+  "from",
+  "warnings",
+  "tool",
+  "arguments",
+  "fixed_arguments",
+  "decided_arguments",
+  "value",
+  "decided_value",
+  "comment",
+  "reason",
+  "message",
+  "failure",
+]);
+
+const PROGRESS = new Set<EventType>(["model.replied", "tool.finished", "node.started", "invocation.paused"]);
+
+/** The one way to add to a run: each event goes to its journal, its ledger and whoever must be told. */
+export class Recorder {
+  readonly run: RunIdentity;
+  readonly journal: Journal;
+  readonly ledger: Ledger;
+  readonly redactor: Redactor;
+  readonly trace: RunTrace;
+  readonly #services: RecorderServices;
+  #log: Logger | undefined;
+  #unannounced: { event: StoredEvent; span: SpanParent }[] = [];
+
+  constructor(
+    services: RecorderServices,
+    { run, journal, ledger, plan }: { run: RunIdentity; journal: Journal; ledger: Ledger; plan: Plan },
+  ) {
+    this.#services = services;
+    this.run = run;
+    this.journal = journal;
+    this.ledger = ledger;
+    const redactor = plan.redact ? services.redactor.with(plan.redact) : services.redactor;
+    this.redactor = redactor;
+    this.trace = services.tracing.open({
+      ids: plan.trace,
+      tenant: run.tenant,
+      invocationId: run.invocation_id,
+      correlationId: run.correlation_id,
+      causationId: run.causation_id,
+      threadId: run.thread_id,
+      agentId: run.agent_id,
+      agentVersion: run.agent_version,
+      mode: run.mode,
+      metadata: plan.metadata ?? {},
+      mask: (text) => redactor.text(text),
+    });
+  }
+
+  get log(): Logger {
+    const { tenant, invocation_id, correlation_id, causation_id, agent_id, trace_id } = this.run;
+    this.#log ??= this.#services.log.child({ tenant, invocation_id, correlation_id, causation_id, agent_id, trace_id });
+    return this.#log;
+  }
+
+  record<Type extends EventType>(
+    type: Type,
+    data: Events[Type]["data"],
+    detail?: DetailOf<Type>,
+    span?: SpanParent,
+  ): void {
+    const { shown, unmasked } = this.#mask(data as JsonObject);
+    const notes = detail as JsonObject | undefined;
+    const event = this.journal.append(type, shown, unmasked ? { ...notes, unmasked } : notes);
+    this.ledger.apply(event);
+    if (PROGRESS.has(type)) this.journal.markProgress();
+    if (!isGovernanceEvent(type)) return;
+    const { hitlGatewayUrl, eventsUrl } = this.#services.settings;
+    if (eventsUrl) this.journal.orderDelivery({ seq: event.seq, type, target: "events" });
+    if (hitlGatewayUrl && type.startsWith("approval.")) {
+      this.journal.orderDelivery({ seq: event.seq, type, target: "hitl_gateway" });
+    }
+    this.#unannounced.push({ event, span: span ?? this.trace });
+  }
+
+  get hasUnannouncedEvents(): boolean {
+    return this.#unannounced.length > 0;
+  }
+
+  /** Stores what has been recorded, and only then tells the log, the metrics and the trace of it. */
+  async commit(transition?: Transition): Promise<void> {
+    const stored = this.#unannounced.splice(0);
+    await this.journal.commit(transition);
+    for (const { event, span } of stored) {
+      this.#services.metrics.event(event.type);
+      span.governance(event.type, event.data);
+      const { call_id, approval_id, limit, status } = event.data;
+      this.log.info({ seq: event.seq, call_id, approval_id, limit, status }, event.type);
+    }
+    if (transition) this.#announce(transition.status);
+  }
+
+  #announce(status: Status): void {
+    const { ending, plan } = this.ledger;
+    if (!ending) return;
+    const startedAt = this.run.created_at;
+    const { failure, output } = ending;
+    const error = failure ? { type: failure.code, message: failure.message } : undefined;
+    this.trace.finish({ startedAt, input: plan.input, output, status, error });
+    this.#services.metrics.runEnded(this.run.agent_id, status, (ending.time - startedAt.getTime()) / 1000);
+    this.log.info({ status, failure: failure?.code }, "invocation.ended");
+  }
+
+  #mask(data: JsonObject): { shown: JsonObject; unmasked?: JsonObject } {
+    let shown = data;
+    let unmasked: JsonObject | undefined;
+    for (const key in data) {
+      const value = data[key];
+      if (value === undefined || !CONTENT_KEYS.has(key)) continue;
+      const masked = this.redactor.json(value);
+      if (masked === value) continue;
+      shown = { ...shown, [key]: masked };
+      unmasked = { ...unmasked, [key]: value };
+    }
+    return { shown, unmasked };
+  }
+}
