@@ -1,0 +1,108 @@
+import { END, START } from "@langchain/langgraph";
+import { type FieldError, messageOf } from "../contract/errors.ts";
+import type { JsonObject } from "../contract/json.ts";
+import type { Topology } from "../contract/records.ts";
+import { JournalCheckpointer, singleThread } from "../store/state/checkpointer.ts";
+import type { StateLog } from "../store/state/state-log.ts";
+import { withSubgraphs } from "./own-graph.ts";
+import type { CompiledGraph } from "./pattern.ts";
+
+const TRIGGER_PREFIX = "branch:to:";
+/** In the patterns these hold any JSON. */
+const UNTYPED_CHANNELS = ["input", "output", "draft"];
+const JOIN = /^join:(.*):([^:]*)$/;
+
+export function isStateChannel(name: string): boolean {
+  return !name.startsWith("__") && !name.startsWith("branch:") && !name.startsWith("join:");
+}
+
+export function nodeNamesOf(compiled: CompiledGraph): string[] {
+  return withSubgraphs(compiled).flatMap(({ nodes }) => Object.keys(nodes).filter((name) => name !== START));
+}
+
+export async function topologyOf(compiled: CompiledGraph): Promise<Topology> {
+  const inner = Object.keys(compiled.nodes).filter((name) => name !== START);
+  const nodes = [START, ...inner, END];
+  const drawn = (await compiled.getGraphAsync({})).edges.filter(
+    (edge) => nodes.includes(edge.source) && nodes.includes(edge.target),
+  );
+  // An entrypoint is one node, with no edges of its own.
+  const around = (node: string) => [
+    { source: START, target: node },
+    { source: node, target: END },
+  ];
+  const edges: typeof drawn = drawn.length > 0 ? drawn : inner.flatMap(around);
+  return { nodes, edges: edges.map(({ source, target, conditional = false }) => ({ source, target, conditional })) };
+}
+
+export function toMermaid({ nodes, edges }: Topology): string {
+  const label = (name: string) => name.replace(/[^\w .-]/gu, (character) => `#${character.codePointAt(0)};`);
+  const lines = [
+    ...nodes.map((name, index) =>
+      name === START || name === END ? `n${index}(["${name}"])` : `n${index}["${label(name)}"]`,
+    ),
+    ...edges.map(
+      (edge) => `n${nodes.indexOf(edge.source)} ${edge.conditional ? "-.->" : "-->"} n${nodes.indexOf(edge.target)}`,
+    ),
+  ];
+  return ["flowchart TD", ...lines.map((line) => `  ${line}`)].join("\n");
+}
+
+/** The nodes that a checkpoint leads to, read from its channels, so that it needs no graph. */
+export function nextNodesOf(state: StateLog, id: string): string[] {
+  return state.channelNames("", id).flatMap((channel) => {
+    if (channel === START) return [START];
+    if (channel.startsWith(TRIGGER_PREFIX)) return [channel.slice(TRIGGER_PREFIX.length)];
+    if (channel === "__pregel_tasks") {
+      const sends = [state.getChannel("", id, channel)].flat(2) as ({ node?: string } | undefined)[];
+      return sends.flatMap((send) => send?.node ?? []);
+    }
+    const [, awaited = "", node] = JOIN.exec(channel) ?? [];
+    const seen = node === undefined ? [] : [state.getChannel("", id, channel)].flat(2);
+    return node !== undefined && awaited.split("+").every((name) => seen.includes(name)) ? [node] : [];
+  });
+}
+
+/** A checkpoint's state. With the graph it includes the channels that are rebuilt from their writes. */
+export async function stateAt(
+  state: StateLog,
+  ns: string,
+  id: string,
+  compiled?: CompiledGraph,
+): Promise<Record<string, unknown>> {
+  const stored = state.channelNames(ns, id).filter((name) => isStateChannel(name) || name === END);
+  const values = Object.fromEntries(stored.map((name) => [name, state.getChannel(ns, id, name)]));
+  const rebuilt = Object.entries(compiled?.channels ?? {}).filter(
+    ([, channel]) => channel.lc_graph_name === "DeltaChannel",
+  );
+  if (!compiled || rebuilt.length === 0 || ns !== "") return values;
+  const checkpointer = new JournalCheckpointer(singleThread("past", state));
+  const snapshot = await compiled.getState({
+    configurable: { thread_id: "past", checkpoint_id: id, __pregel_checkpointer: checkpointer },
+  });
+  return { ...values, ...Object.fromEntries(rebuilt.map(([name]) => [name, (snapshot.values as JsonObject)[name]])) };
+}
+
+/** Puts an update through the graph's reducers. `changed` has the new value of each channel that it names. */
+export function reduce(compiled: CompiledGraph, values: Record<string, unknown>, update: JsonObject, path: string) {
+  const changed = new Map<string, unknown>();
+  const faults: FieldError[] = [];
+  const known = Object.keys(compiled.channels).filter(isStateChannel);
+  for (const [name, value] of Object.entries(update)) {
+    try {
+      const channel = known.includes(name) ? compiled.channels[name]?.fromCheckpoint(values[name]) : undefined;
+      if (!channel) throw new Error(`is not in the graph's state, which has: ${known.join(", ") || "nothing"}`);
+      const before = values[name];
+      channel.update([structuredClone(value)]);
+      const after: unknown = channel.get();
+      const isFree = before === null || before === undefined || after === null || UNTYPED_CHANNELS.includes(name);
+      if (!isFree && (typeof before !== typeof after || Array.isArray(before) !== Array.isArray(after))) {
+        throw new Error(`must stay ${Array.isArray(before) ? "a list" : `of type ${typeof before}`}`);
+      }
+      changed.set(name, after);
+    } catch (error) {
+      faults.push({ path: `${path}.${name}`, message: messageOf(error).split("\n", 1)[0] ?? "" });
+    }
+  }
+  return { changed, faults };
+}
