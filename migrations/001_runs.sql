@@ -89,6 +89,7 @@ create table synedrix.approvals (
 
 create index approvals_by_status on synedrix.approvals (tenant, status, created_at, id);
 create index approvals_by_time on synedrix.approvals (tenant, created_at, id);
+create index approvals_by_run on synedrix.approvals (run_id);
 create index approvals_expiring on synedrix.approvals (expires_at) where status = 'pending' and expires_at is not null;
 
 -- The body is not here: it is read from the journal, at `seq`, for each attempt.

@@ -9,7 +9,15 @@ const time = z.iso.datetime();
 export const APPROVAL_KINDS = ["tool_call", "unknown_outcome", "node", "output", "input"] as const;
 export type ApprovalKind = (typeof APPROVAL_KINDS)[number];
 
-export const APPROVAL_STATUSES = ["pending", "approved", "rejected", "edited", "resolved", "expired", "cancelled"] as const;
+export const APPROVAL_STATUSES = [
+  "pending",
+  "approved",
+  "rejected",
+  "edited",
+  "resolved",
+  "expired",
+  "cancelled",
+] as const;
 export type ApprovalStatus = (typeof APPROVAL_STATUSES)[number];
 
 export const approvalSchema = z

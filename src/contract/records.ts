@@ -47,7 +47,12 @@ export const modelCallSchema = z.object({
   model: z.string(),
   status: z.enum(["pending", "succeeded", "failed", "unknown"]),
   binding: z
-    .object({ model: z.string(), origin: z.string(), locality: z.enum(LOCALITIES), response_model: z.string().optional() })
+    .object({
+      model: z.string(),
+      origin: z.string(),
+      locality: z.enum(LOCALITIES),
+      response_model: z.string().optional(),
+    })
     .nullable(),
   usage: z
     .object({
@@ -69,7 +74,12 @@ export const modelCallDetailSchema = modelCallSchema.extend({
       content: z.string(),
       reasoning: z.string().optional(),
       calls: z.array(
-        z.object({ id: z.string(), name: z.string(), arguments: jsonObjectSchema.nullable(), fault: z.string().optional() }),
+        z.object({
+          id: z.string(),
+          name: z.string(),
+          arguments: jsonObjectSchema.nullable(),
+          fault: z.string().optional(),
+        }),
       ),
       finish_reason: z.string().nullable(),
       defect: z.string().optional(),
@@ -79,7 +89,11 @@ export const modelCallDetailSchema = modelCallSchema.extend({
 });
 export type ModelCallDetail = z.infer<typeof modelCallDetailSchema>;
 
-export const checkpointSchema = z.object({ checkpoint_id: z.string(), step: z.number().int(), next: z.array(z.string()) });
+export const checkpointSchema = z.object({
+  checkpoint_id: z.string(),
+  step: z.number().int(),
+  next: z.array(z.string()),
+});
 export type CheckpointSummary = z.infer<typeof checkpointSchema>;
 
 export const checkpointDetailSchema = checkpointSchema.extend({ state: jsonSchema });
@@ -143,9 +157,7 @@ export type Topology = z.infer<typeof topologySchema>;
 export const agentDetailSchema = agentSummarySchema.extend({
   definition: jsonObjectSchema,
   sub_agents: jsonObjectSchema,
-  gates: z.array(
-    z.object({ tool: z.string(), effect: z.enum(EFFECTS), approval: jsonSchema, untrusted: z.boolean() }),
-  ),
+  gates: z.array(z.object({ tool: z.string(), effect: z.enum(EFFECTS), approval: jsonSchema, untrusted: z.boolean() })),
   topology: z.string().nullable().describe("Mermaid. Null for a graph file that this replica no longer has."),
   graph: topologySchema.nullable(),
 });

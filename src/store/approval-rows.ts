@@ -25,7 +25,11 @@ export function listApprovalRows(
   filter: { tenant: string; status: string | undefined },
   page: PageRequest,
 ): Promise<Page<ApprovalRow>> {
-  return readPage(database, { table: "approvals", columns: "id, run_id, created_at", equal: filter, order: "desc" }, page);
+  return readPage(
+    database,
+    { table: "approvals", columns: "id, run_id, created_at", equal: filter, order: "desc" },
+    page,
+  );
 }
 
 export async function findRunsWithExpiredApprovals({ database }: Store, limit: number): Promise<string[]> {
@@ -34,4 +38,8 @@ export async function findRunsWithExpiredApprovals({ database }: Store, limit: n
     [new Date(), limit],
   );
   return [...new Set(rows.map((row) => row.run_id))];
+}
+
+export async function hasApprovals({ database }: Store, runId: string): Promise<boolean> {
+  return (await database.query("select 1 from synedrix.approvals where run_id = $1 limit 1", [runId])).length > 0;
 }

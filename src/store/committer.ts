@@ -5,7 +5,8 @@ const MAX_BYTES_A_STATEMENT = 8 * 1024 * 1024;
 // Few, so that commits gather while a statement is out; more than one, so that a locked row stalls only its own batch.
 const MAX_STATEMENTS_IN_FLIGHT = 2;
 
-export type CommitOutcome = "committed" | "committed_with_callback" | "stale" | "taken" | "queue_full" | "parent_erased";
+export type CommitOutcome =
+  "committed" | "committed_with_callback" | "stale" | "taken" | "queue_full" | "parent_erased";
 
 export interface Commit {
   /** The columns that `synedrix.commit` reads. */

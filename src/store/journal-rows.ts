@@ -78,3 +78,17 @@ export async function readJournal(
   const rows = await readJournalRows(store, [run], options);
   return openJournal(store, rows.get(run.id) ?? []);
 }
+
+/** One event, without its hash, for a reader that needs no other. */
+export async function readEventAt(
+  store: Store,
+  runId: string,
+  seq: number,
+): Promise<Omit<StoredEvent, "hash"> | undefined> {
+  const [row] = await store.database.query<JournalRow>(
+    `select run_id, revision, last_seq, links, head, events, null::bytea as state from synedrix.journal
+     where run_id = $1 and last_seq >= $2 order by revision limit 1`,
+    [runId, seq],
+  );
+  return row?.events ? openJournalRow(store, row, "").events.find((event) => event.seq === seq) : undefined;
+}

@@ -65,7 +65,7 @@ export class Journal {
   /** How long a commit is tried while the database is away. */
   patienceMs = 200;
   /** Called after each commit. */
-  onCommitted: ((delivers: boolean) => void) | undefined;
+  onCommitted: ((delivers: boolean, newStatus: Status | undefined) => void) | undefined;
   readonly #store: Store;
   readonly #position: JournalPosition;
   readonly #salt = randomUUID();
@@ -137,7 +137,7 @@ export class Journal {
     const outcome = await this.#submitPatiently(commit);
     if (outcome !== "committed" && outcome !== "committed_with_callback") throw new CommitRefused(outcome);
     Object.assign(this.#position, position);
-    this.onCommitted?.(delivers || outcome === "committed_with_callback");
+    this.onCommitted?.(delivers || outcome === "committed_with_callback", transition?.status);
   }
 
   async #submitPatiently(commit: Commit): Promise<CommitOutcome> {

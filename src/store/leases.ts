@@ -77,12 +77,22 @@ export async function seize({ database }: Store, runId: string, replicaId: strin
   return run;
 }
 
-export async function isAtRevision({ database }: Store, runId: string, revision: number): Promise<boolean> {
-  const sql = "select 1 from synedrix.runs where id = $1 and revision = $2";
-  return (await database.query(sql, [runId, revision])).length > 0;
+export async function isOwner({ database }: Store, runId: string, replicaId: string): Promise<boolean> {
+  const sql = "select 1 from synedrix.runs where id = $1 and owner = $2 and status = 'running'";
+  return (await database.query(sql, [runId, replicaId])).length > 0;
 }
 
 export async function countQueued({ database }: Store): Promise<number> {
   const [row] = await database.query<{ count: number }>("select count(*) from synedrix.runs where status = 'queued'");
   return row?.count ?? 0;
+}
+
+/** A run that no replica can read has not crashed any, so its moves must not add up to `recovery_exhausted`. */
+export async function forgiveMoves({ database }: Store, runId: string): Promise<void> {
+  await database.query("update synedrix.runs set moves = 0 where id = $1", [runId]);
+}
+
+/** For the embedded database, whose lock on its folder proves that every earlier process is dead. */
+export async function retireAll({ database }: Store): Promise<void> {
+  await database.query("delete from synedrix.replicas");
 }

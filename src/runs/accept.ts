@@ -1,0 +1,146 @@
+import { randomUUID } from "node:crypto";
+import type { Envelope } from "../contract/envelope.ts";
+import { Refusal } from "../contract/errors.ts";
+import type { Invocation } from "../contract/invocation.ts";
+import { digestOf } from "../contract/json.ts";
+import { quote } from "../contract/wording.ts";
+import type { Events } from "../gate/events.ts";
+import { Ledger } from "../gate/ledger.ts";
+import { CommitRefused, newJournalPosition } from "../store/journal.ts";
+import { findRun, type RunIdentity, type RunRow, readCallback, replaceCallback } from "../store/run-rows.ts";
+import { StateLog } from "../store/state/state-log.ts";
+import { requireRole } from "./access.ts";
+import { awaitRest, envelopeWithin, type Patience } from "./await-rest.ts";
+import type { Lineup } from "./catalog.ts";
+import { envelopeAfterCommit } from "./envelope.ts";
+import { lineageOfFork } from "./fork.ts";
+import { type Lineage, lineageInThread, threadBusy } from "./lineage.ts";
+import { inheritTurns, openJournalAt, recorderOf } from "./open.ts";
+import { type Application, checkCallback, planRun } from "./plan.ts";
+import type { Runtime } from "./runtime.ts";
+
+const QUEUE_FULL_RETRY_SECONDS = 5;
+
+/** The tool set is a set, and a new `callback_url` does not make a new request. */
+function requestDigest(runId: string, invocation: Invocation): string {
+  return digestOf([
+    runId,
+    { ...invocation, callback_url: undefined, active_tool_set: invocation.active_tool_set.toSorted() },
+  ]);
+}
+
+function identityOf(
+  { caller, invocation }: Application,
+  lineup: Lineup,
+  lineage: Lineage,
+  { data, detail }: Events["invocation.accepted"],
+): RunIdentity {
+  const id = randomUUID();
+  return {
+    id,
+    tenant: caller.tenant,
+    invocation_id: invocation.invocation_id,
+    request_digest: requestDigest(id, invocation),
+    correlation_id: invocation.correlation_id,
+    causation_id: invocation.causation_id,
+    agent_id: invocation.agent_id,
+    agent_version: lineup.pinned.version,
+    mode: data.deployment_mode,
+    durability: data.durability ?? "sync",
+    trace_id: detail.trace.traceId,
+    thread_id: invocation.thread_id ?? null,
+    turn: lineage.turn ?? null,
+    parent_id: lineage.parentId ?? null,
+    created_at: new Date(),
+  };
+}
+
+function refusalOf({ outcome }: CommitRefused, { thread_id }: Invocation, maxQueued: number): Refusal {
+  if (outcome === "queue_full") {
+    const message = `${maxQueued} runs are queued already. Send the same request again later.`;
+    return new Refusal("queue_full", message, { retryAfterSeconds: QUEUE_FULL_RETRY_SECONDS });
+  }
+  if (outcome === "parent_erased")
+    return new Refusal("erased", "The run that this one goes on from has just been erased.");
+  return threadBusy(thread_id ?? "");
+}
+
+/** Stores a new run and, if a slot is free, claims it in the same commit. Gives its id and its first envelope. */
+async function accept(runtime: Runtime, application: Application): Promise<{ runId: string; envelope: Envelope }> {
+  const { caller, invocation } = application;
+  const { replica, settings } = runtime;
+  if (replica.isDraining) throw new Refusal("unavailable", "This replica is shutting down.", { retryAfterSeconds: 1 });
+  runtime.rateLimiter.spend(caller);
+  const lineup = runtime.catalog.lineupOf(invocation.agent_id, invocation.agent_roles);
+  const { from } = invocation;
+  const lineage = await (from
+    ? lineageOfFork(runtime, caller, { ...invocation, from }, lineup)
+    : lineageInThread(runtime, caller, invocation, lineup));
+  const accepted = await planRun(runtime, application, lineup, lineage);
+  await runtime.definitions.save(lineup.pinned);
+
+  const identity = identityOf(application, lineup, lineage, accepted);
+  const journal = openJournalAt(runtime, newJournalPosition(identity.id));
+  const state = new StateLog((line) => journal.addState(line));
+  const earlierTurns = lineage.inherits ? await inheritTurns(runtime, identity, state) : [];
+  lineage.seed?.(state);
+  const recorder = recorderOf(runtime, identity, journal, new Ledger(), { ...accepted.data, ...accepted.detail });
+  recorder.record("invocation.accepted", accepted.data, accepted.detail);
+  const slot = replica.takeSlot();
+  const status = slot ? "running" : "queued";
+  try {
+    if (slot) recorder.record("invocation.started", {});
+    const { callback_url: callbackUrl } = invocation;
+    const run = {
+      identity,
+      subjectId: accepted.data.subject_id ?? null,
+      needs: lineup.needs,
+      callbackUrl,
+      maxQueued: settings.maxQueuedRuns,
+    };
+    await recorder.commit({ status, owner: slot && replica.id, run });
+    const envelope = envelopeAfterCommit(runtime, recorder, status);
+    if (slot) slot.fill(identity.id, () => ({ recorder, state, earlierTurns }));
+    else replica.pull();
+    return { runId: identity.id, envelope };
+  } catch (error) {
+    throw error instanceof CommitRefused ? refusalOf(error, invocation, settings.maxQueuedRuns) : error;
+  } finally {
+    slot?.release();
+  }
+}
+
+async function join(runtime: Runtime, run: RunRow, invocation: Invocation, patience: Patience): Promise<Envelope> {
+  if (run.request_digest !== requestDigest(run.id, invocation)) {
+    const how = run.erased_at ? "by a run that has been erased" : "for a different request";
+    throw new Refusal(
+      "invocation_conflict",
+      `invocation_id ${quote(run.invocation_id)} has been used ${how}. Choose a new one.`,
+    );
+  }
+  const url = invocation.callback_url;
+  if (url !== undefined && url !== (await readCallback(runtime.store, run.id))) {
+    checkCallback(runtime, url);
+    await replaceCallback(runtime.store, run.id, url);
+    runtime.courier.wake();
+  }
+  return envelopeWithin(runtime, run, patience);
+}
+
+/** Starts the run that an invocation asks for, or joins the one that the same request has started. */
+export async function invoke(runtime: Runtime, application: Application, asked: Patience): Promise<Envelope> {
+  const { caller, invocation } = application;
+  requireRole(caller, "invoker");
+  const patience = invocation.callback_url === undefined ? asked : { waitMs: 0 };
+  let accepted: Awaited<ReturnType<typeof accept>>;
+  try {
+    accepted = await accept(runtime, application);
+  } catch (error) {
+    // A repeat is never turned away, even if the same request would be refused today.
+    const run =
+      error instanceof Refusal ? await findRun(runtime.store, caller.tenant, invocation.invocation_id) : undefined;
+    if (!run) throw error;
+    return join(runtime, run, invocation, patience);
+  }
+  return patience.waitMs > 0 ? awaitRest(runtime, accepted.runId, patience) : accepted.envelope;
+}

@@ -1,0 +1,35 @@
+import type { Envelope } from "../contract/envelope.ts";
+import type { Status } from "../contract/vocabulary.ts";
+import { type RunRow, readRun } from "../store/run-rows.ts";
+import { readEnvelope } from "./envelope.ts";
+import type { Runtime } from "./runtime.ts";
+
+export interface Patience {
+  waitMs: number;
+  /** The caller has hung up. The run goes on. */
+  signal?: AbortSignal;
+}
+
+export function isAtRest(status: Status | undefined): boolean {
+  return status !== undefined && status !== "queued" && status !== "running";
+}
+
+/** The envelope, once the run has ended or paused or the wait is over. */
+export async function awaitRest(runtime: Runtime, runId: string, patience: Patience): Promise<Envelope> {
+  const { waitMs } = patience;
+  const deadline = performance.now() + waitMs;
+  const local = await runtime.replica.envelopeAtRest(runId, waitMs);
+  if (local) return local;
+  await runtime.watch.until(runId, ({ status }) => isAtRest(status), {
+    timeoutMs: deadline - performance.now(),
+    signal: patience.signal,
+  });
+  return readEnvelope(runtime, await readRun(runtime.store, runId));
+}
+
+/** For a run whose row has just been read. */
+export function envelopeWithin(runtime: Runtime, run: RunRow, patience: Patience): Promise<Envelope> {
+  return patience.waitMs <= 0 || isAtRest(run.status)
+    ? readEnvelope(runtime, run)
+    : awaitRest(runtime, run.id, patience);
+}

@@ -1,0 +1,68 @@
+import type { Invocation } from "../contract/invocation.ts";
+import { canonicalJson } from "../contract/json.ts";
+import { createModels } from "../models/create-models.ts";
+import type { Models } from "../models/models.ts";
+import type { HttpClient } from "../outbound/http.ts";
+import { Graphs, graphKeyOf } from "../patterns/graphs.ts";
+import { boundedCache } from "../policy/bounded-cache.ts";
+import { toolsInScope } from "../policy/scope.ts";
+import type { Registry } from "../registry/definitions.ts";
+import { type Pinned, pin } from "../registry/pinned.ts";
+import type { Tool, Toolbox } from "../tools/tool.ts";
+import { openToolbox } from "../tools/toolbox.ts";
+
+const MAX_CACHED_LINEUPS = 1000;
+
+/** An agent with its roles filled, and what follows from that alone. */
+export interface Lineup {
+  pinned: Pinned;
+  tools: ReadonlySet<string>;
+  /** What a replica must offer to run it. */
+  needs: string[];
+}
+
+/** One load of the registry, ready for use. */
+export interface Catalog {
+  registry: Registry;
+  models: Models;
+  toolbox: Toolbox;
+  graphs: Graphs;
+  offers: string[];
+  lineupOf(agentId: string, roles?: Invocation["agent_roles"]): Lineup;
+}
+
+/** Stand-ins for the outside, for running agents against scripts or records. */
+export interface Substitutes {
+  models?(real: Models): Models;
+  tool?(name: string, real: Tool): Tool;
+}
+
+function lineupOf(pinned: Pinned): Lineup {
+  const graphKeys = [...pinned.agents].flatMap(([id, agent]) => (agent.graph ? [graphKeyOf(id, agent)] : []));
+  return { pinned, tools: toolsInScope(pinned), needs: [`agent:${pinned.rootId}`, ...graphKeys] };
+}
+
+export async function openCatalog(
+  registry: Registry,
+  { http, earlier, substitutes = {} }: { http: HttpClient; earlier?: Catalog; substitutes?: Substitutes },
+): Promise<Catalog> {
+  const graphs = await Graphs.load(registry, earlier?.graphs);
+  const realModels = createModels({ registry, http });
+  const models = substitutes.models?.(realModels) ?? realModels;
+  const realTools = await openToolbox({ registry, http, models });
+  const tools = new Map<string, Tool>();
+  for (const name of registry.tools.keys()) {
+    const real = realTools.get(name);
+    if (real) tools.set(name, substitutes.tool?.(name, real) ?? real);
+  }
+  const lineups = boundedCache<Lineup>(MAX_CACHED_LINEUPS);
+  return {
+    registry,
+    models,
+    toolbox: { get: (name) => tools.get(name), close: () => realTools.close() },
+    graphs,
+    offers: [...[...registry.agents.keys()].map((id) => `agent:${id}`), ...graphs.fileKeys],
+    lineupOf: (agentId, roles) =>
+      lineups(canonicalJson([agentId, roles]), () => lineupOf(pin(registry, agentId, roles))),
+  };
+}

@@ -1,0 +1,95 @@
+import type { ActionStatus, Envelope, RunEvent } from "../contract/envelope.ts";
+import type { Status } from "../contract/vocabulary.ts";
+import type { Ledger } from "../gate/ledger.ts";
+import type { Recorder } from "../gate/recorder.ts";
+import { isAction, statusOf } from "../gate/records.ts";
+import type { StoredEvent } from "../store/journal.ts";
+import type { RunIdentity, RunRow } from "../store/run-rows.ts";
+import { readLedger } from "./open.ts";
+import type { Runtime } from "./runtime.ts";
+
+type Standing = Pick<RunRow, "status" | "head" | "ended_at" | "erased_at">;
+
+export function publicEvent({ correlation_id, causation_id }: RunIdentity, event: StoredEvent): RunEvent {
+  const { seq, type, time, data, hash } = event;
+  return { seq, type, time: new Date(time).toISOString(), correlation_id, causation_id, data, hash };
+}
+
+function actionsOf(ledger: Ledger): Envelope["actions"] {
+  return [...ledger.toolCalls.values()].filter(isAction).map((call) => {
+    const status = statusOf(call, ledger.ending !== undefined);
+    // An action that waited, and was then refused by a narrower scope or schema, was turned down like any other.
+    const shown: ActionStatus = status === "unauthorized" || status === "invalid" ? "rejected" : status;
+    return { call_id: call.id, tool: call.tool, status: shown };
+  });
+}
+
+function usageOf({ modelCalls, toolCalls }: Ledger): Envelope["usage"] {
+  const usages = [...modelCalls.values()].flatMap((call) => call.replied?.usage ?? []);
+  const total = (key: "input_tokens" | "output_tokens" | "cost_usd") => {
+    if (usages.length === 0 || usages.some((usage) => usage[key] === null)) return null;
+    return Number(usages.reduce((sum, usage) => sum + (usage[key] ?? 0), 0).toPrecision(12));
+  };
+  return {
+    model_calls: modelCalls.size,
+    tool_calls: [...toolCalls.values()].filter((call) => call.attempts > 0).length,
+    input_tokens: total("input_tokens"),
+    output_tokens: total("output_tokens"),
+    cost_usd: total("cost_usd"),
+  };
+}
+
+const UNKNOWN_USAGE = { model_calls: null, tool_calls: null, input_tokens: null, output_tokens: null, cost_usd: null };
+
+function failureOf(ledger: Ledger, mask: (text: string) => string): Envelope["failure"] {
+  const failure = ledger.ending?.failure;
+  return failure ? { ...failure, message: mask(failure.message) } : null;
+}
+
+/** An erased run has no ledger. */
+export function toEnvelope(
+  runtime: Runtime,
+  run: RunIdentity,
+  standing: Standing,
+  ledger: Ledger | undefined,
+): Envelope {
+  const patterns = ledger?.plan.redact;
+  const redactor = patterns ? runtime.redactor.with(patterns) : runtime.redactor;
+  const mask = (text: string) => redactor.text(text);
+  return {
+    schema_version: "1",
+    invocation_id: run.invocation_id,
+    correlation_id: run.correlation_id,
+    causation_id: run.causation_id,
+    source: { type: "agent", id: run.agent_id, version: run.agent_version },
+    status: standing.status,
+    output: ledger?.ending?.output ?? null,
+    failure: ledger ? failureOf(ledger, mask) : null,
+    actions: ledger ? actionsOf(ledger) : [],
+    approvals: ledger?.pendingApprovals() ?? [],
+    events: ledger?.governance.map((event) => publicEvent(run, event)) ?? [],
+    warnings: ledger?.warnings.map(mask) ?? ["the content of this run has been erased"],
+    usage: ledger ? usageOf(ledger) : UNKNOWN_USAGE,
+    thread_id: run.thread_id,
+    deployment_mode: run.mode,
+    durability: run.durability,
+    trace_id: run.trace_id,
+    trace_url: runtime.settings.traceUrlTemplate?.replaceAll("{trace_id}", run.trace_id) ?? null,
+    audit_head: standing.head,
+    started_at: run.created_at.toISOString(),
+    ended_at: standing.ended_at?.toISOString() ?? null,
+    erased_at: standing.erased_at?.toISOString() ?? null,
+    metadata: ledger?.plan.metadata ?? {},
+  };
+}
+
+/** For whoever has just committed all that the recorder holds, and so need not read it back. */
+export function envelopeAfterCommit(runtime: Runtime, { run, journal, ledger }: Recorder, status: Status): Envelope {
+  const ended_at = ledger.ending ? new Date(ledger.ending.time) : null;
+  return toEnvelope(runtime, run, { status, head: journal.position.head, ended_at, erased_at: null }, ledger);
+}
+
+export async function readEnvelope(runtime: Runtime, run: RunRow): Promise<Envelope> {
+  const ledger = run.erased_at ? undefined : await readLedger(runtime, run);
+  return toEnvelope(runtime, run, run, ledger);
+}

@@ -1,0 +1,66 @@
+import { Refusal } from "../contract/errors.ts";
+import type { Invocation } from "../contract/invocation.ts";
+import type { Caller } from "../contract/vocabulary.ts";
+import { graphChanged } from "../patterns/graphs.ts";
+import { reduce, stateAt } from "../patterns/inspect.ts";
+import { agentOf } from "../registry/pinned.ts";
+import { notFound, requireContent, requireRun } from "./access.ts";
+import type { Lineup } from "./catalog.ts";
+import type { Lineage } from "./lineage.ts";
+import { readHistory } from "./open.ts";
+import type { Runtime } from "./runtime.ts";
+
+/** A fork starts from a copy of the checkpoint, with none of the original's pending writes, replies or approvals. */
+export async function lineageOfFork(
+  runtime: Runtime,
+  caller: Caller,
+  invocation: Invocation & Required<Pick<Invocation, "from">>,
+  { pinned }: Lineup,
+): Promise<Lineage> {
+  const { from, agent_id: agentId, correlation_id, causation_id } = invocation;
+  const original = requireContent(await requireRun(runtime, caller, from.invocation_id));
+  if (original.agent_id !== agentId) {
+    throw Refusal.ofFields("state_invalid", [
+      { path: "agent_id", message: `must be ${original.agent_id}, as in the original` },
+    ]);
+  }
+  const { ledger, state } = await readHistory(runtime, original);
+  const found = state.getCheckpoint("", from.checkpoint_id);
+  if (!found || found.inherited) throw notFound("checkpoint", from.checkpoint_id);
+  const [agent, then] = [agentOf(pinned), agentOf(await runtime.definitions.of(original))];
+  if (agent.graph_version !== then.graph_version || agent.execution_pattern !== then.execution_pattern) {
+    const message = then.graph
+      ? graphChanged(agentId, then).message
+      : `${agentId} no longer has the original's topology.`;
+    throw new Refusal("agent_version_changed", message);
+  }
+  const compiled = await runtime.catalog.graphs.sketch(agentId, agent).catch((error: Error) => {
+    throw new Refusal("state_invalid", `The agent's graph cannot be built: ${error.message}`);
+  });
+  const { checkpoint, metadata } = found;
+  const values = await stateAt(state, "", checkpoint.id, compiled);
+  const { changed, faults } = reduce(compiled, values, from.state ?? {}, "from.state");
+  if (faults.length > 0) throw Refusal.ofFields("state_invalid", faults);
+  const ids = { correlation_id, causation_id };
+  const channels = { ...checkpoint.channel_values, ...values, ...Object.fromEntries(changed) };
+  // Before the first step the input has not yet been spread over the channels.
+  const pendingInput = channels.__start__;
+  for (const holder of [channels, pendingInput]) {
+    if (typeof holder === "object" && holder !== null && "correlation_id" in holder) Object.assign(holder, ids);
+  }
+  for (const name of changed.keys()) checkpoint.channel_versions[name] ??= 1;
+  return {
+    parentId: original.id,
+    mode: original.mode,
+    tainted: ledger.tainted,
+    subjectId: ledger.plan.subject_id,
+    requirements: ledger.plan.approval_requirements,
+    seed: (log) =>
+      log.putCheckpoint(
+        "",
+        { ...checkpoint, channel_values: channels },
+        { ...metadata, source: "fork", parents: {} },
+        undefined,
+      ),
+  };
+}

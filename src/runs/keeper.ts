@@ -1,0 +1,123 @@
+import { findRunsWithExpiredApprovals } from "../store/approval-rows.ts";
+import { eraseEndedBefore } from "../store/erasure.ts";
+import { forgetDeadReplicas, heartbeat, requeueOrphans } from "../store/leases.ts";
+import { dropLapsedTallies } from "../store/tallies.ts";
+import { dropOldTokens } from "../store/tokens.ts";
+import { coalesced } from "./coalesced.ts";
+import { expireApprovals } from "./decide.ts";
+import type { Runtime } from "./runtime.ts";
+
+const LONGEST_BEAT_MS = 500;
+const SWEEP_MS = 1000;
+const TOKEN_SWEEP_MS = 30_000;
+const EXPIRY_BATCH = 100;
+const MAX_RETENTION_BATCHES = 5000;
+const DAY_MS = 86_400_000;
+
+/** A replica's background duties: its heartbeat, and the sweep for work that has no owner. */
+export class Keeper {
+  readonly expire = coalesced(
+    () => this.#expire(),
+    (error) => this.#complain(error),
+  );
+  /** Whether the last heartbeat reached the database. */
+  isConnected = false;
+  readonly #runtime: Runtime;
+  readonly #beatMs: number;
+  readonly #timers: NodeJS.Timeout[] = [];
+  /** After an outage every replica looks dead, so none is judged until all have had time to beat again. */
+  #judgesFrom: number;
+  #lastBeatAt = performance.now();
+  #suspects: ReadonlySet<string> = new Set();
+  #strays: string[] = [];
+
+  /** `isAlone`: no other replica can be using the database. */
+  constructor(runtime: Runtime, { isAlone }: { isAlone: boolean }) {
+    this.#runtime = runtime;
+    this.#beatMs = Math.min(LONGEST_BEAT_MS, runtime.settings.replicaTimeoutMs / 4);
+    this.#judgesFrom = isAlone ? 0 : performance.now() + 3 * this.#beatMs;
+  }
+
+  async start(): Promise<void> {
+    await this.#beat();
+    const complain = (error: unknown) => this.#complain(error);
+    const beat = coalesced(
+      () => this.#beat(),
+      (error) => this.#lostDatabase(error),
+    );
+    const sweep = coalesced(() => this.#sweep(), complain);
+    const sweepTokens = coalesced(() => dropOldTokens(this.#runtime.store), complain);
+    this.#timers.push(
+      setInterval(beat, this.#beatMs),
+      setInterval(sweep, Math.min(SWEEP_MS, 2 * this.#beatMs)),
+      setInterval(sweepTokens, TOKEN_SWEEP_MS),
+    );
+    sweep();
+  }
+
+  stop(): void {
+    for (const timer of this.#timers) clearInterval(timer);
+  }
+
+  /** Hourly, on one replica. */
+  async tidy(): Promise<void> {
+    const { store, settings, log } = this.#runtime;
+    await dropLapsedTallies(store);
+    await forgetDeadReplicas(store);
+    if (settings.retentionDays === undefined) return;
+    const before = new Date(Date.now() - settings.retentionDays * DAY_MS);
+    for (let batch = 0; batch < MAX_RETENTION_BATCHES && !this.#runtime.replica.isDraining; batch += 1) {
+      const erased = await eraseEndedBefore(store, before);
+      if (erased === 0) return;
+      log.info({ erased }, "erased runs past their retention");
+    }
+  }
+
+  async #beat(): Promise<void> {
+    const { replica, store, settings, tokens } = this.#runtime;
+    const sentAt = performance.now();
+    const activeBefore = [...replica.active];
+    const rows = await heartbeat(store, replica.record);
+    const owned = new Set(rows.map(({ id }) => id));
+    for (const [id, { execution }] of activeBefore) if (!owned.has(id)) execution.halt({ kind: "abandon" });
+    tokens.setWantedElsewhere(rows.filter((row) => row.wants_tokens).map(({ id }) => id));
+    // A run that is ours but not running here lost its commit's reply, or failed to write. Once may be mere timing.
+    const idle = [...owned].filter((id) => !replica.active.has(id));
+    this.#strays = idle.filter((id) => this.#suspects.has(id));
+    this.#suspects = new Set(idle);
+    const now = performance.now();
+    if (now - this.#lastBeatAt > settings.replicaTimeoutMs / 2) this.#judgesFrom = now + settings.replicaTimeoutMs;
+    this.#lastBeatAt = now;
+    replica.trustedUntil = sentAt + settings.replicaTimeoutMs;
+    this.isConnected = true;
+  }
+
+  async #sweep(): Promise<void> {
+    const { replica, store, courier, settings, log } = this.#runtime;
+    const now = performance.now();
+    const judgesOthers = now >= this.#judgesFrom && now - this.#lastBeatAt < settings.replicaTimeoutMs / 2;
+    const strayIds = this.#strays.splice(0).filter((id) => !replica.active.has(id));
+    const requeued = await requeueOrphans(store, { replicaId: replica.id, strayIds, judgesOthers });
+    if (requeued > 0) log.warn({ runs: requeued }, "queued runs again that had lost their replica");
+    replica.pull();
+    courier.wake();
+    this.expire();
+  }
+
+  async #expire(): Promise<void> {
+    const runIds = await findRunsWithExpiredApprovals(this.#runtime.store, EXPIRY_BATCH);
+    const results = await Promise.allSettled(runIds.map((runId) => expireApprovals(this.#runtime, runId)));
+    const failed = results.find((result) => result.status === "rejected");
+    if (failed) throw failed.reason;
+    if (results.some((result) => result.status === "fulfilled" && result.value)) this.expire();
+  }
+
+  #lostDatabase(error: unknown): void {
+    if (this.isConnected) this.#runtime.log.error({ err: error }, "the database cannot be reached");
+    this.isConnected = false;
+  }
+
+  #complain(error: unknown): void {
+    if (this.isConnected) this.#runtime.log.warn({ err: error }, "a background sweep failed, and will be tried again");
+  }
+}

@@ -1,0 +1,55 @@
+import { Refusal } from "../contract/errors.ts";
+import type { ApprovalRequirement, Invocation } from "../contract/invocation.ts";
+import { type Caller, hasEnded, type Mode } from "../contract/vocabulary.ts";
+import { quote } from "../contract/wording.ts";
+import { agentOf } from "../registry/pinned.ts";
+import { findLastTurn } from "../store/run-rows.ts";
+import type { StateLog } from "../store/state/state-log.ts";
+import type { Lineup } from "./catalog.ts";
+import { readLedger } from "./open.ts";
+import type { Runtime } from "./runtime.ts";
+
+/** What a run takes over from the turn before it, or from the run that it forks. */
+export interface Lineage {
+  parentId?: string;
+  turn?: number;
+  mode?: Mode;
+  tainted?: boolean;
+  /** Its state goes on from the thread's. */
+  inherits?: boolean;
+  subjectId?: string;
+  requirements?: ApprovalRequirement[];
+  /** Writes a fork's first checkpoint. */
+  seed?(state: StateLog): void;
+}
+
+export function threadBusy(threadId: string): Refusal {
+  return new Refusal(
+    "thread_busy",
+    `Thread ${quote(threadId)} has an invocation that has not ended. Wait for it, or cancel it.`,
+  );
+}
+
+export async function lineageInThread(
+  runtime: Runtime,
+  caller: Caller,
+  invocation: Invocation,
+  { pinned }: Lineup,
+): Promise<Lineage> {
+  const { thread_id: threadId, agent_id: agentId } = invocation;
+  if (threadId === undefined) return {};
+  const last = await findLastTurn(runtime.store, caller.tenant, threadId);
+  if (!last) return { turn: 1 };
+  if (last.agent_id !== agentId) {
+    throw new Refusal("thread_conflict", `Thread ${quote(threadId)} belongs to the agent ${last.agent_id}.`);
+  }
+  if (!hasEnded(last.status)) throw threadBusy(threadId);
+  const next = { turn: (last.turn ?? 0) + 1, mode: last.mode };
+  if (last.erased_at) return next;
+  const { tainted, plan } = await readLedger(runtime, last);
+  if (plan.subject_id !== undefined && (invocation.subject_id ?? plan.subject_id) !== plan.subject_id) {
+    throw new Refusal("thread_conflict", `Thread ${quote(threadId)} holds the data of another subject_id.`);
+  }
+  const inherits = agentOf(pinned).memory_profile.working_memory === "thread";
+  return { ...next, parentId: last.id, tainted: inherits && tainted, inherits, subjectId: plan.subject_id };
+}

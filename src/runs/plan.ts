@@ -1,0 +1,186 @@
+import { type FieldError, Refusal } from "../contract/errors.ts";
+import type { Invocation } from "../contract/invocation.ts";
+import { type Json, parseJson } from "../contract/json.ts";
+import type { Caller, Durability, Mode } from "../contract/vocabulary.ts";
+import { didYouMean, quote } from "../contract/wording.ts";
+import type { Events, ResolvedPrompt } from "../gate/events.ts";
+import { nodeNamesOf } from "../patterns/inspect.ts";
+import { compileSchema } from "../policy/json-schema.ts";
+import { tighten } from "../policy/limits.ts";
+import { everythingMustBeLocal, strictestMode } from "../policy/modes.ts";
+import { isWithheldByMode } from "../policy/scope.ts";
+import { agentOf, callsModel, gateOf } from "../registry/pinned.ts";
+import type { Lineup } from "./catalog.ts";
+import type { Lineage } from "./lineage.ts";
+import type { Runtime } from "./runtime.ts";
+
+const MAX_TOOL_WARNINGS = 50;
+
+export interface Application {
+  caller: Caller;
+  invocation: Invocation;
+  /** From reading the request. */
+  warnings: string[];
+  traceparent?: string;
+}
+
+function checkAgent({ pinned }: Lineup, { execution_pattern, input, from }: Invocation): void {
+  const agent = agentOf(pinned);
+  if (execution_pattern !== agent.execution_pattern) {
+    const message = `is ${execution_pattern}, but the registry declares ${pinned.rootId} as ${agent.execution_pattern}`;
+    throw Refusal.ofFields("pattern_mismatch", [{ path: "execution_pattern", message }]);
+  }
+  if (!agent.input_schema || from) return;
+  const check = compileSchema(agent.input_schema);
+  const faults = check(input).map(({ path, message }) => ({ path: path ? `input.${path}` : "input", message }));
+  if (faults.length === 0) return;
+  const parsed: Json | undefined = typeof input === "string" ? parseJson(input) : undefined;
+  if (parsed !== undefined && check(parsed).length === 0) {
+    faults.push({ path: "input", message: "is JSON inside a string: in n8n, send it as a lone {{ expression }}" });
+  }
+  throw Refusal.ofFields("input_invalid", faults);
+}
+
+async function checkRequirements({ catalog }: Runtime, { pinned }: Lineup, invocation: Invocation): Promise<void> {
+  const faults: FieldError[] = [];
+  for (const [index, requirement] of (invocation.approval_requirements ?? []).entries()) {
+    const path = `approval_requirements[${index}]`;
+    if ("tool" in requirement && !gateOf(catalog.registry, requirement.tool)) {
+      const hint = didYouMean(requirement.tool, catalog.registry.tools.keys());
+      faults.push({ path: `${path}.tool`, message: `there is no tool ${quote(requirement.tool)}${hint}` });
+    }
+    if (!("node" in requirement)) continue;
+    const sketches = await Promise.allSettled(
+      [...pinned.agents].map(([id, agent]) => catalog.graphs.sketch(id, agent)),
+    );
+    const nodes = new Set(
+      sketches.flatMap((sketch) => (sketch.status === "fulfilled" ? nodeNamesOf(sketch.value) : [])),
+    );
+    if (nodes.has(requirement.node)) continue;
+    faults.push({
+      path: `${path}.node`,
+      message: `there is no node ${quote(requirement.node)}, only: ${[...nodes].join(", ")}`,
+    });
+  }
+  if (faults.length > 0) throw Refusal.ofFields("invalid_request", faults);
+}
+
+function checkModels({ catalog }: Runtime, { pinned }: Lineup, mode: Mode): void {
+  for (const [id, agent] of pinned.agents) {
+    if (!callsModel(agent) || catalog.models.isPermitted(agent.model, mode)) continue;
+    const cure = catalog.models.isPermitted(agent.model, "cloud-connected")
+      ? `has no binding that ${mode} permits. Add one with \`locality: local\`.`
+      : "has no binding with a URL. Set one, such as LITELLM_BASE_URL, OLLAMA_BASE_URL or VLLM_BASE_URL.";
+    throw new Refusal("no_permitted_model", `The model ${agent.model}, which ${id} uses, ${cure}`);
+  }
+}
+
+export function checkCallback({ settings }: Runtime, url: string | undefined): void {
+  const origin = url === undefined ? undefined : new URL(url).origin;
+  if (origin === undefined || settings.callbackAllowedOrigins.includes(origin)) return;
+  const message = `${origin} is not among CALLBACK_ALLOWED_ORIGINS`;
+  throw Refusal.ofFields("callback_not_allowed", [{ path: "callback_url", message }]);
+}
+
+/** The tools that the run could call, and why the others in its set are of no use to it. */
+function siftTools({ catalog }: Runtime, lineup: Lineup, activeToolSet: string[], mode: Mode) {
+  const { registry, toolbox } = catalog;
+  const authority = { activeToolSet, mode, registry, pinned: lineup.pinned };
+  const usable: string[] = [];
+  const warnings: string[] = [];
+  for (const tool of activeToolSet) {
+    if (!gateOf(registry, tool)) warnings.push(`active_tool_set names ${quote(tool)}, which is not in the registry`);
+    else if (!lineup.tools.has(tool)) continue;
+    else if (isWithheldByMode(authority, tool))
+      warnings.push(`tool ${tool} is withheld: it is external, and the run is ${mode}`);
+    else if (toolbox.get(tool)?.available === false) warnings.push(`tool ${tool} is unavailable: its URL is not set`);
+    else usable.push(tool);
+  }
+  return { usable, warnings: warnings.slice(0, MAX_TOOL_WARNINGS) };
+}
+
+async function withheldOutputs({ settings, http, tracing }: Runtime, mode: Mode, callbackUrl: string | undefined) {
+  if (!everythingMustBeLocal(mode)) return [];
+  const receivers = {
+    HITL_GATEWAY_URL: settings.hitlGatewayUrl,
+    EVENTS_URL: settings.eventsUrl,
+    callback_url: callbackUrl,
+  };
+  const warnings: string[] = [];
+  for (const [name, url] of Object.entries(receivers)) {
+    if (url && !(await http.isLocal(url)))
+      warnings.push(`delivery to ${name} is withheld: it is not local, and the run is ${mode}`);
+  }
+  if (await tracing.isWithheld(mode))
+    warnings.push(`the trace is withheld: its collector is not local, and the run is ${mode}`);
+  return warnings;
+}
+
+async function resolvePrompts({ prompts }: Runtime, { pinned }: Lineup, mode: Mode, warnings: string[]) {
+  const resolved: [string, ResolvedPrompt][] = [];
+  for (const [id, { prompt }] of pinned.agents) {
+    if (typeof prompt === "string") continue;
+    const { text, name, version, warning } = await prompts.resolve(prompt, mode);
+    if (warning) warnings.push(warning);
+    resolved.push([id, { text, name, version }]);
+  }
+  return resolved.length > 0 ? resolved : undefined;
+}
+
+function durabilityOf(
+  { catalog }: Runtime,
+  asked: Durability = "sync",
+  tools: string[],
+  warnings: string[],
+): Durability {
+  const action = tools.find((tool) => gateOf(catalog.registry, tool)?.effect !== "read");
+  if (asked === "sync" || action === undefined) return asked;
+  warnings.push(`durability is sync, not ${asked}: the run may call ${action}, which is not a read`);
+  return "sync";
+}
+
+/** Works out what the run may do, or refuses it. It stores nothing. */
+export async function planRun(
+  runtime: Runtime,
+  application: Application,
+  lineup: Lineup,
+  lineage: Lineage,
+): Promise<Events["invocation.accepted"]> {
+  const { callback_url: callbackUrl, ...asked } = application.invocation;
+  const mode = strictestMode(asked.deployment_mode, runtime.settings.deploymentMode, lineage.mode);
+  checkAgent(lineup, asked);
+  await checkRequirements(runtime, lineup, asked);
+  checkCallback(runtime, callbackUrl);
+  checkModels(runtime, lineup, mode);
+  const { limits, warnings: loosened } = tighten(agentOf(lineup.pinned).limits, asked.limits);
+  const tools = siftTools(runtime, lineup, asked.active_tool_set, mode);
+  const warnings = [
+    ...application.warnings,
+    ...loosened,
+    ...tools.warnings,
+    ...(await withheldOutputs(runtime, mode, callbackUrl)),
+  ];
+  if (mode !== asked.deployment_mode)
+    warnings.push(`deployment_mode is ${mode}: the deployment, thread or original run is stricter`);
+  const redact = [...new Set([...lineup.pinned.agents.values()].flatMap((agent) => agent.redact))];
+  const requirements = [...(lineage.requirements ?? []), ...(asked.approval_requirements ?? [])];
+  return {
+    data: {
+      ...asked,
+      deployment_mode: mode,
+      durability: durabilityOf(runtime, asked.durability, tools.usable, warnings),
+      limits,
+      approval_requirements: requirements.length > 0 ? requirements : undefined,
+      subject_id: asked.subject_id ?? lineage.subjectId,
+      invoked_by: application.caller.keyName,
+      warnings,
+    },
+    detail: {
+      trace: runtime.tracing.newIds(application.traceparent),
+      redact: redact.length > 0 ? redact : undefined,
+      prompts: await resolvePrompts(runtime, lineup, mode, warnings),
+      tainted: lineage.tainted || undefined,
+      inherits: lineage.inherits || undefined,
+    },
+  };
+}

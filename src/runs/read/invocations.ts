@@ -1,0 +1,49 @@
+import type { Envelope, RunEvent } from "../../contract/envelope.ts";
+import type { Delivery } from "../../contract/records.ts";
+import type { Caller } from "../../contract/vocabulary.ts";
+import { listDeliveries } from "../../store/deliveries.ts";
+import { readJournal } from "../../store/journal-rows.ts";
+import { type Page, type PageRequest, slicePage } from "../../store/pages.ts";
+import { listRuns, type RunFilter, type RunRow } from "../../store/run-rows.ts";
+import { readableRun, requireRole } from "../access.ts";
+import { envelopeWithin, type Patience } from "../await-rest.ts";
+import { publicEvent, toEnvelope } from "../envelope.ts";
+import { readLedgers } from "../open.ts";
+import type { Runtime } from "../runtime.ts";
+
+export async function getInvocation(
+  runtime: Runtime,
+  caller: Caller,
+  id: string,
+  patience: Patience,
+): Promise<Envelope> {
+  return envelopeWithin(runtime, await readableRun(runtime, caller, id), patience);
+}
+
+/** Newest first. */
+export async function listInvocations(
+  runtime: Runtime,
+  caller: Caller,
+  filter: RunFilter,
+  page: PageRequest,
+): Promise<Page<Envelope>> {
+  requireRole(caller, "invoker", "auditor");
+  const { items, next_cursor } = await listRuns(runtime.store, caller.tenant, filter, page);
+  const ledgers = await readLedgers(runtime, items);
+  return { items: items.map((run) => toEnvelope(runtime, run, run, ledgers.get(run.id))), next_cursor };
+}
+
+/** An erased run's events are still listed, with empty data. */
+export async function listEvents(runtime: Runtime, run: RunRow, page: PageRequest): Promise<Page<RunEvent>> {
+  const entries = await readJournal(runtime.store, run, { withState: false });
+  const { items, next_cursor } = slicePage(
+    entries.flatMap(({ events }) => events),
+    ({ seq }) => String(seq),
+    page,
+  );
+  return { items: items.map((event) => publicEvent(run, event)), next_cursor };
+}
+
+export async function listRunDeliveries(runtime: Runtime, run: RunRow, page: PageRequest): Promise<Page<Delivery>> {
+  return slicePage(await listDeliveries(runtime.store.database, run.id), ({ delivery_id }) => delivery_id, page);
+}

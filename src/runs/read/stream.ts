@@ -1,0 +1,135 @@
+import { END } from "@langchain/langgraph";
+import type { Json } from "../../contract/json.ts";
+import { hasEnded } from "../../contract/vocabulary.ts";
+import { toPlain } from "../../gate/plain-state.ts";
+import type { RecordedReply } from "../../gate/records.ts";
+import { taskKeyOf } from "../../gate/tasks.ts";
+import { isStateChannel } from "../../patterns/inspect.ts";
+import type { CompiledGraph } from "../../patterns/pattern.ts";
+import type { Redactor } from "../../policy/redaction.ts";
+import type { StoredEvent } from "../../store/journal.ts";
+import { type JournalEntry, openJournal, readJournalRows } from "../../store/journal-rows.ts";
+import { type RunRow, readRun } from "../../store/run-rows.ts";
+import { type StateChange, StateLog } from "../../store/state/state-log.ts";
+import { publicEvent } from "../envelope.ts";
+import { inheritTurns } from "../open.ts";
+import type { Runtime } from "../runtime.ts";
+import { graphOfRun, plainStateAt } from "./checkpoints.ts";
+import { TokenFeed } from "./token-feed.ts";
+
+export const STREAM_MODES = ["values", "updates", "tokens"] as const;
+export type StreamMode = (typeof STREAM_MODES)[number];
+
+const TOKEN_POLL_MS = 50;
+const QUIET_MS = 15_000;
+
+/** `id` is on the log's own events. `quiet` says only that the stream is alive. */
+export type StreamItem = { event: string; id?: number; data: Json } | { event: "quiet"; data?: undefined };
+
+export interface StreamRequest {
+  afterSeq: number;
+  modes: readonly StreamMode[];
+  signal: AbortSignal;
+}
+
+/** Turns a run's commits, in order, into what one reader is sent. */
+class Narrator {
+  readonly #runtime: Runtime;
+  readonly #run: RunRow;
+  readonly #request: StreamRequest;
+  readonly #tokens: TokenFeed | undefined;
+  readonly #state = new StateLog();
+  readonly #nodes = new Map<string, { node: Json; agent_id: Json }>();
+  #redactor: Redactor;
+  #graph: CompiledGraph | undefined;
+
+  constructor(runtime: Runtime, run: RunRow, request: StreamRequest, tokens: TokenFeed | undefined) {
+    this.#runtime = runtime;
+    this.#run = run;
+    this.#request = request;
+    this.#tokens = tokens;
+    this.#redactor = runtime.redactor;
+  }
+
+  async *tell({ events, state }: JournalEntry): AsyncGenerator<StreamItem> {
+    const { afterSeq, modes } = this.#request;
+    if (modes.length > 0) for (const event of events) await this.#note(event);
+    const changes = modes.length > 0 && state ? this.#state.load(state) : [];
+    // State comes before its commit's last event, so a reader who resumes from any id has missed none of it.
+    for (const event of events.filter(({ seq }) => seq > afterSeq)) {
+      if (event.type === "model.replied") yield* this.#restOfReply(event);
+      if (event === events.at(-1)) for (const change of changes) yield* this.#describe(change);
+      yield { event: event.type, id: event.seq, data: publicEvent(this.#run, event) };
+    }
+  }
+
+  async #note({ type, seq, data, detail }: StoredEvent): Promise<void> {
+    if (type === "invocation.accepted") {
+      if (detail?.inherits) await inheritTurns(this.#runtime, this.#run, this.#state);
+      if (detail?.redact) this.#redactor = this.#redactor.with(detail.redact as string[]);
+      this.#graph = await graphOfRun(this.#runtime, this.#run);
+    }
+    if (type === "node.started")
+      this.#nodes.set(String(data.task), { node: data.node ?? null, agent_id: data.agent_id ?? null });
+    if (type === "model.requested") this.#tokens?.begin(String(data.model_call_id), String(data.agent_id));
+    if (type === "model.replied" && seq <= this.#request.afterSeq) this.#tokens?.finish(String(data.model_call_id), "");
+  }
+
+  *#restOfReply({ data, detail }: StoredEvent): Generator<StreamItem> {
+    if (!this.#tokens || detail?.reply === undefined) return;
+    const { content } = this.#state.getValue(detail.reply) as RecordedReply;
+    for (const token of this.#tokens.finish(String(data.model_call_id), this.#redactor.text(content)))
+      yield { event: "tokens", data: token };
+  }
+
+  async *#describe(change: StateChange): AsyncGenerator<StreamItem> {
+    const { modes } = this.#request;
+    if (change.kind === "checkpoint") {
+      if (change.ns !== "" || !modes.includes("values")) return;
+      const values = this.#redactor.json(await plainStateAt(this.#state, change.id, this.#graph));
+      yield { event: "values", data: { checkpoint_id: change.id, values } };
+      return;
+    }
+    const node = modes.includes("updates") ? this.#nodes.get(taskKeyOf(change.taskId)) : undefined;
+    const written = node
+      ? change.read().filter(([channel]) => isStateChannel(channel) || channel === END || channel === "__return__")
+      : [];
+    if (!node || written.length === 0) return;
+    yield { event: "updates", data: { ...node, update: this.#redactor.json(toPlain(Object.fromEntries(written))) } };
+  }
+}
+
+/**
+ * A run's log, live, until the run ends. It is read from the database at the reader's own pace, so it works from any
+ * replica, and a slow reader holds up nothing.
+ */
+export async function* streamRun(runtime: Runtime, first: RunRow, request: StreamRequest): AsyncGenerator<StreamItem> {
+  const { store, watch } = runtime;
+  const { modes, signal } = request;
+  const tokens = modes.includes("tokens") ? new TokenFeed(runtime, first.id) : undefined;
+  const narrator = new Narrator(runtime, first, request, tokens);
+  let told: { revision: number; head?: string } = { revision: 0 };
+  let quietSince = performance.now();
+  try {
+    for (let run = first; !signal.aborted; run = await readRun(store, first.id)) {
+      await tokens?.renew();
+      if (tokens && told.revision > 0)
+        for (const token of await tokens.readLive()) yield { event: "tokens", data: token };
+      if (run.revision > told.revision) {
+        const rows = await readJournalRows(store, [{ ...run, afterRevision: told.revision }], {
+          withState: modes.length > 0,
+        });
+        for (const entry of openJournal(store, rows.get(run.id) ?? [], told.head)) yield* narrator.tell(entry);
+        told = run;
+      }
+      if (hasEnded(run.status) || watch.isClosed) return;
+      const timeoutMs = tokens && run.status === "running" ? TOKEN_POLL_MS : QUIET_MS / 2;
+      await watch.until(run.id, ({ revision }) => revision > told.revision, { timeoutMs, signal });
+      if (performance.now() - quietSince < QUIET_MS) continue;
+      quietSince = performance.now();
+      yield { event: "quiet" };
+    }
+  } finally {
+    tokens?.close();
+  }
+}

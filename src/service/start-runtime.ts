@@ -1,0 +1,145 @@
+import type { DestinationStream } from "pino";
+import { createHttpClient } from "../outbound/client.ts";
+import { createCourier } from "../outbound/courier.ts";
+import { createPrompts } from "../outbound/prompts.ts";
+import { createRedactor } from "../policy/redaction.ts";
+import type { Registry } from "../registry/definitions.ts";
+import { loadRegistry } from "../registry/load.ts";
+import { openCatalog, type Substitutes } from "../runs/catalog.ts";
+import { Definitions } from "../runs/definitions.ts";
+import { Keeper } from "../runs/keeper.ts";
+import { loadParcel } from "../runs/parcels.ts";
+import { RateLimiter } from "../runs/rate-limiter.ts";
+import { Replica } from "../runs/replica.ts";
+import type { Runtime } from "../runs/runtime.ts";
+import { TokenRelay } from "../runs/token-relay.ts";
+import { RunWatch } from "../runs/watch.ts";
+import type { Settings } from "../settings/settings.ts";
+import { createCodec } from "../store/codec.ts";
+import { countQueued, retire, retireAll } from "../store/leases.ts";
+import { promptCopies } from "../store/prompt-copies.ts";
+import { createStore } from "../store/store.ts";
+import { createLogger } from "../telemetry/logger.ts";
+import { createMetrics } from "../telemetry/metrics.ts";
+import { banLangSmith } from "../telemetry/no-langsmith.ts";
+import { startTracing } from "../telemetry/start-tracing.ts";
+import { openMigratedDatabase } from "./database.ts";
+import { startWakeUps } from "./wake-ups.ts";
+
+export interface RuntimeOptions {
+  substitutes?: Substitutes;
+  logTo?: DestinationStream;
+}
+
+export interface StartedRuntime {
+  runtime: Runtime;
+  isReady(): boolean;
+  /** Loads the registry again. If it is at fault this rejects, and the last good one stays. */
+  reload(): Promise<void>;
+  /** Takes no more work and hands its runs over. Reads and decisions still work. */
+  drain(): Promise<void>;
+  close(): Promise<void>;
+}
+
+type Closer = () => unknown;
+type Writable<Shape> = { -readonly [Key in keyof Shape]: Shape[Key] };
+
+function redactorOf(settings: Settings, registry: Registry) {
+  return createRedactor([...settings.secrets, ...registry.secrets]);
+}
+
+async function assemble(settings: Settings, options: RuntimeOptions, closers: Closer[]) {
+  // The registry comes first: its faults are the likeliest, and need no database to be found.
+  const registry = loadRegistry(settings.graphsDir, settings.environment);
+  const runtime = { settings, redactor: redactorOf(settings, registry), metrics: createMetrics() } as Writable<Runtime>;
+  const { metrics } = runtime;
+  const log = createLogger({
+    level: settings.logLevel,
+    mask: (line) => runtime.redactor.text(line),
+    destination: options.logTo,
+  });
+  const http = createHttpClient({ localHosts: settings.localHosts });
+  closers.push(() => http.close());
+  runtime.catalog = await openCatalog(registry, { http, substitutes: options.substitutes });
+  closers.push(() => runtime.catalog.toolbox.close());
+  const tracing = await startTracing({ settings, http, log });
+  closers.push(() => tracing.shutdown());
+  const database = await openMigratedDatabase(settings, log);
+  closers.push(() => database.close());
+  const codec = createCodec(settings.encryptionKeys);
+  const store = createStore(database, codec, {
+    withJobs: database.pool !== undefined,
+    onStatement: (runs) => metrics.commit(runs),
+  });
+  const courier = createCourier({
+    database,
+    http,
+    log,
+    webhookSecret: settings.webhookSecret,
+    load: (delivery) => loadParcel(runtime, delivery),
+    onAttempt: (target, outcome) => metrics.delivery(target, outcome),
+  });
+  closers.push(() => courier.stop());
+  const parts: Omit<Runtime, "settings" | "redactor" | "metrics" | "catalog"> = {
+    log,
+    http,
+    tracing,
+    store,
+    courier,
+    prompts: createPrompts({ langfuse: settings.langfuse, http, copies: promptCopies(database, codec) }),
+    definitions: new Definitions(store),
+    rateLimiter: new RateLimiter(settings),
+    replica: new Replica(runtime),
+    watch: new RunWatch(store),
+    tokens: new TokenRelay(store),
+  };
+  return { runtime: Object.assign(runtime, parts), pool: database.pool };
+}
+
+/** Starts one replica, with no transport. */
+export async function startRuntime(settings: Settings, options: RuntimeOptions = {}): Promise<StartedRuntime> {
+  banLangSmith();
+  const closers: Closer[] = [];
+  const close = async () => {
+    // One part that fails to close must not keep the others open.
+    for (const closer of closers.splice(0).reverse())
+      await Promise.resolve()
+        .then(closer)
+        .catch(() => {});
+  };
+  try {
+    const { runtime, pool } = await assemble(settings, options, closers);
+    const { replica, store, metrics, http } = runtime;
+    metrics.gauge("runs_active", "Runs that this replica is running.", () => replica.active.size);
+    metrics.gauge("runs_queued", "Runs that wait for a slot, in the whole deployment.", () => countQueued(store));
+    if (!pool) await retireAll(store);
+    const keeper = new Keeper(runtime, { isAlone: !pool });
+    closers.push(
+      () => retire(store, replica.id),
+      () => keeper.stop(),
+    );
+    await keeper.start();
+    closers.push(await startWakeUps(runtime, keeper, pool));
+    return {
+      runtime,
+      isReady: () => keeper.isConnected && !replica.isDraining,
+      async reload() {
+        const earlier = runtime.catalog;
+        const registry = loadRegistry(settings.graphsDir, settings.environment);
+        runtime.catalog = await openCatalog(registry, { http, earlier, substitutes: options.substitutes });
+        runtime.redactor = redactorOf(settings, registry);
+        void Promise.all([...replica.active.values()].map(({ done }) => done))
+          .then(() => earlier.toolbox.close())
+          .catch(() => {});
+      },
+      async drain() {
+        await replica.drain(settings.shutdownTimeoutMs);
+        runtime.watch.close();
+      },
+      close,
+    };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}

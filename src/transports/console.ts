@@ -1,0 +1,3 @@
+import type { FastifyInstance } from "fastify";
+
+export function consoleRoutes(_app: FastifyInstance): void {}

@@ -1,0 +1,72 @@
+import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import type { ZodTypeProvider } from "fastify-type-provider-zod";
+import { z } from "zod";
+import { type Envelope, envelopeSchema, problemSchema } from "../../contract/envelope.ts";
+import { type Caller, hasEnded } from "../../contract/vocabulary.ts";
+import type { Patience } from "../../runs/await-rest.ts";
+
+declare module "fastify" {
+  interface FastifyRequest {
+    caller: Caller;
+  }
+  interface FastifyContextConfig {
+    /** Needs no key. */
+    isPublic?: boolean;
+  }
+}
+
+export const DEFAULT_WAIT_SECONDS = 60;
+/** Under n8n's default time-out of 300. */
+const MAX_WAIT_SECONDS = 290;
+
+export function typed(app: FastifyInstance) {
+  return app.withTypeProvider<ZodTypeProvider>();
+}
+
+export const idParameter = z.object({ id: z.string() });
+
+export function pageQuery(defaultLimit: number, maxLimit: number) {
+  return z.object({
+    limit: z.coerce.number().int().min(1).max(maxLimit).default(defaultLimit),
+    cursor: z.string().optional().describe("The `next_cursor` of the page before."),
+  });
+}
+
+export const preferHeader = z.looseObject({
+  prefer: z.string().optional().describe("`wait=N` seconds, at most 290, or `respond-async`."),
+});
+
+export function answers<Schema extends z.ZodType>(schema: Schema) {
+  return { 200: schema, default: problemSchema };
+}
+
+export const envelopeAnswers = { ...answers(envelopeSchema), 202: envelopeSchema };
+
+export function hangUpSignal(reply: FastifyReply): AbortSignal {
+  const hangUp = new AbortController();
+  if (reply.raw.destroyed) hangUp.abort();
+  else reply.raw.once("close", () => hangUp.abort());
+  return hangUp.signal;
+}
+
+/** RFC 7240: the first of a repeated preference counts, and one that cannot be read is ignored. */
+export function patienceOf(request: FastifyRequest, reply: FastifyReply, defaultSeconds: number): Patience {
+  const prefer = String(request.headers.prefer ?? "");
+  const [, asked] = /(?:^|[,;])\s*wait\s*=\s*"?(\d+)/i.exec(prefer) ?? [];
+  const isAsync = /(?:^|[,;])\s*respond-async\s*(?:$|[,;])/i.test(prefer);
+  const seconds = asked === undefined ? (isAsync ? 0 : defaultSeconds) : Math.min(Number(asked), MAX_WAIT_SECONDS);
+  return {
+    waitMs: seconds * 1000,
+    // Made only if it is asked for, which a run that ends on this replica never does.
+    get signal() {
+      return hangUpSignal(reply);
+    },
+  };
+}
+
+export function sendEnvelope(reply: FastifyReply, envelope: Envelope): Envelope {
+  if (!hasEnded(envelope.status)) {
+    reply.code(202).header("location", `/v1/invocations/${encodeURIComponent(envelope.invocation_id)}`);
+  }
+  return envelope;
+}

@@ -1,0 +1,103 @@
+import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
+import type { z } from "zod";
+import { REFUSAL_STATUS, Refusal } from "../../contract/errors.ts";
+import { MAX_BODY_BYTES, MAX_ID_LENGTH } from "../../contract/invocation.ts";
+import { readBody } from "../../contract/read-body.ts";
+import type { Runtime } from "../../runs/runtime.ts";
+import { createAuthenticator } from "../authentication.ts";
+import { toProblem, toRefusal } from "../refusals.ts";
+import { describeApi } from "./openapi.ts";
+import { agentRoutes } from "./routes/agents.ts";
+import { approvalRoutes } from "./routes/approvals.ts";
+import { erasureRoutes } from "./routes/erasure.ts";
+import { eventRoutes } from "./routes/events.ts";
+import { invocationRoutes } from "./routes/invocations.ts";
+import { operationRoutes } from "./routes/operations.ts";
+import { recordRoutes } from "./routes/records.ts";
+
+/** For receiving a request. Answering one may take as long as its `Prefer: wait`. */
+const REQUEST_TIMEOUT_MS = 60_000;
+/** A character can take twelve, once it is percent-encoded. */
+const MAX_PARAMETER_LENGTH = 12 * MAX_ID_LENGTH;
+
+function fromFastify(error: FastifyError): unknown {
+  if (error instanceof Refusal || !error.statusCode || error.statusCode >= 500) return error;
+  if (error.statusCode === 413) return new Refusal("too_large", `The body is over ${MAX_BODY_BYTES} bytes.`);
+  return new Refusal(
+    "invalid_request",
+    error.code === "FST_ERR_BAD_URL" ? "The path is not validly encoded." : error.message,
+  );
+}
+
+function sendProblem(runtime: Runtime, error: unknown, request: FastifyRequest, reply: FastifyReply): void {
+  const refusal = toRefusal(runtime, error);
+  // n8n parses a body as JSON only if its type is application/json.
+  const type = request.headers.accept?.includes("application/problem+json")
+    ? "application/problem+json"
+    : "application/json";
+  if (refusal.retryAfterSeconds !== undefined) reply.header("retry-after", refusal.retryAfterSeconds);
+  if (refusal.code === "unauthenticated") reply.header("www-authenticate", "Bearer");
+  reply
+    .code(REFUSAL_STATUS[refusal.code])
+    .type(type)
+    .send(JSON.stringify(toProblem(refusal)));
+}
+
+/** Bodies are left to the contract's readers, which take the forms that people send and then apply the same schemas. */
+function validatorFor({ schema, httpPart }: { schema: unknown; httpPart?: string }) {
+  if (httpPart !== "querystring") return (value: unknown) => ({ value });
+  return (query: Record<string, unknown>) => {
+    // A form with an empty field sends `status=`, and means no filter.
+    const parsed = (schema as z.ZodType).safeParse(
+      Object.fromEntries(Object.entries(query).filter(([, value]) => value !== "")),
+    );
+    if (parsed.success) return { value: parsed.data };
+    const faults = parsed.error.issues.map(({ path, message }) => ({ path: path.join("."), message }));
+    return { error: Refusal.ofFields("invalid_request", faults) };
+  };
+}
+
+/** The whole HTTP surface, not yet listening. */
+export async function createApp(runtime: Runtime, isReady: () => boolean): Promise<FastifyInstance> {
+  const app = Fastify({
+    bodyLimit: MAX_BODY_BYTES,
+    requestTimeout: REQUEST_TIMEOUT_MS,
+    return503OnClosing: false,
+    routerOptions: { maxParamLength: MAX_PARAMETER_LENGTH },
+    frameworkErrors: (error, request, reply) =>
+      sendProblem(runtime, fromFastify(error), request, reply as FastifyReply),
+  });
+  app.setValidatorCompiler(validatorFor);
+  app.setSerializerCompiler(() => JSON.stringify);
+  app.setErrorHandler((error: FastifyError, request, reply) =>
+    sendProblem(runtime, fromFastify(error), request, reply),
+  );
+  app.setNotFoundHandler((request, reply) => {
+    const refusal = new Refusal("not_found", `There is no such route for ${request.method}. /openapi.yaml lists them.`);
+    sendProblem(runtime, refusal, request, reply);
+  });
+  // Whatever its stated type, since `curl -d` calls JSON a form.
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser("*", { parseAs: "buffer" }, async (_request: FastifyRequest, body: Buffer) =>
+    body.length === 0 ? undefined : readBody(body),
+  );
+
+  const authenticate = createAuthenticator(runtime.settings);
+  app.decorateRequest("caller");
+  app.addHook("onRequest", (request, reply, done) => {
+    reply.header("x-content-type-options", "nosniff");
+    if (request.routeOptions.config.isPublic) return done();
+    reply.header("cache-control", "no-store");
+    request.caller = authenticate(request.headers);
+    // An invocation is counted once it is known to be new. A decision, cancellation or erasure is never turned away.
+    if (request.method === "GET" || request.method === "HEAD") runtime.rateLimiter.spend(request.caller);
+    done();
+  });
+
+  await describeApi(app);
+  for (const addRoutes of [invocationRoutes, eventRoutes, recordRoutes, approvalRoutes, agentRoutes, erasureRoutes]) {
+    addRoutes(app, runtime);
+  }
+  operationRoutes(app, runtime, isReady);
+  return app;
+}

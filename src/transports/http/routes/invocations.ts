@@ -1,0 +1,81 @@
+import type { FastifyInstance } from "fastify";
+import { z } from "zod";
+import { envelopeSchema } from "../../../contract/envelope.ts";
+import { invocationSchema } from "../../../contract/invocation.ts";
+import { readInvocation } from "../../../contract/read-invocation.ts";
+import { pageSchema } from "../../../contract/records.ts";
+import { STATUSES } from "../../../contract/vocabulary.ts";
+import { invoke } from "../../../runs/accept.ts";
+import { requireRole } from "../../../runs/access.ts";
+import { cancel } from "../../../runs/cancel.ts";
+import { getInvocation, listInvocations } from "../../../runs/read/invocations.ts";
+import type { Runtime } from "../../../runs/runtime.ts";
+import {
+  answers,
+  DEFAULT_WAIT_SECONDS,
+  envelopeAnswers,
+  idParameter,
+  pageQuery,
+  patienceOf,
+  preferHeader,
+  sendEnvelope,
+  typed,
+} from "../api.ts";
+
+const listQuery = pageQuery(50, 200).extend({
+  status: z.enum(STATUSES).optional(),
+  agent_id: z.string().optional(),
+  correlation_id: z.string().optional(),
+  subject_id: z.string().optional(),
+  thread_id: z.string().optional(),
+});
+
+export function invocationRoutes(app: FastifyInstance, runtime: Runtime): void {
+  const api = typed(app);
+  api.post("/v1/invocations", {
+    schema: {
+      operationId: "invoke",
+      summary: "Start a run, or join the one that the same request started",
+      description:
+        "200 once the run has ended, in whatever status. 202 while it is queued, running or awaiting approval.",
+      headers: preferHeader.extend({ traceparent: z.string().optional() }),
+      body: invocationSchema,
+      response: envelopeAnswers,
+    },
+    async handler(request, reply) {
+      const { caller, headers } = request;
+      requireRole(caller, "invoker");
+      const application = { caller, ...readInvocation(request.body), traceparent: headers.traceparent };
+      return sendEnvelope(reply, await invoke(runtime, application, patienceOf(request, reply, DEFAULT_WAIT_SECONDS)));
+    },
+  });
+  api.get("/v1/invocations", {
+    schema: {
+      operationId: "listInvocations",
+      summary: "List runs, newest first",
+      querystring: listQuery,
+      response: answers(pageSchema(envelopeSchema)),
+    },
+    handler: ({ caller, query }) => listInvocations(runtime, caller, query, query),
+  });
+  api.get("/v1/invocations/:id", {
+    schema: {
+      operationId: "getInvocation",
+      summary: "Read a run's envelope",
+      params: idParameter,
+      headers: preferHeader,
+      response: answers(envelopeSchema),
+    },
+    handler: (request, reply) =>
+      getInvocation(runtime, request.caller, request.params.id, patienceOf(request, reply, 0)),
+  });
+  api.post("/v1/invocations/:id/cancel", {
+    schema: {
+      operationId: "cancel",
+      summary: "Stop a run and close its approvals",
+      params: idParameter,
+      response: answers(envelopeSchema),
+    },
+    handler: ({ caller, params }) => cancel(runtime, caller, params.id),
+  });
+}

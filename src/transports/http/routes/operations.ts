@@ -1,0 +1,55 @@
+import type { FastifyInstance } from "fastify";
+import { z } from "zod";
+import { Refusal } from "../../../contract/errors.ts";
+import { identitySchema } from "../../../contract/records.ts";
+import type { Runtime } from "../../../runs/runtime.ts";
+import { answers } from "../api.ts";
+import { openApiYaml } from "../openapi.ts";
+
+const health = answers(z.object({ status: z.literal("ok") }));
+
+function asText(type: string) {
+  return { 200: { description: type, content: { [type]: { schema: z.string() } } } };
+}
+
+export function operationRoutes(app: FastifyInstance, runtime: Runtime, isReady: () => boolean): void {
+  const config = { isPublic: true };
+  app.get("/healthz", {
+    config,
+    schema: { operationId: "health", summary: "Whether the process is alive", security: [], response: health },
+    handler: async () => ({ status: "ok" }),
+  });
+  app.get("/readyz", {
+    config,
+    schema: { operationId: "readiness", summary: "Whether it can take work", security: [], response: health },
+    async handler() {
+      if (isReady()) return { status: "ok" };
+      const why = runtime.replica.isDraining ? "This replica is shutting down." : "The database cannot be reached.";
+      throw new Refusal("unavailable", why, { retryAfterSeconds: 1 });
+    },
+  });
+  app.get("/v1/whoami", {
+    schema: {
+      operationId: "whoami",
+      summary: "The name, tenant and roles of the key",
+      response: answers(identitySchema),
+    },
+    handler: async ({ caller }) => ({ key: caller.keyName, tenant: caller.tenant, roles: caller.roles }),
+  });
+  app.get("/metrics", {
+    schema: {
+      operationId: "metrics",
+      summary: "This replica's metrics, for Prometheus",
+      response: asText("text/plain"),
+    },
+    handler: async (_request, reply) => reply.type(runtime.metrics.contentType).send(await runtime.metrics.render()),
+  });
+  let document: string | undefined;
+  app.get("/openapi.yaml", {
+    schema: { operationId: "openapi", summary: "This document", response: asText("application/yaml") },
+    async handler(_request, reply) {
+      document ??= openApiYaml(app);
+      return reply.type("application/yaml").send(document);
+    },
+  });
+}

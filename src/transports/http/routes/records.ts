@@ -1,0 +1,61 @@
+import type { FastifyInstance } from "fastify";
+import { z } from "zod";
+import * as records from "../../../contract/records.ts";
+import { readableRun } from "../../../runs/access.ts";
+import { checkAudit, exportAudit } from "../../../runs/read/audit.ts";
+import { getModelCall, getToolCall, listModelCalls, listToolCalls } from "../../../runs/read/calls.ts";
+import { getCheckpoint, listCheckpoints } from "../../../runs/read/checkpoints.ts";
+import { listRunDeliveries } from "../../../runs/read/invocations.ts";
+import type { Runtime } from "../../../runs/runtime.ts";
+import { answers, idParameter, pageQuery, typed } from "../api.ts";
+
+const LISTS = [
+  ["checkpoints", listCheckpoints, records.checkpointSchema, "List a run's checkpoints, newest first"],
+  ["tool-calls", listToolCalls, records.toolCallSchema, "List a run's tool calls, refused ones too"],
+  ["model-calls", listModelCalls, records.modelCallSchema, "List a run's model calls"],
+  ["deliveries", listRunDeliveries, records.deliverySchema, "List a run's webhooks and their attempts"],
+] as const;
+
+const ITEMS = [
+  ["checkpoints", getCheckpoint, records.checkpointDetailSchema, "Read a checkpoint with its state"],
+  ["tool-calls", getToolCall, records.toolCallDetailSchema, "Read a tool call with what the model knew"],
+  ["model-calls", getModelCall, records.modelCallDetailSchema, "Read a model call as it went on the wire"],
+] as const;
+
+const AUDITS = [
+  ["audit", checkAudit, records.auditSchema, "Recompute a run's hash chain"],
+  ["audit/export", exportAudit, records.auditExportSchema, "Export a run's chain, to check it elsewhere"],
+] as const;
+
+/** What a run has left on record. */
+export function recordRoutes(app: FastifyInstance, runtime: Runtime): void {
+  const api = typed(app);
+  const describe = (read: { name: string }, summary: string, schema: z.ZodType) => ({
+    operationId: read.name,
+    summary,
+    response: answers(schema),
+  });
+  for (const [path, list, item, summary] of LISTS) {
+    api.get(`/v1/invocations/:id/${path}`, {
+      schema: {
+        ...describe(list, summary, records.pageSchema(item)),
+        params: idParameter,
+        querystring: pageQuery(200, 10_000),
+      },
+      handler: async ({ caller, params, query }) => list(runtime, await readableRun(runtime, caller, params.id), query),
+    });
+  }
+  for (const [path, get, schema, summary] of ITEMS) {
+    api.get(`/v1/invocations/:id/${path}/:item_id`, {
+      schema: { ...describe(get, summary, schema), params: idParameter.extend({ item_id: z.string() }) },
+      handler: async ({ caller, params }) =>
+        get(runtime, await readableRun(runtime, caller, params.id), params.item_id),
+    });
+  }
+  for (const [path, read, schema, summary] of AUDITS) {
+    api.get(`/v1/invocations/:id/${path}`, {
+      schema: { ...describe(read, summary, schema), params: idParameter },
+      handler: async ({ caller, params }) => read(runtime, await readableRun(runtime, caller, params.id)),
+    });
+  }
+}

@@ -1,0 +1,44 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+
+const MAIN = fileURLToPath(new URL("../../src/cli/main.ts", import.meta.url));
+const TSX = new URL("../../node_modules/tsx/dist/loader.mjs", import.meta.url).href;
+
+/** Node's arguments for running the command from source. */
+export const COMMAND = ["--import", TSX, MAIN];
+
+export interface ServiceProcess {
+  url: string;
+  child: ChildProcess;
+  /** Standard output and error, line by line. */
+  lines: string[];
+  /** Resolves to the exit code, or null after a signal. */
+  exited: Promise<number | null>;
+  kill(signal?: NodeJS.Signals): Promise<number | null>;
+}
+
+/** Starts `serve` as a process of its own, and rejects with what it printed if it stops instead. */
+export function spawnService(env: Record<string, string>, cwd: string, command = COMMAND): Promise<ServiceProcess> {
+  const child = spawn(process.execPath, [...command, "serve"], {
+    cwd,
+    env: { PATH: process.env.PATH, TMPDIR: process.env.TMPDIR, ...env },
+    stdio: ["ignore", "pipe", "pipe"],
+  });
+  const lines: string[] = [];
+  const exited = once(child, "close").then(([code]) => code);
+  const kill = (signal: NodeJS.Signals = "SIGKILL") => {
+    child.kill(signal);
+    return exited;
+  };
+  return new Promise((resolve, reject) => {
+    for (const input of [child.stdout, child.stderr]) {
+      createInterface({ input }).on("line", (line) => {
+        lines.push(line);
+        if (line.includes('"msg":"listening"')) resolve({ url: JSON.parse(line).url, child, lines, exited, kill });
+      });
+    }
+    exited.then((code) => reject(new Error(`the service stopped with code ${code}:\n${lines.join("\n")}`)));
+  });
+}
