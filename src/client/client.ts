@@ -1,0 +1,189 @@
+import type { Approval, ApprovalStatus, Envelope, RunEvent } from "../contract/envelope.ts";
+import type { Decision, Invocation } from "../contract/invocation.ts";
+import type * as records from "../contract/records.ts";
+import type { Status } from "../contract/vocabulary.ts";
+import { type ClientOptions, Connection, path, type RequestOptions } from "./connection.ts";
+import { backOff, pause } from "./retry.ts";
+import { type StreamItem, type StreamOptions, streamRun } from "./stream.ts";
+
+/** Short enough for a proxy's usual idle time-out. */
+const POLL_SECONDS = 50;
+/** A replica that is shutting down answers at once, however long it is asked to wait. */
+const POLL_GAP_MS = 100;
+
+export interface WaitOptions extends RequestOptions {
+  /** How long the service may hold the answer for the run to end or pause: 0 to 290. */
+  waitSeconds?: number;
+}
+
+export interface InvocationFilter {
+  status?: Status;
+  agent_id?: string;
+  correlation_id?: string;
+  subject_id?: string;
+  thread_id?: string;
+}
+
+/** Every item of a list. A page is fetched only when it is reached. */
+type List<Item> = AsyncGenerator<Item, void>;
+
+function waiting({ waitSeconds, signal }: WaitOptions) {
+  return { signal, headers: { prefer: waitSeconds === undefined ? undefined : `wait=${Math.ceil(waitSeconds)}` } };
+}
+
+/** The HTTP API. A method rejects with a `RefusedError` or a `ConnectionError`; a run that fails is not an error. */
+export class Client {
+  readonly #connection: Connection;
+
+  constructor(options: ClientOptions = {}) {
+    this.#connection = new Connection(options);
+  }
+
+  /** Starts a run, or joins the one that the same request started. Unless told otherwise it waits up to 60 s. */
+  invoke(invocation: Invocation, options: WaitOptions & { traceparent?: string } = {}): Promise<Envelope> {
+    const { signal, headers } = waiting(options);
+    const exchange = { body: invocation, signal, headers: { ...headers, traceparent: options.traceparent } };
+    return this.#connection.json("POST", "/v1/invocations", exchange);
+  }
+
+  getInvocation(id: string, options: WaitOptions = {}): Promise<Envelope> {
+    return this.#connection.json("GET", path`/v1/invocations/${id}`, waiting(options));
+  }
+
+  /** Waits, however long and across restarts of the service, until the run has ended or awaits approval. */
+  async wait(id: string, { signal }: RequestOptions = {}): Promise<Envelope> {
+    for (let faults = 0; ; ) {
+      try {
+        const envelope = await this.getInvocation(id, { waitSeconds: POLL_SECONDS, signal });
+        if (envelope.status !== "queued" && envelope.status !== "running") return envelope;
+        faults = 0;
+        await pause(POLL_GAP_MS, signal);
+      } catch (error) {
+        await backOff(error, faults++, signal);
+      }
+    }
+  }
+
+  /** Follows a run live until it ends, through pauses and broken connections. */
+  stream(id: string, options?: StreamOptions): List<StreamItem> {
+    return streamRun(this.#connection, id, options);
+  }
+
+  cancel(id: string, options?: RequestOptions): Promise<Envelope> {
+    return this.#connection.json("POST", path`/v1/invocations/${id}/cancel`, options);
+  }
+
+  /** Newest first. */
+  listInvocations(filter: InvocationFilter = {}, options?: RequestOptions): List<Envelope> {
+    return this.#list("/v1/invocations", options, filter);
+  }
+
+  listEvents(id: string, options?: RequestOptions): List<RunEvent> {
+    return this.#list(path`/v1/invocations/${id}/events`, options);
+  }
+
+  listCheckpoints(id: string, options?: RequestOptions): List<records.CheckpointSummary> {
+    return this.#list(path`/v1/invocations/${id}/checkpoints`, options);
+  }
+
+  getCheckpoint(id: string, checkpointId: string, options?: RequestOptions): Promise<records.CheckpointDetail> {
+    return this.#connection.json("GET", path`/v1/invocations/${id}/checkpoints/${checkpointId}`, options);
+  }
+
+  listToolCalls(id: string, options?: RequestOptions): List<records.ToolCallSummary> {
+    return this.#list(path`/v1/invocations/${id}/tool-calls`, options);
+  }
+
+  getToolCall(id: string, callId: string, options?: RequestOptions): Promise<records.ToolCallDetail> {
+    return this.#connection.json("GET", path`/v1/invocations/${id}/tool-calls/${callId}`, options);
+  }
+
+  listModelCalls(id: string, options?: RequestOptions): List<records.ModelCallSummary> {
+    return this.#list(path`/v1/invocations/${id}/model-calls`, options);
+  }
+
+  getModelCall(id: string, callId: string, options?: RequestOptions): Promise<records.ModelCallDetail> {
+    return this.#connection.json("GET", path`/v1/invocations/${id}/model-calls/${callId}`, options);
+  }
+
+  listDeliveries(id: string, options?: RequestOptions): List<records.Delivery> {
+    return this.#list(path`/v1/invocations/${id}/deliveries`, options);
+  }
+
+  checkAudit(id: string, options?: RequestOptions): Promise<records.Audit> {
+    return this.#connection.json("GET", path`/v1/invocations/${id}/audit`, options);
+  }
+
+  exportAudit(id: string, options?: RequestOptions): Promise<records.AuditExport> {
+    return this.#connection.json("GET", path`/v1/invocations/${id}/audit/export`, options);
+  }
+
+  /** Newest first. */
+  listApprovals(filter: { status?: ApprovalStatus } = {}, options?: RequestOptions): List<Approval> {
+    return this.#list("/v1/approvals", options, filter);
+  }
+
+  getApproval(approvalId: string, options?: RequestOptions): Promise<records.ApprovalDetail> {
+    return this.#connection.json("GET", path`/v1/approvals/${approvalId}`, options);
+  }
+
+  /** Answers as `invoke` does. */
+  decide(approvalId: string, decision: Decision, options: WaitOptions = {}): Promise<Envelope> {
+    const exchange = { body: decision, ...waiting(options) };
+    return this.#connection.json("POST", path`/v1/approvals/${approvalId}/decision`, exchange);
+  }
+
+  listAgents(options?: RequestOptions): List<records.AgentSummary> {
+    return this.#list("/v1/agents", options);
+  }
+
+  /** Today's definition, or the one of an envelope's `source.version`. */
+  getAgent(agentId: string, options: RequestOptions & { version?: string } = {}): Promise<records.AgentDetail> {
+    const { version, signal } = options;
+    return this.#connection.json("GET", path`/v1/agents/${agentId}`, { query: { version }, signal });
+  }
+
+  eraseSubject(subjectId: string, options?: RequestOptions): Promise<records.Erasure> {
+    return this.#connection.json("DELETE", path`/v1/subjects/${subjectId}`, options);
+  }
+
+  eraseThread(threadId: string, options?: RequestOptions): Promise<records.Erasure> {
+    return this.#connection.json("DELETE", path`/v1/threads/${threadId}`, options);
+  }
+
+  eraseInvocation(id: string, options?: RequestOptions): Promise<records.Erasure> {
+    return this.#connection.json("DELETE", path`/v1/invocations/${id}`, options);
+  }
+
+  whoami(options?: RequestOptions): Promise<records.Identity> {
+    return this.#connection.json("GET", "/v1/whoami", options);
+  }
+
+  health(options?: RequestOptions): Promise<{ status: "ok" }> {
+    return this.#connection.json("GET", "/healthz", options);
+  }
+
+  readiness(options?: RequestOptions): Promise<{ status: "ok" }> {
+    return this.#connection.json("GET", "/readyz", options);
+  }
+
+  /** In Prometheus's text format. */
+  metrics(options?: RequestOptions): Promise<string> {
+    return this.#connection.text("/metrics", options);
+  }
+
+  /** In YAML. */
+  openapi(options?: RequestOptions): Promise<string> {
+    return this.#connection.text("/openapi.yaml", options);
+  }
+
+  async *#list<Item>(route: string, { signal }: RequestOptions = {}, filter: object = {}): List<Item> {
+    let cursor: string | undefined;
+    do {
+      type Page = { items: Item[]; next_cursor: string | null };
+      const page = await this.#connection.json<Page>("GET", route, { query: { ...filter, cursor }, signal });
+      yield* page.items;
+      cursor = page.next_cursor ?? undefined;
+    } while (cursor !== undefined);
+  }
+}

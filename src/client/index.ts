@@ -1,0 +1,9 @@
+export type { Approval, Envelope, Failure, RunEvent } from "../contract/envelope.ts";
+export type { FailureCode, RefusalCode } from "../contract/errors.ts";
+export type { Decision, Invocation } from "../contract/invocation.ts";
+export type { Json, JsonObject } from "../contract/json.ts";
+export type { Mode, Pattern, Status } from "../contract/vocabulary.ts";
+export { Client } from "./client.ts";
+export type { ClientOptions } from "./connection.ts";
+export { ConnectionError, RefusedError } from "./errors.ts";
+export type { StreamItem } from "./stream.ts";

@@ -1,0 +1,27 @@
+import { ConnectionError, RefusedError } from "./errors.ts";
+
+/** About 16 seconds in all, which outlasts a restart. */
+const RETRY_DELAYS_MS = [100, 250, 500, 1000, 2000, 4000, 8000];
+
+export function pause(delayMs: number, signal: AbortSignal | undefined): Promise<void> {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const abort = () => {
+      clearTimeout(timer);
+      reject(signal?.reason);
+    };
+    const timer = setTimeout(() => {
+      signal?.removeEventListener("abort", abort);
+      resolve();
+    }, delayMs);
+    signal?.addEventListener("abort", abort, { once: true });
+  });
+}
+
+/** Waits before the next try, or throws `error` if it will not pass or too many have come in a row. */
+export async function backOff(error: unknown, faultsBefore: number, signal: AbortSignal | undefined): Promise<void> {
+  const mayPass = error instanceof ConnectionError || (error instanceof RefusedError && error.code === "unavailable");
+  const delayMs = RETRY_DELAYS_MS[faultsBefore];
+  if (!mayPass || delayMs === undefined) throw error;
+  await pause(delayMs, signal);
+}
