@@ -20,6 +20,8 @@ const CIPHER = "aes-256-gcm";
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 const MAX_KEY_ID_BYTES = 255;
+/** All that `isCurrent` and `keyIdOf` need to see. */
+export const MAX_HEADER_BYTES = 2 + MAX_KEY_ID_BYTES;
 const DEFLATE_ABOVE_BYTES = 4096;
 const NONCES_PER_DRAW = 256;
 
@@ -50,12 +52,14 @@ export function createCodec(keys: EncryptionKey[]): Codec {
           throw unreadable("has an unknown format. Upgrade this replica, or restore the row from a backup.");
       }
     },
-    isCurrent: (sealed) => (isEncrypted(sealed) ? headerOf(sealed).keyId : undefined) === writer?.id,
+    isCurrent: (sealed) => keyIdOf(sealed) === writer?.id,
   };
 }
 
-function isEncrypted(sealed: Buffer): boolean {
-  return sealed[0] === FORMAT.encrypted || sealed[0] === FORMAT.deflatedEncrypted;
+/** Undefined for content in the clear. */
+export function keyIdOf(sealed: Buffer): string | undefined {
+  const isEncrypted = sealed[0] === FORMAT.encrypted || sealed[0] === FORMAT.deflatedEncrypted;
+  return isEncrypted ? headerOf(sealed).keyId : undefined;
 }
 
 function headerOf(sealed: Buffer): { header: Buffer; keyId: string } {
