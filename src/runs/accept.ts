@@ -69,8 +69,8 @@ function refusalOf({ outcome }: CommitRefused, { thread_id }: Invocation, maxQue
 async function accept(runtime: Runtime, application: Application): Promise<{ runId: string; envelope: Envelope }> {
   const { caller, invocation } = application;
   const { replica, settings } = runtime;
-  if (replica.isDraining) throw new Refusal("unavailable", "This replica is shutting down.", { retryAfterSeconds: 1 });
   runtime.rateLimiter.spend(caller);
+  if (replica.isDraining) throw new Refusal("unavailable", "This replica is shutting down.", { retryAfterSeconds: 1 });
   const lineup = runtime.catalog.lineupOf(invocation.agent_id, invocation.agent_roles);
   const { from } = invocation;
   const lineage = await (from
@@ -136,10 +136,11 @@ export async function invoke(runtime: Runtime, application: Application, asked: 
   try {
     accepted = await accept(runtime, application);
   } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
     // A repeat is never turned away, even if the same request would be refused today.
-    const run =
-      error instanceof Refusal ? await findRun(runtime.store, caller.tenant, invocation.invocation_id) : undefined;
+    const run = await findRun(runtime.store, caller.tenant, invocation.invocation_id);
     if (!run) throw error;
+    if (error.code !== "rate_limited") runtime.rateLimiter.refund(caller);
     return join(runtime, run, invocation, patience);
   }
   return patience.waitMs > 0 ? awaitRest(runtime, accepted.runId, patience) : accepted.envelope;

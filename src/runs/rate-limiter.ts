@@ -29,4 +29,10 @@ export class RateLimiter {
     }
     bucket.tokens -= 1;
   }
+
+  /** For a request that was counted, and turned out to be a repeat. */
+  refund({ keyName }: Caller): void {
+    const bucket = this.#buckets.get(keyName);
+    if (bucket) bucket.tokens += 1;
+  }
 }

@@ -1,7 +1,7 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
-import { type Envelope, envelopeSchema, problemSchema } from "../../contract/envelope.ts";
+import { type Envelope, envelopeSchema } from "../../contract/envelope.ts";
 import { type Caller, hasEnded } from "../../contract/vocabulary.ts";
 import type { Patience } from "../../runs/await-rest.ts";
 
@@ -36,11 +36,19 @@ export const preferHeader = z.looseObject({
   prefer: z.string().optional().describe("`wait=N` seconds, at most 290, or `respond-async`."),
 });
 
-export function answers<Schema extends z.ZodType>(schema: Schema) {
-  return { 200: schema, default: problemSchema };
+function json<Schema extends z.ZodType>(schema: Schema, description: string) {
+  return { description, content: { "application/json": { schema } } };
 }
 
-export const envelopeAnswers = { ...answers(envelopeSchema), 202: envelopeSchema };
+/** Refusals are not listed here: openapi.ts adds them to every route. */
+export function answers<Schema extends z.ZodType>(schema: Schema, description: string) {
+  return { 200: json(schema, description) };
+}
+
+export const envelopeAnswers = {
+  ...answers(envelopeSchema, "The run has ended, in whatever status."),
+  202: json(envelopeSchema, "The run is queued, running or awaiting approval. `Location` is where to read it."),
+};
 
 export function hangUpSignal(reply: FastifyReply): AbortSignal {
   const hangUp = new AbortController();

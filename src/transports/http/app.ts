@@ -89,7 +89,7 @@ export async function createApp(runtime: Runtime, isReady: () => boolean): Promi
     if (request.routeOptions.config.isPublic) return done();
     reply.header("cache-control", "no-store");
     request.caller = authenticate(request.headers);
-    // An invocation is counted once it is known to be new. A decision, cancellation or erasure is never turned away.
+    // A new invocation is counted where it is accepted. A decision, cancellation or erasure is never turned away.
     if (request.method === "GET" || request.method === "HEAD") runtime.rateLimiter.spend(request.caller);
     done();
   });

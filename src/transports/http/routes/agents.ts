@@ -12,7 +12,7 @@ export function agentRoutes(app: FastifyInstance, runtime: Runtime): void {
       operationId: "listAgents",
       summary: "List the registry's agents",
       querystring: pageQuery(200, 1000),
-      response: answers(pageSchema(agentSummarySchema)),
+      response: answers(pageSchema(agentSummarySchema), "A page of agents, by id."),
     },
     handler: async ({ query }) => listAgents(runtime, query),
   });
@@ -22,7 +22,7 @@ export function agentRoutes(app: FastifyInstance, runtime: Runtime): void {
       summary: "Read an agent's definition and topology",
       params: idParameter,
       querystring: z.object({ version: z.string().optional().describe("An envelope's `source.version`.") }),
-      response: answers(agentDetailSchema),
+      response: answers(agentDetailSchema, "The definition, without secrets."),
     },
     handler: ({ params, query }) => getAgent(runtime, params.id, query.version),
   });

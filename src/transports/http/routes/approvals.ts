@@ -20,6 +20,8 @@ import {
   typed,
 } from "../api.ts";
 
+const decisionBody = decisionSchema.meta({ id: "Decision" });
+
 export function approvalRoutes(app: FastifyInstance, runtime: Runtime): void {
   const api = typed(app);
   api.get("/v1/approvals", {
@@ -27,7 +29,7 @@ export function approvalRoutes(app: FastifyInstance, runtime: Runtime): void {
       operationId: "listApprovals",
       summary: "List approvals, newest first",
       querystring: pageQuery(50, 200).extend({ status: z.enum(APPROVAL_STATUSES).optional() }),
-      response: answers(pageSchema(approvalSchema)),
+      response: answers(pageSchema(approvalSchema), "A page of approvals."),
     },
     handler: ({ caller, query }) => listApprovals(runtime, caller, query.status, query),
   });
@@ -36,7 +38,7 @@ export function approvalRoutes(app: FastifyInstance, runtime: Runtime): void {
       operationId: "getApproval",
       summary: "Read an approval with the conversation that led to it",
       params: idParameter,
-      response: answers(approvalDetailSchema),
+      response: answers(approvalDetailSchema, "The approval, with what the model was sent and answered."),
     },
     handler: ({ caller, params }) => getApproval(runtime, caller, params.id),
   });
@@ -47,7 +49,7 @@ export function approvalRoutes(app: FastifyInstance, runtime: Runtime): void {
       description: "Answers as an invocation does. The run goes on once none of its approvals is pending.",
       params: idParameter,
       headers: preferHeader,
-      body: decisionSchema,
+      body: decisionBody,
       response: envelopeAnswers,
     },
     async handler(request, reply) {

@@ -13,7 +13,7 @@ const TARGETS = [
 export function erasureRoutes(app: FastifyInstance, runtime: Runtime): void {
   for (const [path, by, operationId, summary] of TARGETS) {
     typed(app).delete(`/v1/${path}/:id`, {
-      schema: { operationId, summary, params: idParameter, response: answers(erasureSchema) },
+      schema: { operationId, summary, params: idParameter, response: answers(erasureSchema, "What was erased.") },
       handler: ({ caller, params }) => erase(runtime, caller, by, params.id),
     });
   }

@@ -1,7 +1,7 @@
 import { Readable } from "node:stream";
 import type { FastifyInstance } from "fastify";
 import { z } from "zod";
-import { eventSchema, problemSchema } from "../../../contract/envelope.ts";
+import { eventSchema } from "../../../contract/envelope.ts";
 import { Refusal } from "../../../contract/errors.ts";
 import { pageSchema } from "../../../contract/records.ts";
 import { hasEnded } from "../../../contract/vocabulary.ts";
@@ -63,9 +63,8 @@ export function eventRoutes(app: FastifyInstance, runtime: Runtime): void {
       querystring: querySchema,
       headers: z.looseObject({ "last-event-id": z.string().optional() }),
       response: {
-        200: { description: "The log", content },
+        200: { description: "A page of events, oldest first, or the live stream.", content },
         204: z.null().describe("The run has ended, and the stream has nothing after `Last-Event-ID`."),
-        default: problemSchema,
       },
     },
     async handler({ caller, params, query, headers, method }, reply) {

@@ -22,6 +22,8 @@ import {
   typed,
 } from "../api.ts";
 
+const invocationBody = invocationSchema.meta({ id: "Invocation" });
+
 const listQuery = pageQuery(50, 200).extend({
   status: z.enum(STATUSES).optional(),
   agent_id: z.string().optional(),
@@ -36,10 +38,9 @@ export function invocationRoutes(app: FastifyInstance, runtime: Runtime): void {
     schema: {
       operationId: "invoke",
       summary: "Start a run, or join the one that the same request started",
-      description:
-        "200 once the run has ended, in whatever status. 202 while it is queued, running or awaiting approval.",
-      headers: preferHeader.extend({ traceparent: z.string().optional() }),
-      body: invocationSchema,
+      description: "Waits up to 60 seconds, and returns at once on a pause. A hang-up does not stop the run.",
+      headers: preferHeader.extend({ traceparent: z.string().optional().describe("A W3C trace to continue.") }),
+      body: invocationBody,
       response: envelopeAnswers,
     },
     async handler(request, reply) {
@@ -54,7 +55,7 @@ export function invocationRoutes(app: FastifyInstance, runtime: Runtime): void {
       operationId: "listInvocations",
       summary: "List runs, newest first",
       querystring: listQuery,
-      response: answers(pageSchema(envelopeSchema)),
+      response: answers(pageSchema(envelopeSchema), "A page of envelopes."),
     },
     handler: ({ caller, query }) => listInvocations(runtime, caller, query, query),
   });
@@ -64,7 +65,7 @@ export function invocationRoutes(app: FastifyInstance, runtime: Runtime): void {
       summary: "Read a run's envelope",
       params: idParameter,
       headers: preferHeader,
-      response: answers(envelopeSchema),
+      response: answers(envelopeSchema, "The envelope, whether or not the run has ended."),
     },
     handler: (request, reply) =>
       getInvocation(runtime, request.caller, request.params.id, patienceOf(request, reply, 0)),
@@ -74,7 +75,7 @@ export function invocationRoutes(app: FastifyInstance, runtime: Runtime): void {
       operationId: "cancel",
       summary: "Stop a run and close its approvals",
       params: idParameter,
-      response: answers(envelopeSchema),
+      response: answers(envelopeSchema, "The envelope. A run that had already ended is unchanged."),
     },
     handler: ({ caller, params }) => cancel(runtime, caller, params.id),
   });

@@ -6,22 +6,32 @@ import type { Runtime } from "../../../runs/runtime.ts";
 import { answers } from "../api.ts";
 import { openApiYaml } from "../openapi.ts";
 
-const health = answers(z.object({ status: z.literal("ok") }));
+const okSchema = z.object({ status: z.literal("ok") });
 
-function asText(type: string) {
-  return { 200: { description: type, content: { [type]: { schema: z.string() } } } };
+function asText(type: string, description: string) {
+  return { 200: { description, content: { [type]: { schema: z.string() } } } };
 }
 
 export function operationRoutes(app: FastifyInstance, runtime: Runtime, isReady: () => boolean): void {
   const config = { isPublic: true };
   app.get("/healthz", {
     config,
-    schema: { operationId: "health", summary: "Whether the process is alive", security: [], response: health },
+    schema: {
+      operationId: "health",
+      summary: "Whether the process is alive",
+      security: [],
+      response: answers(okSchema, "It is alive, even if its database is down."),
+    },
     handler: async () => ({ status: "ok" }),
   });
   app.get("/readyz", {
     config,
-    schema: { operationId: "readiness", summary: "Whether it can take work", security: [], response: health },
+    schema: {
+      operationId: "readiness",
+      summary: "Whether it can take work",
+      security: [],
+      response: answers(okSchema, "It reaches its database and is not shutting down."),
+    },
     async handler() {
       if (isReady()) return { status: "ok" };
       const why = runtime.replica.isDraining ? "This replica is shutting down." : "The database cannot be reached.";
@@ -32,7 +42,7 @@ export function operationRoutes(app: FastifyInstance, runtime: Runtime, isReady:
     schema: {
       operationId: "whoami",
       summary: "The name, tenant and roles of the key",
-      response: answers(identitySchema),
+      response: answers(identitySchema, "The caller. `key` is null where there are no keys."),
     },
     handler: async ({ caller }) => ({ key: caller.keyName, tenant: caller.tenant, roles: caller.roles }),
   });
@@ -40,13 +50,13 @@ export function operationRoutes(app: FastifyInstance, runtime: Runtime, isReady:
     schema: {
       operationId: "metrics",
       summary: "This replica's metrics, for Prometheus",
-      response: asText("text/plain"),
+      response: asText("text/plain", "Prometheus text."),
     },
     handler: async (_request, reply) => reply.type(runtime.metrics.contentType).send(await runtime.metrics.render()),
   });
   let document: string | undefined;
   app.get("/openapi.yaml", {
-    schema: { operationId: "openapi", summary: "This document", response: asText("application/yaml") },
+    schema: { operationId: "openapi", summary: "This document", response: asText("application/yaml", "OpenAPI 3.1.") },
     async handler(_request, reply) {
       document ??= openApiYaml(app);
       return reply.type("application/yaml").send(document);

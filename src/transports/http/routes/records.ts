@@ -23,22 +23,34 @@ const ITEMS = [
 ] as const;
 
 const AUDITS = [
-  ["audit", checkAudit, records.auditSchema, "Recompute a run's hash chain"],
-  ["audit/export", exportAudit, records.auditExportSchema, "Export a run's chain, to check it elsewhere"],
+  [
+    "audit",
+    checkAudit,
+    records.auditSchema,
+    "Recompute a run's hash chain",
+    "Whether it holds, and if not where it breaks.",
+  ],
+  [
+    "audit/export",
+    exportAudit,
+    records.auditExportSchema,
+    "Export a run's chain, to check it elsewhere",
+    "Each event with its digest and hash.",
+  ],
 ] as const;
 
 /** What a run has left on record. */
 export function recordRoutes(app: FastifyInstance, runtime: Runtime): void {
   const api = typed(app);
-  const describe = (read: { name: string }, summary: string, schema: z.ZodType) => ({
+  const describe = (read: { name: string }, summary: string, schema: z.ZodType, answer: string) => ({
     operationId: read.name,
     summary,
-    response: answers(schema),
+    response: answers(schema, answer),
   });
   for (const [path, list, item, summary] of LISTS) {
     api.get(`/v1/invocations/:id/${path}`, {
       schema: {
-        ...describe(list, summary, records.pageSchema(item)),
+        ...describe(list, summary, records.pageSchema(item), `A page of ${path.replace("-", " ")}.`),
         params: idParameter,
         querystring: pageQuery(200, 10_000),
       },
@@ -47,14 +59,17 @@ export function recordRoutes(app: FastifyInstance, runtime: Runtime): void {
   }
   for (const [path, get, schema, summary] of ITEMS) {
     api.get(`/v1/invocations/:id/${path}/:item_id`, {
-      schema: { ...describe(get, summary, schema), params: idParameter.extend({ item_id: z.string() }) },
+      schema: {
+        ...describe(get, summary, schema, `The ${path.replace("-", " ").slice(0, -1)} in full.`),
+        params: idParameter.extend({ item_id: z.string() }),
+      },
       handler: async ({ caller, params }) =>
         get(runtime, await readableRun(runtime, caller, params.id), params.item_id),
     });
   }
-  for (const [path, read, schema, summary] of AUDITS) {
+  for (const [path, read, schema, summary, answer] of AUDITS) {
     api.get(`/v1/invocations/:id/${path}`, {
-      schema: { ...describe(read, summary, schema), params: idParameter },
+      schema: { ...describe(read, summary, schema, answer), params: idParameter },
       handler: async ({ caller, params }) => read(runtime, await readableRun(runtime, caller, params.id)),
     });
   }
