@@ -1,43 +1,46 @@
-import { resolve } from "node:path";
-import { expect, it, onTestFinished } from "vitest";
-import { createModels } from "../src/models/create-models.ts";
-import { createHttpClient } from "../src/outbound/client.ts";
+import { afterAll, expect, test } from "vitest";
 import { loadRegistry } from "../src/registry/load.ts";
-import { openToolbox } from "../src/tools/toolbox.ts";
-import { embeddingOf, startModelServer } from "./support/model-server.ts";
+import { callsInTurn, shareDeployment } from "./support/deployment.ts";
+import { embeddingOf } from "./support/model-server.ts";
 import { startSearxng } from "./support/searxng.ts";
+import { RESEARCH, SHIPPED_GRAPHS, shippedResearcher } from "./support/shipped-graphs.ts";
 import { startToolServer } from "./support/tool-server.ts";
-import { call, closedAfterTest, outcome } from "./support/toolbox.ts";
 
-async function researcherTools(environment: Record<string, string>) {
-  const registry = await loadRegistry(resolve("graphs"), environment);
-  const http = createHttpClient();
-  onTestFinished(() => http.close());
-  const toolbox = await closedAfterTest(openToolbox({ registry, http, models: createModels({ registry, http }) }));
-  return registry.agents.get("researcher")?.decision_scope.tools.map((name) => toolbox.get(name)) ?? [];
-}
+const points = [{ id: 7, score: 0.9, payload: { page_content: "Lids are blue." } }];
+const searxng = await startSearxng();
+const qdrant = await startToolServer(() => ({ body: { result: { points } } }));
+const supabase = await startToolServer(() => ({ body: [{ id: 1, statement: "Boxes are red." }] }));
+afterAll(() => Promise.all([searxng, qdrant, supabase].map((server) => server.close())));
 
-it("loads with an empty environment, its three tools unavailable", async () => {
-  expect((await researcherTools({})).map((tool) => tool?.available)).toEqual([false, false, false]);
+const service = shareDeployment(
+  shippedResearcher({ SEARXNG_URL: searxng.url, QDRANT_URL: qdrant.url, SUPABASE_URL: supabase.url }),
+);
+const askEverySource = callsInTurn([
+  ["look_up_facts", { subject: "boxes" }],
+  ["search_documents", { query: "lids" }],
+  ["web_search", { query: "crates" }],
+]);
+
+test("it loads with an empty environment", async () => {
+  const { agents } = await loadRegistry(SHIPPED_GRAPHS, {});
+  expect(agents.get("researcher")?.decision_scope.tools).toEqual(RESEARCH.active_tool_set);
 });
 
-it("reaches each source that the environment names", async () => {
-  const searxng = await closedAfterTest(startSearxng());
-  const model = await closedAfterTest(startModelServer());
-  const qdrant = await closedAfterTest(startToolServer(() => ({ body: { result: { points: [] } } })));
-  const supabase = await closedAfterTest(startToolServer(() => ({ body: [{ statement: "Boxes are red." }] })));
-  const [web, documents, facts] = await researcherTools({
-    SEARXNG_URL: searxng.url,
-    QDRANT_URL: qdrant.url,
-    SUPABASE_URL: supabase.url,
-    EMBEDDINGS_BASE_URL: model.url,
-  });
-  expect(await call(web, { query: "boxes" })).toEqual(outcome("succeeded", /About boxes/));
-  expect(await call(facts, { subject: "boxes" })).toEqual(outcome("succeeded", /Boxes are red/));
-  expect((await call(documents, { query: "boxes" })).status).toBe("succeeded");
-  expect(qdrant.at("/collections/documents/points/query")[0]?.body.query).toEqual(embeddingOf("boxes"));
+test("it answers from canonical memory, stored documents and the web", async () => {
+  service.model.script(askEverySource);
+  const { body } = await service.api.invoke(RESEARCH);
+  expect(body).toMatchObject({ status: "succeeded", actions: [], warnings: [], usage: { tool_calls: 3 } });
+  expect(body.output).toMatch(/Boxes are red.*Lids are blue.*About crates/);
+  expect(supabase.at("/rest/v1/facts")[0]?.path).toContain("subject=eq.boxes");
+  expect(qdrant.at("/collections/documents/points/query")[0]?.body.query).toEqual(embeddingOf("lids"));
+});
 
-  // The embedding model is external unless it is declared otherwise.
-  expect(await call(documents, { query: "boxes" }, { mode: "self-hosted" })).toEqual(outcome("failed", /"embeddings"/));
-  expect(model.requests).toHaveLength(1);
+test("air-gapped, it neither searches the web nor embeds with a model that is not declared local", async () => {
+  const searches = searxng.searches.length;
+  service.model.script(askEverySource);
+  const { body } = await service.api.invoke({ ...RESEARCH, deployment_mode: "air-gapped" });
+  expect(body.output).toMatch(/Boxes are red.*could not embed the query with "embeddings"/);
+  expect(body.warnings).toContainEqual(expect.stringContaining("web_search"));
+  expect(searxng.searches).toHaveLength(searches);
+  expect(service.model.requests.map(({ path }) => path)).not.toContain("/v1/embeddings");
 });
