@@ -2,7 +2,7 @@ import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/cli
 import { describe, expect, onTestFinished, test } from "vitest";
 import type { Envelope } from "../src/contract/envelope.ts";
 import { invocation } from "./support/api.ts";
-import { bearer, GATED_AGENT, KEYS } from "./support/callers.ts";
+import { bearer, GATED_AGENT, holdModel, KEYS } from "./support/callers.ts";
 import { callsInTurn, iterativeAgent, shareDeployment } from "./support/deployment.ts";
 
 const service = shareDeployment(GATED_AGENT);
@@ -42,20 +42,6 @@ function post(body: unknown, headers: Record<string, string> = {}, signal?: Abor
     body: typeof body === "string" ? body : JSON.stringify(body),
     signal,
   });
-}
-
-/** Keeps the model from answering until `release`. */
-function holdModel() {
-  const held = { release: () => {}, asked: Promise.resolve() };
-  const released = new Promise<void>((resolve) => (held.release = resolve));
-  held.asked = new Promise((resolve) =>
-    service.model.script(async () => {
-      resolve();
-      await released;
-      return "late";
-    }),
-  );
-  return held;
 }
 
 describe.each(ERAS)("the official client, speaking %s", (era) => {
@@ -125,7 +111,7 @@ test("a failed run is an error whose first text says what was done, and it keeps
 });
 
 test("a run that outlasts the wait is a normal result, and a cancelled one is an error", async () => {
-  const held = holdModel();
+  const held = holdModel(service);
   const { call } = await connect(ERAS[0], KEYS.invoker, { prefer: "wait=0" });
   const fields = argumentsOf();
   expect(await call(fields)).toMatchObject({ isError: false, envelope: { status: "running" } });
@@ -138,7 +124,7 @@ test("a run that outlasts the wait is a normal result, and a cancelled one is an
 });
 
 test("a hang-up does not stop the run", async () => {
-  const held = holdModel();
+  const held = holdModel(service);
   const fields = argumentsOf();
   const hangUp = new AbortController();
   const message = { jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "agent", arguments: fields } };

@@ -5,6 +5,8 @@ import type { Runtime } from "../runs/runtime.ts";
 import { toRefusal } from "./refusals.ts";
 
 const PARSE_ERROR = -32700;
+/** For a refusal that neither protocol has a code for. JSON-RPC leaves this one to the server. */
+export const REFUSED = -32000;
 
 const { name, version, description } = createRequire(import.meta.url)("../../package.json");
 

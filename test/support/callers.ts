@@ -1,4 +1,4 @@
-import { httpTool, iterativeAgent } from "./deployment.ts";
+import { type Deployment, httpTool, iterativeAgent } from "./deployment.ts";
 
 const secretOf = (name: string) => `${name}-0123456789abcdef0123456789abcdef`;
 
@@ -28,3 +28,19 @@ export const GATED_AGENT = {
     ]),
   },
 };
+
+/** Keeps the model from answering until `release`. */
+export function holdModel({ model }: Deployment) {
+  let release = () => {};
+  const released = new Promise<void>((resolve) => {
+    release = resolve;
+  });
+  const asked = new Promise<void>((resolve) =>
+    model.script(async () => {
+      resolve();
+      await released;
+      return "late";
+    }),
+  );
+  return { asked, release };
+}

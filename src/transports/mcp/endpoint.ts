@@ -11,15 +11,13 @@ import { Refusal } from "../../contract/errors.ts";
 import { quote } from "../../contract/wording.ts";
 import type { Runtime } from "../../runs/runtime.ts";
 import { patienceOf } from "../http/api.ts";
-import { PRODUCT } from "../json-rpc.ts";
+import { PRODUCT, REFUSED } from "../json-rpc.ts";
 import { toProblem, toRefusal } from "../refusals.ts";
 import { callAgent, type Exchange } from "./call.ts";
 import { listTools } from "./tools.ts";
 
 /** Under the 60 after which the official clients and n8n give up. */
 const WAIT_SECONDS = 50;
-/** JSON-RPC leaves this code to the server. */
-const REFUSED = -32000;
 
 const INSTRUCTIONS =
   "Each tool runs one agent and returns its Outcome Envelope. While `status` is queued, running or " +

@@ -1,0 +1,49 @@
+import type { JsonObject } from "../../contract/json.ts";
+import type { AgentSummary } from "../../contract/records.ts";
+import { allAgents } from "../../runs/read/agents.ts";
+import type { Runtime } from "../../runs/runtime.ts";
+import { PRODUCT } from "../json-rpc.ts";
+
+export const A2A_PATH = "/a2a";
+export const A2A_VERSION = "1.0";
+export const JSON_TYPE = "application/json";
+
+const BEARER_KEY = {
+  securitySchemes: { key: { httpAuthSecurityScheme: { scheme: "Bearer", description: "A secret from API_KEYS." } } },
+  securityRequirements: [{ schemes: { key: { list: [] } } }],
+};
+
+/** A skill has no schema, so its example shows the `data` part. */
+function toSkill({ redactor, settings }: Runtime, { agent_id, description, execution_pattern, tools }: AgentSummary) {
+  const example = {
+    invocation_id: "inv-1",
+    correlation_id: "corr-1",
+    causation_id: null,
+    agent_id,
+    execution_pattern,
+    deployment_mode: settings.deploymentMode,
+    active_tool_set: tools,
+    input: "What to do.",
+  };
+  return {
+    id: agent_id,
+    name: agent_id,
+    description: redactor.text(description || `Runs the agent ${agent_id}.`),
+    tags: [execution_pattern],
+    examples: [JSON.stringify(example)],
+  };
+}
+
+/** In its wire form. `origin` is the one that the caller used. */
+export function agentCard(runtime: Runtime, origin: string): JsonObject {
+  const { publicUrl = origin, apiKeys } = runtime.settings;
+  return {
+    ...PRODUCT,
+    supportedInterfaces: [{ url: publicUrl + A2A_PATH, protocolBinding: "JSONRPC", protocolVersion: A2A_VERSION }],
+    capabilities: { streaming: true, pushNotifications: false, extendedAgentCard: false },
+    ...(apiKeys.length > 0 && BEARER_KEY),
+    defaultInputModes: [JSON_TYPE],
+    defaultOutputModes: [JSON_TYPE],
+    skills: allAgents(runtime).map((agent) => toSkill(runtime, agent)),
+  };
+}
