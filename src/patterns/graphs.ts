@@ -8,6 +8,7 @@ import { consensus } from "./consensus.ts";
 import type { GraphFile } from "./graph-file.ts";
 import { hierarchical } from "./hierarchical.ts";
 import { iterative } from "./iterative.ts";
+import { outsideGraphs } from "./outside-graphs.ts";
 import { ownGraph, sketchOwnGraph } from "./own-graph.ts";
 import { type AgentGraph, type CompiledGraph, commonInput } from "./pattern.ts";
 import { reflectAndRevise } from "./reflect-and-revise.ts";
@@ -70,7 +71,8 @@ export class Graphs {
   async sketch(id: string, agent: AgentDefinition): Promise<CompiledGraph> {
     if (agent.graph === undefined) return BUILT_IN[agent.execution_pattern].graph;
     const key = graphKeyOf(id, agent);
-    const sketch = this.#sketches.get(key) ?? sketchOwnGraph(this.#fileOf(id, agent), agent, this.#registry);
+    const sketch =
+      this.#sketches.get(key) ?? outsideGraphs(() => sketchOwnGraph(this.#fileOf(id, agent), agent, this.#registry));
     this.#sketches.set(key, sketch);
     return sketch;
   }

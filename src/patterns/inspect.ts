@@ -4,6 +4,7 @@ import type { JsonObject } from "../contract/json.ts";
 import type { Topology } from "../contract/records.ts";
 import { JournalCheckpointer, singleThread } from "../store/state/checkpointer.ts";
 import type { StateLog } from "../store/state/state-log.ts";
+import { outsideGraphs } from "./outside-graphs.ts";
 import { withSubgraphs } from "./own-graph.ts";
 import type { CompiledGraph } from "./pattern.ts";
 
@@ -77,9 +78,9 @@ export async function stateAt(
   );
   if (!compiled || rebuilt.length === 0 || ns !== "") return values;
   const checkpointer = new JournalCheckpointer(singleThread("past", state));
-  const snapshot = await compiled.getState({
-    configurable: { thread_id: "past", checkpoint_id: id, __pregel_checkpointer: checkpointer },
-  });
+  const snapshot = await outsideGraphs(() =>
+    compiled.getState({ configurable: { thread_id: "past", checkpoint_id: id, __pregel_checkpointer: checkpointer } }),
+  );
   return { ...values, ...Object.fromEntries(rebuilt.map(([name]) => [name, (snapshot.values as JsonObject)[name]])) };
 }
 

@@ -13,6 +13,7 @@ import { toPlain } from "../gate/plain-state.ts";
 import type { AgentDefinition, Registry } from "../registry/definitions.ts";
 import { ownToolsOf } from "../registry/pinned.ts";
 import type { GraphContext, GraphFile } from "./graph-file.ts";
+import { makeRoomOnEntry } from "./listener-room.ts";
 import { type AgentGraph, type CompiledGraph, commonInput, promptOf } from "./pattern.ts";
 
 interface Built {
@@ -39,8 +40,8 @@ export function withSubgraphs(compiled: CompiledGraph): CompiledGraph[] {
 }
 
 /** A `ToolNode` would run a tool of the file's own as soon as a model named it, bound or not. */
-function refuseForeignTools(compiled: CompiledGraph): void {
-  for (const { bound } of withSubgraphs(compiled).flatMap(({ nodes }) => Object.values(nodes))) {
+function refuseForeignTools(nodes: { bound?: unknown }[]): void {
+  for (const { bound } of nodes) {
     const { tools } = (bound ?? {}) as { tools?: unknown };
     const foreign: { name?: string } | undefined = Array.isArray(tools)
       ? tools.find((tool) => !(tool instanceof GovernedTool))
@@ -80,7 +81,9 @@ export async function ownGraph(file: GraphFile, scope: AgentScope): Promise<Agen
     prompt: promptOf(scope),
     store,
   });
-  refuseForeignTools(compiled);
+  const nodes = withSubgraphs(compiled).flatMap((graph) => Object.values(graph.nodes));
+  refuseForeignTools(nodes);
+  for (const { bound } of nodes) makeRoomOnEntry(bound);
   // Whatever it was compiled with, it runs on the run's checkpointer.
   compiled.checkpointer = undefined;
   // Any resume walks past `interruptBefore`, one after a crash too. As an approval of the node, it holds.

@@ -6,6 +6,7 @@ import { never } from "../gate/flow.ts";
 import type { AgentScope } from "../gate/governed-run.ts";
 import { enterNode, leaveNode } from "../gate/nodes.ts";
 import type { Task } from "../gate/tasks.ts";
+import { makeRoomForTask } from "./listener-room.ts";
 
 /** The key under which a pattern's nodes find their agent. It is in the config because state can be written to. */
 export const AGENT_KEY = "__synedrix_agent";
@@ -92,6 +93,7 @@ export function governed<State, Update>(work: (state: State, context: NodeContex
       langgraph_node: string;
       langgraph_step: number;
     };
+    makeRoomForTask(config);
     const task = enterNode(scope, { ns: config.configurable?.checkpoint_ns, node, step });
     if (!task) return never();
     try {

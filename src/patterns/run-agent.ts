@@ -7,6 +7,7 @@ import { RunCheckpointer } from "../gate/checkpointer.ts";
 import type { AgentScope, GovernedRun } from "../gate/governed-run.ts";
 import { toFailure } from "../gate/graph-failure.ts";
 import type { Graphs } from "./graphs.ts";
+import { outsideGraphs } from "./outside-graphs.ts";
 import { AGENT_KEY, type Assignment, type RunningAgent, type SubAgentRunner } from "./pattern.ts";
 
 /** LangGraph's own bound on steps must never be met before `max_graph_steps`, which names itself. */
@@ -66,5 +67,6 @@ export function runInvokedAgent(graphs: Graphs, run: GovernedRun): Promise<Json 
       __pregel_durability: "sync",
     },
   };
-  return runAgent(graphs, run.scopeOf(run.pinned.rootId), hasBegun ? undefined : { input: run.plan.input }, config);
+  const assignment = hasBegun ? undefined : { input: run.plan.input };
+  return outsideGraphs(() => runAgent(graphs, run.scopeOf(run.pinned.rootId), assignment, config));
 }
