@@ -69,7 +69,13 @@ describe.each(ERAS)("the official client, speaking %s", (era) => {
   });
 
   test("joins a run that HTTP started, in whatever form the request is written", async () => {
-    const fields = argumentsOf({ active_tool_set: ["send", "pay"], causation_id: null, limits: { max_steps: 3 } });
+    const input = JSON.parse('{"__proto__": {"a": "\\u0000\\ud800"}}');
+    const fields = argumentsOf({
+      active_tool_set: ["send", "pay"],
+      causation_id: null,
+      limits: { max_steps: 3 },
+      input,
+    });
     const { body } = await service.api.withKey(KEYS.invoker).invoke(fields);
     const { call } = await connect(era);
     const lenient = { active_tool_set: "pay, send", causation_id: "", deployment_mode: 1, limits: '{"max_steps":"3"}' };
@@ -195,4 +201,12 @@ test("the tools follow a reload, and show each agent's input schema", async () =
     { name: "linked", inputSchema: { properties: { input: { description: expect.stringContaining('"$ref":"#"') } } } },
     { name: "plain", inputSchema: { properties: { input: plain } } },
   ]);
+
+  const call = { name: "plain", arguments: argumentsOf({ input: { city: "Oslo" } }) };
+  const { structuredContent } = await client.callTool(call);
+  service.writeRegistry(GATED_AGENT.registry);
+  await service.api.reload();
+  expect((await client.listTools()).tools).toHaveLength(1);
+  expect(await client.callTool(call)).toMatchObject({ structuredContent });
+  await expect(client.callTool({ ...call, arguments: argumentsOf() })).rejects.toMatchObject({ code: -32602 });
 });

@@ -1,4 +1,9 @@
-import type { CallToolRequest, CallToolResult } from "@modelcontextprotocol/server";
+import {
+  type CallToolRequest,
+  type CallToolResult,
+  ProtocolError,
+  ProtocolErrorCode,
+} from "@modelcontextprotocol/server";
 import type { Envelope } from "../../contract/envelope.ts";
 import { Refusal } from "../../contract/errors.ts";
 import { readInvocation } from "../../contract/read-invocation.ts";
@@ -62,6 +67,12 @@ export async function callAgent(
     };
     return resultOf(await invoke(runtime, application, patience));
   } catch (error) {
-    return refusedResult(toRefusal(runtime, error));
+    const refusal = toRefusal(runtime, error);
+    // Asked only now, so that a run can still be joined after its agent has left the registry.
+    if (runtime.catalog.registry.agents.has(name) || refusal.code === "unavailable") return refusedResult(refusal);
+    throw new ProtocolError(
+      ProtocolErrorCode.InvalidParams,
+      `There is no agent ${quote(name)}. tools/list names them.`,
+    );
   }
 }

@@ -8,7 +8,6 @@ import {
 } from "@modelcontextprotocol/server";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { Refusal } from "../../contract/errors.ts";
-import { quote } from "../../contract/wording.ts";
 import type { Runtime } from "../../runs/runtime.ts";
 import { patienceOf } from "../http/api.ts";
 import { PRODUCT, REFUSED } from "../json-rpc.ts";
@@ -42,11 +41,7 @@ function serverFor(runtime: Runtime, exchange: Exchange): Server {
       throw new ProtocolError(code, refusal.message, toProblem(refusal));
     }
   });
-  server.setRequestHandler("tools/call", ({ params }) => {
-    if (runtime.catalog.registry.agents.has(params.name)) return callAgent(runtime, exchange, params);
-    const message = `There is no agent ${quote(params.name)}. tools/list names them.`;
-    throw new ProtocolError(ProtocolErrorCode.InvalidParams, message);
-  });
+  server.setRequestHandler("tools/call", ({ params }) => callAgent(runtime, exchange, params));
   return server;
 }
 
