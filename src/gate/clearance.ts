@@ -33,7 +33,8 @@ export function askApproval(
     call_id: record.id,
     tool: record.tool,
     arguments: args,
-    fixed_arguments: Object.keys(fixed).length > 0 ? fixed : null,
+    // These may come from the environment. The fingerprint holds the approval to their real values.
+    fixed_arguments: Object.keys(fixed).length > 0 ? (run.recorder.redactor.json(fixed) as JsonObject) : null,
     reason,
     detail: {
       subject,
@@ -81,8 +82,12 @@ function maySendAgain(scope: AgentScope, call: CheckedCall): boolean {
   const { record } = call;
   const decided = unusedApproval(call);
   if (!decided) {
-    if (record.effect !== "unsafe" && effectOf(scope.run, record.tool) !== "unsafe") return true;
-    return askApproval(scope, call, "unknown_outcome", "the runtime stopped after it had begun to send this call");
+    const stopped = "the runtime stopped after it had begun to send this call";
+    if (record.effect === "unsafe" || effectOf(scope.run, record.tool) === "unsafe")
+      askApproval(scope, call, "unknown_outcome", stopped);
+    const granted = record.approvals.at(-1);
+    if (!granted || granted.detail.fingerprint === call.fingerprint()) return true;
+    return askApproval(scope, call, "unknown_outcome", `${stopped}, and the tool has changed since it was approved`);
   }
   const { approval, detail } = decided;
   if (approval.status === "approved") {

@@ -25,9 +25,7 @@ export class Keeper {
   readonly #runtime: Runtime;
   readonly #beatMs: number;
   readonly #timers: NodeJS.Timeout[] = [];
-  /** After an outage every replica looks dead, so none is judged until all have had time to beat again. */
-  #judgesFrom: number;
-  #lastBeatAt = performance.now();
+  readonly #isAlone: boolean;
   #suspects: ReadonlySet<string> = new Set();
   #strays: string[] = [];
 
@@ -35,11 +33,12 @@ export class Keeper {
   constructor(runtime: Runtime, { isAlone }: { isAlone: boolean }) {
     this.#runtime = runtime;
     this.#beatMs = Math.min(LONGEST_BEAT_MS, runtime.settings.replicaTimeoutMs / 4);
-    this.#judgesFrom = isAlone ? 0 : performance.now() + 3 * this.#beatMs;
+    this.#isAlone = isAlone;
   }
 
   async start(): Promise<void> {
     await this.#beat();
+    this.#runtime.replica.judging.from = this.#isAlone ? 0 : performance.now() + 3 * this.#beatMs;
     const complain = (error: unknown) => this.#complain(error);
     const beat = coalesced(
       () => this.#beat(),
@@ -86,16 +85,15 @@ export class Keeper {
     this.#strays = idle.filter((id) => this.#suspects.has(id));
     this.#suspects = new Set(idle);
     const now = performance.now();
-    if (now - this.#lastBeatAt > settings.replicaTimeoutMs / 2) this.#judgesFrom = now + settings.replicaTimeoutMs;
-    this.#lastBeatAt = now;
+    if (now > replica.judging.until) replica.judging.from = now + settings.replicaTimeoutMs;
+    replica.judging.until = now + settings.replicaTimeoutMs / 2;
     replica.trustedUntil = sentAt + settings.replicaTimeoutMs;
     this.isConnected = true;
   }
 
   async #sweep(): Promise<void> {
-    const { replica, store, courier, settings, log } = this.#runtime;
-    const now = performance.now();
-    const judgesOthers = now >= this.#judgesFrom && now - this.#lastBeatAt < settings.replicaTimeoutMs / 2;
+    const { replica, store, courier, log } = this.#runtime;
+    const { judgesOthers } = replica;
     const strayIds = this.#strays.splice(0).filter((id) => !replica.active.has(id));
     const requeued = await requeueOrphans(store, { replicaId: replica.id, strayIds, judgesOthers });
     if (requeued > 0) log.warn({ runs: requeued }, "queued runs again that had lost their replica");

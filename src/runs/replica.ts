@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Envelope } from "../contract/envelope.ts";
 import { Refusal } from "../contract/errors.ts";
 import { CommitRefused } from "../store/journal.ts";
-import { claimQueued, forgiveMoves, isOwner, type ReplicaRecord } from "../store/leases.ts";
+import { claimQueued, countQueued, forgiveMoves, isOwner, type ReplicaRecord } from "../store/leases.ts";
 import type { RunRow } from "../store/run-rows.ts";
 import { coalesced } from "./coalesced.ts";
 import { Execution, RunTakenAway } from "./execution.ts";
@@ -10,6 +10,7 @@ import { type OpenRun, openForRunning } from "./open.ts";
 import type { Runtime } from "./runtime.ts";
 
 const MAX_RUNS_A_CLAIM = 64;
+const MAX_RUNS_COUNTED = 1024;
 const CLOSING_GRACE_MS = 3000;
 
 export interface ActiveRun {
@@ -37,8 +38,12 @@ export class Replica {
   );
   /** Until then, by the monotonic clock, no other replica can have taken this one for dead. */
   trustedUntil = 0;
+  /** When another replica's silence means that it is dead. After an outage all look dead, until they have beaten again. */
+  readonly judging = { from: Number.POSITIVE_INFINITY, until: 0 };
   readonly #runtime: Runtime;
   #slotsInUse = 0;
+  /** Queued runs that were counted and have not been claimed here since. */
+  #counted = 0;
   #mayHaveBacklog = false;
   #isDraining = false;
 
@@ -52,6 +57,11 @@ export class Replica {
 
   get isDraining(): boolean {
     return this.#isDraining;
+  }
+
+  get judgesOthers(): boolean {
+    const now = performance.now();
+    return now >= this.judging.from && now < this.judging.until;
   }
 
   takeSlot(): Slot | undefined {
@@ -150,14 +160,28 @@ export class Replica {
       await forgiveMoves(store, runId).catch(() => {});
   }
 
-  async #claim(): Promise<void> {
+  #takeSlots(wanted: number): Slot[] {
     const slots: Slot[] = [];
-    for (let slot = this.takeSlot(); slot; slot = slots.length < MAX_RUNS_A_CLAIM ? this.takeSlot() : undefined)
+    while (slots.length < wanted) {
+      const slot = this.takeSlot();
+      if (!slot) break;
       slots.push(slot);
+    }
+    return slots;
+  }
+
+  async #claim(): Promise<void> {
+    if (this.#isDraining) return;
+    const { store } = this.#runtime;
+    // Slots are set aside only for runs that are there, or a look at an empty queue would turn new callers away.
+    this.#counted ||= await countQueued(store, MAX_RUNS_COUNTED);
+    this.#mayHaveBacklog = this.#counted > 0;
+    const slots = this.#takeSlots(Math.min(this.#counted, MAX_RUNS_A_CLAIM));
     if (slots.length === 0) return;
     try {
-      const runs = await claimQueued(this.#runtime.store, this.record, slots.length);
+      const runs = await claimQueued(store, this.record, { count: slots.length, judgesOthers: this.judgesOthers });
       this.#mayHaveBacklog = runs.length === slots.length;
+      this.#counted = this.#mayHaveBacklog ? this.#counted - runs.length : 0;
       for (const [index, slot] of slots.entries()) {
         const run = runs[index];
         if (run) this.resume(slot, run);

@@ -75,6 +75,7 @@ export class Journal {
   #approvals: ApprovalIndexEntry[] = [];
   #deliveries: DeliveryOrder[] = [];
   #progressed = false;
+  #hasLetGo = false;
   #last: Promise<void> = Promise.resolve();
   #gathering: { transition?: Transition } | undefined;
 
@@ -132,6 +133,9 @@ export class Journal {
   }
 
   async #send(transition: Transition | undefined): Promise<void> {
+    // The revision would still match, so a straggler of a dropped graph could write to a run that is at rest.
+    if (this.#hasLetGo) throw new CommitRefused("stale");
+    this.#hasLetGo = transition !== undefined && transition.status !== "running";
     const delivers = this.#deliveries.length > 0;
     const { commit, position } = this.#takePending(transition);
     const outcome = await this.#submitPatiently(commit);

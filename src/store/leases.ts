@@ -49,20 +49,25 @@ export async function requeueOrphans(
 
 /**
  * Takes the oldest queued runs. One that needs an agent or graph file that this replica lacks is left for a replica
- * that has it; if there is none it is taken all the same, so that it comes to an end.
+ * that has it; if there is none, and this one `judgesOthers`, it is taken all the same, so that it comes to an end.
  */
-export function claimQueued({ database }: Store, replica: ReplicaRecord, count: number): Promise<RunRow[]> {
+export function claimQueued(
+  { database }: Store,
+  replica: ReplicaRecord,
+  { count, judgesOthers }: { count: number; judgesOthers: boolean },
+): Promise<RunRow[]> {
   return queryRuns(
     database,
     `with chosen as materialized (
        select id as chosen_id from synedrix.runs r
        where status = 'queued' and (
-         needs <@ $2::text[] or not exists (select from synedrix.replicas p where r.needs <@ p.offers and ${IS_ALIVE}))
+         needs <@ $2::text[]
+         or $4 and not exists (select from synedrix.replicas p where r.needs <@ p.offers and ${IS_ALIVE}))
        order by created_at limit $3 for update skip locked)
      update synedrix.runs set status = 'running', owner = $1, revision = revision + 1
      from chosen where id = chosen_id
      returning ${RUN_COLUMNS}`,
-    [replica.id, replica.offers, count],
+    [replica.id, replica.offers, count, judgesOthers],
   );
 }
 
@@ -82,8 +87,11 @@ export async function isOwner({ database }: Store, runId: string, replicaId: str
   return (await database.query(sql, [runId, replicaId])).length > 0;
 }
 
-export async function countQueued({ database }: Store): Promise<number> {
-  const [row] = await database.query<{ count: number }>("select count(*) from synedrix.runs where status = 'queued'");
+export async function countQueued({ database }: Store, atMost?: number): Promise<number> {
+  const [row] = await database.query<{ count: number }>(
+    "select count(*) from (select from synedrix.runs where status = 'queued' limit $1) queued",
+    [atMost ?? null],
+  );
   return row?.count ?? 0;
 }
 
