@@ -36,7 +36,7 @@ const N8N_MISTAKES: [sign: RegExp, message: string][] = [
 
 /** The members of a request. */
 export function fieldsOf(body: unknown): Fields {
-  const fields = typeof body === "string" ? readBody(body) : body;
+  const fields = typeof body === "string" || body === undefined ? readBody(body ?? "") : body;
   if (!isJsonObject(fields)) {
     const cure = Array.isArray(fields) ? ", not a list: send one request for each item" : "";
     throw refusalOf([{ path: "", message: `The body must be a JSON object${cure}.` }]);
@@ -104,6 +104,12 @@ export const id: FieldReader = (value, path, faults) => {
   const mistake = n8nMistakeIn(value);
   return mistake ? report(faults, path, mistake) : value;
 };
+
+/** An id that is later read or erased by URL, where every client resolves these two away. */
+export const addressableId: FieldReader = (value, path, faults) =>
+  value === "." || value === ".."
+    ? report(faults, path, "cannot be a URL's path segment: choose another")
+    : id(value, path, faults);
 
 /** An id that is looked up in the registry, where no name has a space at either end. */
 export const name: FieldReader = (value, path, faults) =>

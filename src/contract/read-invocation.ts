@@ -3,7 +3,7 @@ import { type Invocation, invocationSchema } from "./invocation.ts";
 import { isJsonObject } from "./json.ts";
 import * as read from "./read-fields.ts";
 import { DURABILITIES, limitsSchema, MODES, PATTERNS } from "./vocabulary.ts";
-import { nearest, quote } from "./wording.ts";
+import { nearest, pathText, quote } from "./wording.ts";
 
 const { optional } = read;
 
@@ -53,7 +53,7 @@ function optionalObject(readers: Record<string, read.FieldReader>): read.FieldRe
 }
 
 const READERS: Record<keyof Invocation, read.FieldReader> = {
-  invocation_id: read.id,
+  invocation_id: read.addressableId,
   correlation_id: read.id,
   causation_id: (value, path, faults) =>
     read.isBlank(value) || value === "null" ? null : read.id(value, path, faults),
@@ -62,7 +62,7 @@ const READERS: Record<keyof Invocation, read.FieldReader> = {
   deployment_mode: read.choice(MODES, MODE_NUMBERS),
   active_tool_set: readToolSet,
   input: read.untouched,
-  thread_id: optional(read.id),
+  thread_id: optional(read.addressableId),
   approval_requirements: optional(read.list(readRequirement)),
   agent_roles: optionalObject({
     generator: optional(read.name),
@@ -80,7 +80,7 @@ const READERS: Record<keyof Invocation, read.FieldReader> = {
     checkpoint_id: optional(read.id),
     state: optional(read.structure),
   }),
-  subject_id: optional(read.id),
+  subject_id: optional(read.addressableId),
   metadata: optional(read.structure),
 };
 const FIELD_NAMES = Object.keys(READERS);
@@ -101,7 +101,23 @@ export function readInvocation(body: unknown): { invocation: Invocation; warning
   if (fields.from !== undefined && fields.thread_id !== undefined) {
     read.report(faults, ["from"], "cannot go with thread_id, as a replay or fork joins no conversation: send only one");
   }
+  const rounded = findRoundedNumber({ input: fields.input, metadata: fields.metadata });
+  if (rounded) warnings.push(`${pathText(rounded)} is a number too large to keep every digit. Send it as a string.`);
   return { invocation: read.checked(invocationSchema, fields, faults), warnings };
+}
+
+/** Parsing has already rounded a long id written as a number. From 1e21 up, a number is a quantity and no id. */
+function findRoundedNumber(value: unknown): read.Path | undefined {
+  if (typeof value === "number") {
+    const size = Math.abs(value);
+    return size > Number.MAX_SAFE_INTEGER && (size < 1e21 || size === Infinity) ? [] : undefined;
+  }
+  if (typeof value !== "object" || value === null) return undefined;
+  for (const [key, child] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
+    const below = findRoundedNumber(child);
+    if (below) return [key, ...below];
+  }
+  return undefined;
 }
 
 /** Ignoring a misspelt field could drop a gate or a limit. The margin is narrow: `event_id` is no slip for `agent_id`. */

@@ -2,6 +2,7 @@ import { Refusal } from "../contract/errors.ts";
 import type { Invocation } from "../contract/invocation.ts";
 import { digestOf } from "../contract/json.ts";
 import type { Effect } from "../contract/vocabulary.ts";
+import { didYouMean, quote } from "../contract/wording.ts";
 import {
   type AgentDefinition,
   type ApprovalRule,
@@ -80,8 +81,11 @@ function withRoles(registry: Registry, id: string, agent: AgentDefinition, roles
 
 export function pin(registry: Registry, rootId: string, roles?: Roles): Pinned {
   const root = registry.agents.get(rootId);
-  if (!root)
-    throw new Refusal("agent_not_found", `There is no agent ${JSON.stringify(rootId)}. GET /v1/agents lists them.`);
+  if (!root) {
+    const agent = `${quote(rootId)}${didYouMean(rootId, registry.agents.keys())}`;
+    const errors = [{ path: "agent_id", message: "is not in the registry" }];
+    throw new Refusal("agent_not_found", `There is no agent ${agent}. GET /v1/agents lists them.`, { errors });
+  }
   const agents = new Map([[rootId, roles ? withRoles(registry, rootId, root, roles) : root]]);
   const gates = new Map<string, ToolGate>();
   // A Map's iterator also visits what is added on the way.

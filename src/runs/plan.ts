@@ -68,10 +68,12 @@ async function checkRequirements({ catalog }: Runtime, { pinned }: Lineup, invoc
 function checkModels({ catalog }: Runtime, { pinned }: Lineup, mode: Mode): void {
   for (const [id, agent] of pinned.agents) {
     if (!callsModel(agent) || catalog.models.isPermitted(agent.model, mode)) continue;
-    const cure = catalog.models.isPermitted(agent.model, "cloud-connected")
+    const isModeAtFault = catalog.models.isPermitted(agent.model, "cloud-connected");
+    const cure = isModeAtFault
       ? `has no binding that ${mode} permits. Add one with \`locality: local\`.`
       : "has no binding with a URL. Set one, such as LITELLM_BASE_URL, OLLAMA_BASE_URL or VLLM_BASE_URL.";
-    throw new Refusal("no_permitted_model", `The model ${agent.model}, which ${id} uses, ${cure}`);
+    const errors = [{ path: isModeAtFault ? "deployment_mode" : "agent_id", message: "leaves no model to call" }];
+    throw new Refusal("no_permitted_model", `The model ${agent.model}, which ${id} uses, ${cure}`, { errors });
   }
 }
 

@@ -37,7 +37,7 @@ export function createMetrics(): Metrics {
   const toolCalls = histogram("tool_call_duration_seconds", "Tool calls.", CALL_SECONDS, "tool", "status");
   const tokens = counter("model_tokens_total", "Tokens, where known.", "model", "direction");
   const cost = counter("model_cost_usd_total", "Cost in US dollars, where known.", "model");
-  const events = counter("events_total", "Events written to runs' logs.", "type");
+  const events = counter("events_total", "Governance events.", "type");
   const deliveries = counter("deliveries_total", "Attempts to deliver a webhook.", "target", "outcome");
   const statements = counter("commit_statements_total", "Database statements that committed runs' progress.");
   const commits = counter("commits_total", "Commits that those statements carried.");

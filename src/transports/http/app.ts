@@ -1,8 +1,10 @@
+import { finished } from "node:stream";
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
 import type { z } from "zod";
 import { REFUSAL_STATUS, Refusal } from "../../contract/errors.ts";
 import { MAX_BODY_BYTES, MAX_ID_LENGTH } from "../../contract/invocation.ts";
 import { readBody } from "../../contract/read-body.ts";
+import { nearest } from "../../contract/wording.ts";
 import type { Runtime } from "../../runs/runtime.ts";
 import { createAuthenticator } from "../authentication.ts";
 import { toProblem, toRefusal } from "../refusals.ts";
@@ -23,6 +25,9 @@ const MAX_PARAMETER_LENGTH = 12 * MAX_ID_LENGTH;
 function fromFastify(error: FastifyError): unknown {
   if (error instanceof Refusal || !error.statusCode || error.statusCode >= 500) return error;
   if (error.statusCode === 413) return new Refusal("too_large", `The body is over ${MAX_BODY_BYTES} bytes.`);
+  if (error.statusCode === 415) {
+    return Refusal.ofFields("invalid_request", [{ path: "Content-Type", message: "must be application/json" }]);
+  }
   return new Refusal(
     "invalid_request",
     error.code === "FST_ERR_BAD_URL" ? "The path is not validly encoded." : error.message,
@@ -45,16 +50,20 @@ function sendProblem(runtime: Runtime, error: unknown, request: FastifyRequest, 
 
 /** Bodies are left to the contract's readers, which take the forms that people send and then apply the same schemas. */
 function validatorFor({ schema, httpPart }: { schema: unknown; httpPart?: string }) {
-  if (httpPart !== "querystring") return (value: unknown) => ({ value });
-  return (query: Record<string, unknown>) => {
-    // A form with an empty field sends `status=`, and means no filter.
-    const parsed = (schema as z.ZodType).safeParse(
-      Object.fromEntries(Object.entries(query).filter(([, value]) => value !== "")),
-    );
-    if (parsed.success) return { value: parsed.data };
-    const faults = parsed.error.issues.map(({ path, message }) => ({ path: path.join("."), message }));
-    return { error: Refusal.ofFields("invalid_request", faults) };
-  };
+  if (httpPart !== "querystring") return () => true;
+  return (query: Record<string, unknown>) => readQuery(schema as z.ZodObject, query);
+}
+
+function readQuery(schema: z.ZodObject, query: Record<string, unknown>) {
+  // A form with an empty field sends `status=`, and means no filter.
+  const parsed = schema.safeParse(Object.fromEntries(Object.entries(query).filter(([, value]) => value !== "")));
+  const faults = parsed.error?.issues.map(({ path, message }) => ({ path: path.join("."), message })) ?? [];
+  // A misspelt filter, if ignored, would list everything.
+  for (const path of Object.keys(query)) {
+    const meant = nearest(path, Object.keys(schema.shape), () => 1);
+    if (meant && meant !== path) faults.push({ path, message: `is not a known parameter (did you mean "${meant}"?)` });
+  }
+  return faults.length === 0 ? { value: parsed.data } : { error: Refusal.ofFields("invalid_request", faults) };
 }
 
 /** The whole HTTP surface, not yet listening. */
@@ -69,9 +78,12 @@ export async function createApp(runtime: Runtime, isReady: () => boolean): Promi
   });
   app.setValidatorCompiler(validatorFor);
   app.setSerializerCompiler(() => JSON.stringify);
-  app.setErrorHandler((error: FastifyError, request, reply) =>
-    sendProblem(runtime, fromFastify(error), request, reply),
-  );
+  app.setErrorHandler((error: FastifyError, request, reply) => {
+    const answer = () => sendProblem(runtime, fromFastify(error), request, reply);
+    // Closing on a caller that is still sending shows it a broken pipe, not the 413. REQUEST_TIMEOUT_MS bounds the wait.
+    if (error.statusCode === 413 && !request.raw.complete) finished(request.raw.resume(), answer);
+    else answer();
+  });
   app.setNotFoundHandler((request, reply) => {
     const refusal = new Refusal("not_found", `There is no such route for ${request.method}. /openapi.yaml lists them.`);
     sendProblem(runtime, refusal, request, reply);
