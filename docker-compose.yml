@@ -32,6 +32,9 @@ services:
       OLLAMA_MODEL:
       VLLM_BASE_URL:
       SEARXNG_URL:
+      QDRANT_URL:
+      EMBEDDINGS_BASE_URL:
+      SUPABASE_URL:
     volumes:
       - ./graphs:/app/graphs:ro
     ports:
