@@ -1,0 +1,71 @@
+/** @import { AgentDetail, Json, Route } from "../types.d.ts" */
+import { api } from "../api/calls.js";
+import { isObject } from "../ui/fields.js";
+import { count } from "../ui/format.js";
+import { GraphPicture } from "../ui/graph.js";
+import { useLoad } from "../ui/hooks.js";
+import { h, html } from "../ui/html.js";
+import { lacking, useIdentity } from "../ui/identity.js";
+import { badge, card, empty, facts, folded, loaded, table } from "../ui/parts.js";
+import { linkTo } from "../ui/router.js";
+import { block, code, line } from "../ui/text.js";
+import { TryForm } from "./try-form.js";
+
+/** @param {Json} rule */
+function ruleInWords(rule) {
+  if (!isObject(rule)) return rule === "always" ? "Always" : html`<span class="muted">Not by rule</span>`;
+  if (typeof rule.when === "string") return html`When ${code(rule.when)}`;
+  const span = typeof rule.window_ms === "number" ? `within ${count(rule.window_ms / 1000)} s` : "in one run";
+  return html`When ${code(String(rule.count))} totals over ${rule.over} ${span}`;
+}
+
+/** @param {AgentDetail} agent */
+function gates({ gates: all }) {
+  if (all.length === 0) return empty("No tools", "This agent can only answer.");
+  return table(all, {
+    Tool: ({ tool }) => html`<strong>${line(tool)}</strong>`,
+    Effect: ({ effect, untrusted }) =>
+      html`<span class="chips">${badge(effect)}${untrusted && badge("untrusted")}</span>`,
+    "Needs approval": ({ approval }) => ruleInWords(approval),
+  });
+}
+
+/** @param {AgentDetail} agent */
+function definition({ definition: defined, sub_agents: below, version }) {
+  const { model, escalation_path: escalation, limits, prompt } = defined;
+  const links = Object.keys(below).map((id) => html`<a href=${linkTo("agents", id)}>${line(id)}</a>`);
+  const bounds = Object.entries(isObject(limits) ? limits : {}).map(([name, value]) => code(`${name} ${value}`));
+  return html`<div class="stack">
+    ${facts({
+      Model: line(String(model)),
+      "Sub-agents": links.length > 0 && html`<span class="chips">${links}</span>`,
+      Escalation: escalation && line(String(escalation)),
+      Limits: bounds.length > 0 ? html`<span class="chips">${bounds}</span>` : "The defaults",
+      Version: html`<span class="hash">${version}</span>`,
+    })}
+    <div>${prompt && folded("Prompt", block(prompt))}${folded("Whole definition", block(defined))}</div>
+  </div>`;
+}
+
+/** @param {{ route: Route }} props */
+export function Agent({ route }) {
+  const barred = lacking(useIdentity(), "start a run", "invoker");
+  const detail = useLoad(() => api.agent(route.id));
+  /** @param {AgentDetail} agent */
+  const show = (agent) => html`
+    <header class="heading">
+      <div>
+        <div class="chips"><h1>${line(agent.agent_id)}</h1><span class="badge plain">${agent.execution_pattern}</span></div>
+        <p class="muted">${line(agent.description)}</p>
+      </div>
+      <a class="button" href=${linkTo("runs", "", { agent_id: agent.agent_id })}>Its runs</a>
+    </header>
+    <div class="columns">
+      <div class="stack">
+        <section class="card flush"><h2>Tools and gates</h2>${gates(agent)}</section>
+        ${card("Try it", barred ?? h(TryForm, { agent }))}
+      </div>
+      <div class="stack">${card("Topology", h(GraphPicture, { topology: agent.graph }))}${card("Definition", definition(agent))}</div>
+    </div>`;
+  return html`<div class="stack"><a class="back" href=${linkTo("agents")}>← Agents</a>${loaded(detail, show)}</div>`;
+}

@@ -1,0 +1,143 @@
+/** @import { LogEvent, Query } from "../types.d.ts" */
+import { KINDS, titleOf } from "../approvals/kinds.js";
+import { verdict } from "../approvals/outcome.js";
+import { count, inWords } from "../ui/format.js";
+
+/**
+ * One line of a timeline. A call is one entry, which later events complete.
+ * @typedef {{ seq: number, time: string, title: string, name?: string, note?: string, status?: string, ended?: string,
+ *   agent?: string, opens?: Query, approvalId?: string, isStep?: boolean, isRefusal?: boolean }} Entry
+ */
+
+/** @param {LogEvent} event @returns {Omit<Entry, "seq" | "time"> | undefined} */
+function begin({ type, data }) {
+  switch (type) {
+    case "invocation.accepted":
+      return {
+        title: data.from ? "Forked" : "Accepted",
+        note: data.invoked_by ? `With the key ${data.invoked_by}` : undefined,
+      };
+    case "invocation.queued":
+      return data.reason === "handover" ? { title: "Handed to another replica" } : undefined;
+    case "invocation.warning":
+      return { title: "Warning", note: data.message };
+    case "invocation.ended":
+      return {
+        title: "Ended",
+        status: data.status,
+        note: data.failure?.message ?? (data.cancelled_by && `By ${data.cancelled_by}`),
+      };
+    case "node.started":
+      return { title: "Node", name: data.node, agent: data.agent_id, isStep: true };
+    case "model.requested":
+      return {
+        title: "Model",
+        name: data.model,
+        agent: data.agent_id,
+        status: "running",
+        opens: { model_call: data.model_call_id },
+      };
+    case "tool.requested":
+      return {
+        title: "Tool",
+        name: data.tool,
+        agent: data.agent_id,
+        status: "pending",
+        note: JSON.stringify(data.arguments),
+        opens: { tool_call: data.call_id },
+      };
+    case "tool.invalid":
+    case "agent.tool.unauthorized": {
+      const status = type === "tool.invalid" ? "invalid" : "unauthorized";
+      return {
+        title: "Refused",
+        name: data.tool,
+        agent: data.agent_id,
+        status,
+        note: data.reason,
+        opens: { tool_call: data.call_id },
+        isRefusal: true,
+      };
+    }
+    case "agent.limit.exceeded":
+      return { title: "Limit reached", name: data.limit, status: "blocked", note: data.message, isRefusal: true };
+    case "agent.egress.blocked":
+      return {
+        title: "Connection refused",
+        name: data.host,
+        status: "blocked",
+        note: `Not allowed in ${data.mode} mode`,
+        isRefusal: true,
+      };
+    case "approval.requested":
+      return {
+        title: "Approval",
+        name: data.tool || data.node ? titleOf(data) : KINDS[data.kind].name.toLowerCase(),
+        status: "pending",
+        note: data.reason,
+        approvalId: data.approval_id,
+      };
+    default:
+      return undefined;
+  }
+}
+
+/** What an event adds to an earlier entry, and that entry's id. @param {LogEvent} event @returns {[string, Partial<Entry>] | undefined} */
+function complete({ type, data, time: ended }) {
+  switch (type) {
+    case "node.finished":
+      return [data.task, data.failed ? { status: "failed" } : {}];
+    case "model.replied": {
+      const { input_tokens: read, output_tokens: written } = data.usage;
+      const note = read === null ? undefined : `${count(read)} tokens in, ${count(written)} out`;
+      return [data.model_call_id, { status: "succeeded", name: data.binding.model, note, ended }];
+    }
+    case "model.failed":
+      return [data.model_call_id, { status: "failed", note: `${inWords(data.code)}: ${data.message}`, ended }];
+    case "tool.started":
+      return [data.call_id, { status: "running" }];
+    case "tool.finished":
+      return [data.call_id, { status: data.status, ended }];
+    case "tool.invalid":
+    case "agent.tool.unauthorized":
+      return [data.call_id, { status: "rejected" }];
+    case "approval.requested":
+      return data.kind === "unknown_outcome" ? [data.call_id ?? "", { status: "unknown" }] : undefined;
+    case "approval.closed":
+      return [data.approval_id, { status: data.status, note: verdict(data), ended }];
+    default:
+      return undefined;
+  }
+}
+
+/** @param {LogEvent[]} events */
+export function entriesOf(events) {
+  /** @type {Entry[]} */
+  const entries = [];
+  /** @type {Map<unknown, Entry>} */
+  const byId = new Map();
+  for (const event of events) {
+    const [id, changes] = complete(event) ?? [];
+    const earlier = id ? byId.get(id) : undefined;
+    if (earlier) Object.assign(earlier, changes);
+    if (event.type === "approval.closed" && event.data.decided_arguments)
+      Object.assign(byId.get(event.data.call_id) ?? {}, { note: JSON.stringify(event.data.decided_arguments) });
+    const begun = begin(event);
+    if (!begun) continue;
+    const entry = { ...begun, seq: event.seq, time: event.time };
+    entries.push(entry);
+    const ownId =
+      event.type === "node.started" ? event.data.task : (entry.approvalId ?? Object.values(entry.opens ?? {})[0]);
+    // A model call that was cut off is asked for again under the same id.
+    const cutOff = ownId ? byId.get(ownId) : undefined;
+    if (cutOff?.status === "running") cutOff.status = "unknown";
+    byId.set(ownId, entry);
+  }
+  if (events.at(-1)?.type === "invocation.ended") {
+    for (const entry of entries) {
+      if (entry.status === "running") entry.status = "unknown";
+      if (entry.status === "pending") entry.status = "not_run";
+    }
+  }
+  return entries;
+}

@@ -1,0 +1,23 @@
+import type { Envelope, RunEvent } from "../src/contract/envelope.ts";
+import type { Events, EventType } from "../src/gate/events.ts";
+
+export type { ComponentChildren as View } from "preact";
+export type { Approval, ApprovalKind, Envelope, Problem } from "../src/contract/envelope.ts";
+export type { Decision, Invocation } from "../src/contract/invocation.ts";
+export type { Json, JsonObject } from "../src/contract/json.ts";
+export type * from "../src/contract/records.ts";
+export type { Mode, Role, Status } from "../src/contract/vocabulary.ts";
+
+export type Page<Item> = { items: Item[]; next_cursor: string | null };
+export type Query = Record<string, string | number | null | undefined>;
+export type Route = { section: string; id: string; query: Record<string, string> };
+
+/** An event of the public log, told apart by its `type`. */
+export type LogEvent = {
+  [Type in EventType]: Omit<RunEvent, "type" | "data"> & { type: Type; data: Events[Type]["data"] };
+}[EventType];
+export type Accepted = Events["invocation.accepted"]["data"];
+
+/** `revision` changes whenever the run may have more on record. */
+export type RunProps = { run: Envelope; route: Route; revision: number };
+export type FieldEvent = { currentTarget: HTMLInputElement };

@@ -1,0 +1,48 @@
+import { html } from "./html.js";
+
+const DAY = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const RELATIVE = new Intl.RelativeTimeFormat("en", { style: "short" });
+const UNITS = /** @type {const} */ ([
+  ["day", 86_400_000],
+  ["hour", 3_600_000],
+  ["minute", 60_000],
+]);
+export const UNKNOWN = "–";
+
+/** @param {string} iso */
+export function moment(iso) {
+  const date = new Date(iso);
+  const ahead = date.getTime() - Date.now();
+  const [unit, size] = UNITS.find(([, ms]) => Math.abs(ahead) >= ms) ?? [];
+  const near = ahead > 5000 ? "in under a minute" : "just now";
+  const words = unit && size ? RELATIVE.format(Math.trunc(ahead / size), unit) : near;
+  return html`<time datetime=${iso} title=${DAY.format(date)}>${words}</time>`;
+}
+
+/** @param {string} iso */
+export const exactTime = (iso) => DAY.format(new Date(iso));
+
+/** @param {string} from @param {string | null | undefined} to */
+export function duration(from, to) {
+  if (!to) return UNKNOWN;
+  const ms = Math.max(0, Date.parse(to) - Date.parse(from));
+  if (ms < 1000) return `${ms} ms`;
+  if (ms < 60_000) return `${(ms / 1000).toFixed(1)} s`;
+  if (ms < 3_600_000) return `${Math.floor(ms / 60_000)} min`;
+  return ms < 86_400_000 ? `${(ms / 3_600_000).toFixed(1)} h` : `${(ms / 86_400_000).toFixed(1)} d`;
+}
+
+/** @param {number | null | undefined} value */
+export const count = (value) => value?.toLocaleString("en") ?? UNKNOWN;
+
+/** @param {number} value @param {string} noun */
+export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+/** @param {number | null | undefined} usd */
+export function cost(usd) {
+  if (usd === null || usd === undefined) return UNKNOWN;
+  return `$${usd.toLocaleString("en", usd < 1 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 2 })}`;
+}
+
+/** @param {string} name */
+export const inWords = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
