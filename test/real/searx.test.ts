@@ -7,7 +7,7 @@ import { RESEARCH, shippedResearcher } from "../support/shipped-graphs.ts";
 import { prerequisite } from "./peers.ts";
 import { createWorkplace } from "./program.ts";
 
-const EXAMPLE_SETTINGS = process.env.SEARX_EXAMPLE_SETTINGS ?? "/usr/share/doc/searx/examples/settings.yml";
+const EXAMPLE_SETTINGS = "/usr/share/doc/searx/examples/settings.yml";
 
 const port = await freePort();
 const searx = `http://127.0.0.1:${port}`;
