@@ -1,13 +1,19 @@
-import { Command } from "commander";
-import { ConfigurationError } from "../contract/errors.ts";
+import { run } from "./program.ts";
 
-const program = new Command("synedrix-runtime");
-program.command("serve").action(async () => (await import("./serve.ts")).serve());
-
-try {
-  await program.parseAsync();
-  process.exit();
-} catch (error) {
-  console.error(error instanceof ConfigurationError ? error.message : error);
-  process.exit(1);
+const { stdout, stderr } = process;
+for (const stream of [stdout, stderr]) {
+  // A reader that has had enough, as `head` has, is no fault.
+  stream.on("error", (error: NodeJS.ErrnoException) => error.code === "EPIPE" || process.exit(1));
 }
+
+const code = await run(process.argv.slice(2), {
+  env: process.env,
+  cwd: process.cwd(),
+  stdin: { [Symbol.asyncIterator]: () => process.stdin[Symbol.asyncIterator]() },
+  stdout: (text) => stdout.write(text),
+  stderr: (text) => stderr.write(text),
+});
+
+// A user's module may hold the process open, so it is ended, but only once a slow pipe has taken everything.
+await Promise.all([stdout, stderr].map((stream) => new Promise((resolve) => stream.write("", resolve))));
+process.exit(code);

@@ -1,0 +1,62 @@
+import { createReadStream } from "node:fs";
+import { resolve } from "node:path";
+import { verifyAudit } from "../contract/audit.ts";
+import { ConfigurationError } from "../contract/errors.ts";
+import { type AuditExport, auditExportSchema } from "../contract/records.ts";
+import { parseWith } from "../contract/schema-faults.ts";
+import { pathText } from "../contract/wording.ts";
+import { readText } from "./arguments.ts";
+import { connect } from "./connect.ts";
+import { EXIT, type ExitCode, UsageError } from "./exit.ts";
+import { counted, type Terminal } from "./terminal.ts";
+
+const MAX_EXPORT_BYTES = 256 * 1024 * 1024;
+
+export async function exportChain(terminal: Terminal, invocationId: string): Promise<ExitCode> {
+  terminal.json(await connect(terminal.host).exportAudit(invocationId));
+  return EXIT.ok;
+}
+
+function exportIn(name: string, text: string): AuditExport {
+  const notAnExport = (why: string) => new ConfigurationError(`${name} is not what \`audit export\` prints: ${why}.`);
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch {
+    throw notAnExport("it is not whole, valid JSON");
+  }
+  const parsed = parseWith(auditExportSchema, value);
+  if (!parsed.faults) return parsed.data;
+  const [{ path, message } = { path: [], message: "" }] = parsed.faults;
+  throw notAnExport(`${pathText(path) || "it"} ${message}`);
+}
+
+function faultIn(chain: AuditExport, badSeq: number | undefined, anchor: string | undefined): string | undefined {
+  if (badSeq !== undefined) return `The chain breaks at event ${badSeq}.`;
+  const [first] = chain.events;
+  if (!first) return "The chain has no events.";
+  // The label is outside the chain, and the first event is inside it.
+  if (first.content && first.content.data.invocation_id !== chain.invocation_id)
+    return "The chain is another invocation's than the file says.";
+  if (anchor === undefined || anchor === chain.head) return undefined;
+  const anchored = chain.events.find(({ hash }) => hash === anchor);
+  if (!anchored) return "The chain does not lead to --head: it has been rewritten or cut short, or is another run's.";
+  return `--head vouches only for events 1 to ${anchored.seq} of ${chain.events.length}. Use the final envelope's.`;
+}
+
+export async function verifyChain(terminal: Terminal, file: string, { head }: { head?: string }): Promise<ExitCode> {
+  if (head !== undefined && !/^sha256:[0-9a-f]{64}$/.test(head))
+    throw new UsageError("--head takes an envelope's audit_head: sha256: and 64 hexadecimal digits.");
+  const { stdin, cwd } = terminal.host;
+  const [name, source] = file === "-" ? ["standard input", stdin] : [file, createReadStream(resolve(cwd, file))];
+  const chain = exportIn(name, await readText(name, source, MAX_EXPORT_BYTES));
+  const { first_bad_seq } = verifyAudit(chain);
+  const fault = faultIn(chain, first_bad_seq, head);
+  const { invocation_id, erased, events } = chain;
+  terminal.say(fault ? `Not valid. ${fault}` : `Valid: ${counted(events.length, "event")}, ending in ${chain.head}.`);
+  if (!fault && erased) terminal.say("The run is marked as erased, so content that is missing was not checked.");
+  if (!fault && !head) terminal.note("A chain rewritten from end to end would pass too. --head rules that out.");
+  const anchored = !fault && head !== undefined;
+  terminal.data({ valid: !fault, anchored, invocation_id, head: chain.head, erased, first_bad_seq, fault });
+  return fault ? EXIT.failed : EXIT.ok;
+}

@@ -1,0 +1,80 @@
+import type { Approval, Envelope, RunEvent } from "../contract/envelope.ts";
+import { asText, type JsonObject } from "../contract/json.ts";
+import type { TypedEvent } from "../gate/events.ts";
+import { describeCall } from "../rehearsal/conduct.ts";
+import { counted, indented, oneLine, type Terminal } from "./terminal.ts";
+
+/** A line of live progress, for the events that a person cares about. */
+export function progressOf(event: RunEvent): string | undefined {
+  const { type, data } = event as unknown as TypedEvent;
+  switch (type) {
+    case "model.requested":
+      return `${data.agent_id} asks its model`;
+    case "model.failed":
+      return `the model failed: ${data.message}`;
+    case "tool.requested":
+      return `${data.agent_id} calls ${describeCall(data)}`;
+    case "tool.finished":
+      return `${data.tool}: ${data.status}`;
+    case "tool.invalid":
+    case "agent.tool.unauthorized":
+      return `refused ${describeCall(data)}: ${data.reason}`;
+    case "approval.requested":
+      return `approval ${data.approval_id} is needed: ${data.reason}`;
+    case "approval.closed":
+      return `approval ${data.approval_id}: ${data.status}`;
+    default:
+      return undefined;
+  }
+}
+
+/** What is to be decided is never cut short. */
+export function describeApproval(approval: Approval): string {
+  const asJson = (value: unknown) => (value === null ? null : JSON.stringify(value));
+  const { approval_id, status, kind, tool, node, reviewer, decided_by } = approval;
+  const fields = {
+    run: approval.invocation_id,
+    agent: approval.agent_id,
+    tool,
+    node,
+    arguments: asJson(approval.arguments),
+    fixed: asJson(approval.fixed_arguments),
+    value: asJson(approval.value),
+    why: approval.reason,
+    expires: approval.expires_at,
+    digest: approval.digest,
+    by: reviewer ?? decided_by,
+    comment: approval.comment,
+    with: asJson(approval.decided_arguments ?? approval.decided_value),
+  };
+  const lines = Object.entries(fields).flatMap(([name, text]) =>
+    text === null ? [] : [`  ${name.padEnd(10)}${oneLine(text)}`],
+  );
+  return [`${approval_id}  ${kind}, ${status}`, ...lines].join("\n");
+}
+
+export function describeMessage({ role, content = null, tool_calls }: JsonObject): string {
+  const calls = Array.isArray(tool_calls) ? (tool_calls as { function?: JsonObject }[]) : [];
+  const parts = [
+    ...(content === null ? [] : [asText(content)]),
+    ...calls.map((call) => `calls ${call.function?.name} ${call.function?.arguments}`),
+  ];
+  return `${oneLine(role)}:\n${indented(parts.join("\n"), "  | ")}`;
+}
+
+/** The output alone goes to standard output, so that it can be piped. */
+export function printEnvelope(terminal: Terminal, envelope: Envelope): void {
+  const { invocation_id, status, output, failure, usage, approvals, actions } = envelope;
+  for (const warning of envelope.warnings) terminal.note(`warning: ${oneLine(warning)}`);
+  const used = `${counted(usage.model_calls ?? 0, "model call")}, ${counted(usage.tool_calls ?? 0, "tool call")}`;
+  terminal.note(`${oneLine(invocation_id)}: ${status} (${used})`);
+  for (const action of actions) terminal.note(`  action ${action.tool}: ${action.status}`);
+  if (failure) terminal.note(`${failure.code}: ${oneLine(failure.message)}`);
+  for (const approval of approvals) terminal.note(describeApproval(approval));
+  if (approvals[0]) {
+    const decision = approvals[0].kind === "input" ? "resolve --value <json>" : "approve";
+    terminal.note(`To go on: synedrix-runtime approvals ${decision} ${approvals[0].approval_id}`);
+  }
+  if (status === "succeeded") terminal.say(typeof output === "string" ? output : JSON.stringify(output, null, 2));
+  terminal.data(envelope);
+}

@@ -1,0 +1,30 @@
+import { createRedactor } from "../policy/redaction.ts";
+import { loadSettings } from "../settings/load.ts";
+import { type Check, checkDatabase, checkLangfuse, checkModels, checkPrompts, checkTools } from "./checks.ts";
+import { EXIT, type ExitCode } from "./exit.ts";
+import { counted, oneLine, type Terminal } from "./terminal.ts";
+import { withCatalog } from "./with-catalog.ts";
+
+export function doctor(terminal: Terminal): Promise<ExitCode> {
+  const settings = loadSettings(terminal.host.env, terminal.host.cwd);
+  return withCatalog(settings, async (catalog, http) => {
+    const { registry } = catalog;
+    const redactor = createRedactor([...settings.secrets, ...registry.secrets]);
+    const underway = [
+      checkDatabase(settings),
+      ...checkModels(settings, registry, http),
+      ...checkTools(settings, catalog),
+      checkLangfuse(settings, http),
+      ...checkPrompts(settings, registry, http),
+    ];
+    const checks: Check[] = [];
+    for await (const { subject, status, detail } of underway) {
+      checks.push({ subject, status, detail: redactor.text(detail) });
+      terminal.say(`${status.padEnd(8)}${subject}: ${oneLine(redactor.text(detail))}`);
+    }
+    const failures = checks.filter(({ status }) => status === "failed").length;
+    terminal.say(failures > 0 ? `\n${counted(failures, "check")} failed.` : "\nNo check failed.");
+    terminal.data({ ok: failures === 0, deployment_mode: settings.deploymentMode, checks });
+    return failures > 0 ? EXIT.failed : EXIT.ok;
+  });
+}

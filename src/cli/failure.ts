@@ -1,0 +1,34 @@
+import { ConnectionError, RefusedError } from "../client/errors.ts";
+import { ConfigurationError, messageOf, Refusal, type RefusalCode } from "../contract/errors.ts";
+import { DatabaseUnavailable } from "../store/database.ts";
+import { EXIT, type ExitCode, UsageError } from "./exit.ts";
+import { oneLine, type Terminal, visible } from "./terminal.ts";
+
+const CURES: Partial<Record<RefusalCode, string>> = {
+  unauthenticated: "Set SYNEDRIX_API_KEY to the secret of one of the service's API_KEYS.",
+  forbidden: "The key is the one in SYNEDRIX_API_KEY.",
+  not_found: "Check the id, and that SYNEDRIX_URL and SYNEDRIX_API_KEY lead to the same service and tenant.",
+};
+
+function explain(error: unknown): { exit: ExitCode; code: string; message: string } {
+  const message = messageOf(error);
+  if (error instanceof UsageError) return { exit: EXIT.usage, code: "usage", message };
+  if (error instanceof RefusedError)
+    return { exit: EXIT.service, code: error.code, message: `${oneLine(message)}\n${CURES[error.code] ?? ""}`.trim() };
+  if (error instanceof ConnectionError) {
+    const cure = "Start it with `synedrix-runtime serve`, or set SYNEDRIX_URL to where it is.";
+    return { exit: EXIT.service, code: "unreachable", message: `${message}\n${cure}` };
+  }
+  const isFileFault = error instanceof Error && "syscall" in error;
+  if (isFileFault || [ConfigurationError, DatabaseUnavailable, Refusal].some((kind) => error instanceof kind))
+    return { exit: EXIT.failed, code: "configuration", message };
+  return { exit: EXIT.failed, code: "internal_error", message: (error instanceof Error && error.stack) || message };
+}
+
+/** Only a fault of the program's own is shown with its stack. */
+export function reportFailure(terminal: Terminal, error: unknown): ExitCode {
+  const { exit, code, message } = explain(error);
+  terminal.host.stderr(`${visible(message)}\n`);
+  terminal.data({ error: { code, message } });
+  return exit;
+}

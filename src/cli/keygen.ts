@@ -1,0 +1,50 @@
+import { randomBytes } from "node:crypto";
+import { ROLES } from "../contract/vocabulary.ts";
+import { choice } from "./arguments.ts";
+import { EXIT, type ExitCode, UsageError } from "./exit.ts";
+import type { Terminal } from "./terminal.ts";
+
+const SECRET_BYTES = 32;
+/** Safe in a .env file, a shell and ENCRYPTION_KEYS alike. */
+const PLAIN_NAME = /^[\w.-]{1,64}$/;
+
+interface KeygenOptions {
+  name?: string;
+  roles?: string[];
+  tenant?: string;
+}
+
+function apiKey(bytes: Buffer, { name, roles = [], tenant }: KeygenOptions) {
+  const secret = bytes.toString("hex");
+  const chosen = (roles.length > 0 ? roles : ["invoker"]).map((role) => choice("--roles", role, ROLES));
+  const value = JSON.stringify([{ name: name ?? chosen.join("-"), secret, roles: chosen, tenant }]);
+  const advice =
+    "If there are keys already, add this one to their list. Its holder sets SYNEDRIX_API_KEY to the secret.";
+  return { variable: "API_KEYS", value, secret, advice };
+}
+
+function webhookSecret(bytes: Buffer) {
+  const secret = `whsec_${bytes.toString("base64")}`;
+  return { variable: "WEBHOOK_SECRET", value: secret, secret, advice: "Receivers check signatures with the same." };
+}
+
+function encryptionKey(bytes: Buffer, { name = `k${randomBytes(3).toString("hex")}` }: KeygenOptions) {
+  const secret = bytes.toString("base64");
+  const advice =
+    "Keep a copy: content is lost with its key. To rotate, put it before the old keys, restart, and run rekey.";
+  return { variable: "ENCRYPTION_KEYS", value: `${name}:${secret}`, secret, advice };
+}
+
+const MAKERS = { api: apiKey, webhook: webhookSecret, encryption: encryptionKey };
+
+export function keygen(terminal: Terminal, kind: keyof typeof MAKERS, options: KeygenOptions): ExitCode {
+  const { name, tenant, roles } = options;
+  if ([name, tenant].some((text) => text !== undefined && !PLAIN_NAME.test(text)))
+    throw new UsageError("--name and --tenant take up to 64 letters, digits, dots, hyphens and underscores.");
+  if (kind !== "api" && (roles || tenant)) throw new UsageError("--roles and --tenant are for an API key.");
+  const { advice, ...made } = MAKERS[kind](randomBytes(SECRET_BYTES), options);
+  terminal.say(`${made.variable}='${made.value}'`);
+  terminal.note(advice);
+  terminal.data(made);
+  return EXIT.ok;
+}

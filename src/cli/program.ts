@@ -1,0 +1,197 @@
+import { createRequire } from "node:module";
+import { Argument, Command, CommanderError, InvalidArgumentError } from "commander";
+import { EXIT, type ExitCode, UsageError } from "./exit.ts";
+import { reportFailure } from "./failure.ts";
+import { type Host, Terminal, visible } from "./terminal.ts";
+
+const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
+
+const EPILOGUE = `
+Environment (also read from .env):
+  SYNEDRIX_URL       the service that invoke, approvals, audit export and replay talk to (http://127.0.0.1:8765)
+  SYNEDRIX_API_KEY   their key, if the service has API_KEYS
+
+Exit codes:
+  0  done
+  1  a run or a check failed, or a setting or file is at fault
+  2  the command line is at fault
+  3  the service could not be reached, or turned the request away
+  4  no answer yet: the run has not ended, or some runs could not be replayed`;
+
+/** Makes an action of a command. Its module is loaded only when it runs, which keeps `--help` quick. */
+type Lazily = <Args extends unknown[]>(
+  load: () => Promise<(terminal: Terminal, ...args: Args) => ExitCode | Promise<ExitCode>>,
+) => (...args: Args) => Promise<void>;
+
+function positive(text: string): number {
+  if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);
+  throw new InvalidArgumentError("It must be a whole number over 0.");
+}
+
+function id(text: string): string {
+  if (/^\.{0,2}$/.test(text)) throw new InvalidArgumentError("It is not an id.");
+  return text;
+}
+
+function commaList(text: string, earlier: string[] = []): string[] {
+  return [...earlier, ...text.split(",").flatMap((item) => item.trim() || [])];
+}
+
+function addAuthoring(program: Command, lazily: Lazily): void {
+  program
+    .command("init")
+    .description("write a working registry, with test cases, to start from")
+    .argument("[folder]", "where to put graphs/ and .env", ".")
+    .action(lazily(async () => (await import("./init.ts")).init));
+  program
+    .command("validate")
+    .description("check the settings, the registry, its code and its test cases, connecting to nothing")
+    .action(lazily(async () => (await import("./validate.ts")).validate));
+  program
+    .command("test")
+    .description("run the registry's *.test.yaml cases, with no model or database")
+    .argument("[paths...]", "case files or folders (default: the registry's folder)")
+    .option("--name <text>", "only cases whose name holds this text")
+    .action(lazily(async () => (await import("./test.ts")).test));
+  program
+    .command("replay")
+    .description("run recorded invocations against today's registry, and report where they would differ")
+    .argument("[invocation_ids...]", "these runs (default: the latest that fit the filters)")
+    .option("--agent <id>", "only this agent's runs")
+    .option("--status <status>", "only runs in this status")
+    .option("--since <when>", "only runs started since, as in 7d, 12h, 30m or 2027-01-31")
+    .option("--limit <count>", "at most this many runs", positive, 1000)
+    .action(lazily(async () => (await import("./replay.ts")).replay));
+}
+
+function addInvoke(program: Command, lazily: Lazily): void {
+  program
+    .command("invoke")
+    .description("run an agent on the service, with live progress")
+    .argument("<agent_id>", "the agent", id)
+    .argument("<input>", "the user message, or - to read it from standard input")
+    .option("--tools <names>", "the active tool set, as a comma list (default: no tool)", commaList)
+    .option("--json-input", "read the input as JSON, not as text")
+    .option("--mode <mode>", "cloud-connected, self-hosted or air-gapped (default: the loosest the service permits)")
+    .option("--id <id>", "the invocation_id: the same request again joins the same run (default: a new one)", id)
+    .option("--correlation-id <id>", "(default: the invocation_id)")
+    .option("--causation-id <id>", "(default: none)")
+    .option("--thread <id>", "continue this conversation")
+    .option("--subject <id>", "whose personal data this is")
+    .option("--metadata <json>", "an object to echo, trace and take fixed arguments from")
+    .option("--follow", "stay while the run waits for approval")
+    .action(lazily(async () => (await import("./invoke.ts")).invoke));
+}
+
+function addApprovals(program: Command, lazily: Lazily): void {
+  const approvals = program.command("approvals").description("list, read and decide approvals");
+  const load = () => import("./approvals.ts");
+  approvals
+    .command("list", { isDefault: true })
+    .description("list approvals, newest first")
+    .option("--status <status>", "pending, approved, rejected, edited, resolved, expired, cancelled or all", "pending")
+    .option("--limit <count>", "at most this many", positive, 50)
+    .action(lazily(async () => (await load()).list));
+  approvals
+    .command("show")
+    .description("show an approval with the conversation that led to it")
+    .argument("<approval_id>", "the approval", id)
+    .action(lazily(async () => (await load()).show));
+  const deciding = (decision: "approve" | "reject" | "edit" | "resolve", description: string) =>
+    approvals
+      .command(decision)
+      .description(description)
+      .argument("<approval_id>", "the approval", id)
+      .option("--comment <text>", "why; the model reads that of a rejected call")
+      .option("--reviewer <name>", "who decides, for the record")
+      .option("--digest <digest>", "refuse unless this is the approval's digest")
+      .option("--no-wait", "do not wait for the run to end or pause again")
+      .action(lazily(async () => (await load()).decider(decision)));
+  deciding("approve", "let it go ahead");
+  deciding("reject", "turn it down");
+  deciding("edit", "let it go ahead with other arguments, or another value")
+    .option("--arguments <json>", "for a tool call: all the arguments to run it with")
+    .option("--value <json>", "for a node or an output");
+  deciding("resolve", "give the result of a call whose outcome is unknown, or the input that a graph asks for") //
+    .requiredOption("--value <json>", "the result or the input");
+}
+
+function addOperating(program: Command, lazily: Lazily): void {
+  const audit = program.command("audit").description("export a run's hash chain, and check it offline");
+  audit
+    .command("export")
+    .description("print a run's chain as JSON")
+    .argument("<invocation_id>", "the run", id)
+    .action(lazily(async () => (await import("./audit.ts")).exportChain));
+  audit
+    .command("verify")
+    .description("recompute an exported chain, with no service or database")
+    .argument("<file>", "the export, or - to read it from standard input")
+    .option("--head <audit_head>", "the audit_head that was stored elsewhere when the run ended")
+    .action(lazily(async () => (await import("./audit.ts")).verifyChain));
+  program
+    .command("doctor")
+    .description("try the database, each model and tool, and Langfuse, and say how to mend what fails")
+    .action(lazily(async () => (await import("./doctor.ts")).doctor));
+  program
+    .command("keygen")
+    .description("make a secret, as a line for .env")
+    .addArgument(new Argument("[kind]", "what for").choices(["api", "webhook", "encryption"]).default("api"))
+    .option("--name <name>", "the name of an API key, or the id of an encryption key")
+    .option("--roles <roles>", "of an API key: invoker (default), approver, auditor, admin", commaList)
+    .option("--tenant <tenant>", "of an API key")
+    .action(lazily(async () => (await import("./keygen.ts")).keygen));
+  program
+    .command("migrate")
+    .description("bring the database's schema up to date, as serve does when it starts")
+    .action(lazily(async () => (await import("./database.ts")).migrateDatabase));
+  program
+    .command("rekey")
+    .description("rewrite all stored content under the first of ENCRYPTION_KEYS")
+    .action(lazily(async () => (await import("./database.ts")).rekey));
+}
+
+function createProgram(host: Host, lazily: Lazily): Command {
+  const program = new Command("synedrix-runtime")
+    .description("Runs LangGraph.js agents behind one gate, on PostgreSQL.")
+    .version(version)
+    .option("--json", "print one JSON value on standard output, and no progress")
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({ writeOut: host.stdout, writeErr: (text) => host.stderr(visible(text)), outputError() {} })
+    .addHelpText("after", EPILOGUE)
+    .exitOverride();
+  program
+    .command("serve")
+    .description("start the service")
+    .option("--watch", "load the registry again when it changes, keeping the last good one")
+    .action(lazily(async () => (await import("./serve.ts")).serve));
+  program
+    .command("demo")
+    .description("see the service at work, with nothing to set up")
+    .action(
+      lazily(async () => async () => {
+        await (await import("./demo.ts")).demo();
+        return EXIT.ok;
+      }),
+    );
+  for (const add of [addAuthoring, addInvoke, addApprovals, addOperating]) add(program, lazily);
+  return program;
+}
+
+/** Runs one command line. It never rejects, and leaves ending the process to its caller. */
+export async function run(argv: string[], host: Host): Promise<ExitCode> {
+  let code: ExitCode = EXIT.ok;
+  const terminal = () => new Terminal(host, program.opts().json === true);
+  const program: Command = createProgram(host, (load) => async (...args) => {
+    code = await (await load())(terminal(), ...args);
+  });
+  try {
+    await program.parseAsync(argv, { from: "user" });
+    return code;
+  } catch (error) {
+    if (!(error instanceof CommanderError)) return reportFailure(terminal(), error);
+    if (error.exitCode === 0) return EXIT.ok;
+    if (error.code === "commander.help") return EXIT.usage;
+    return reportFailure(terminal(), new UsageError(`${error.message}\nAdd --help to see what it takes.`));
+  }
+}

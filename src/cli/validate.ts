@@ -1,0 +1,39 @@
+import { ConfigurationError, messageOf } from "../contract/errors.ts";
+import { findCaseFiles, loadCases } from "../rehearsal/cases/load.ts";
+import type { Catalog } from "../runs/catalog.ts";
+import { loadSettings } from "../settings/load.ts";
+import { EXIT, type ExitCode } from "./exit.ts";
+import { counted, type Terminal } from "./terminal.ts";
+import { withCatalog } from "./with-catalog.ts";
+
+/** The service would find these faults only when a run starts. */
+async function buildGraphs({ registry, graphs }: Catalog): Promise<void> {
+  const faults: string[] = [];
+  for (const [id, agent] of registry.agents) {
+    await graphs.sketch(id, agent).catch((error: unknown) => {
+      faults.push(`${registry.origins.get(`agents.${id}`)}: ${agent.graph} does not build: ${messageOf(error)}`);
+    });
+  }
+  if (faults.length > 0) throw new ConfigurationError(faults.join("\n"));
+}
+
+export function validate(terminal: Terminal): Promise<ExitCode> {
+  const { env, cwd } = terminal.host;
+  return withCatalog(loadSettings(env, cwd), async (catalog) => {
+    const { registry, toolbox, models } = catalog;
+    await buildGraphs(catalog);
+    const cases = loadCases(findCaseFiles(registry.directory), registry, cwd).length;
+    const [agents = [], tools = [], modelNames = []] = [registry.agents, registry.tools, registry.models].map((map) => [
+      ...map.keys(),
+    ]);
+    const unavailable = [
+      ...modelNames.filter((name) => !models.isPermitted(name, "cloud-connected")).map((name) => `model ${name}`),
+      ...tools.filter((name) => !toolbox.get(name)?.available).map((name) => `tool ${name}`),
+    ];
+    const counts = [counted(agents.length, "agent"), counted(tools.length, "tool"), counted(cases, "test case")];
+    terminal.say(`${registry.directory} is valid: ${counts.join(", ")}.`);
+    if (unavailable.length > 0) terminal.say(`Unavailable until a URL is set: ${unavailable.join(", ")}.`);
+    terminal.data({ directory: registry.directory, agents, tools, models: modelNames, cases, unavailable });
+    return EXIT.ok;
+  });
+}

@@ -1,0 +1,22 @@
+import { createHttpClient } from "../outbound/client.ts";
+import type { HttpClient } from "../outbound/http.ts";
+import { loadRegistry } from "../registry/load.ts";
+import { type Catalog, openCatalog } from "../runs/catalog.ts";
+import type { Settings } from "../settings/settings.ts";
+import { banLangSmith } from "../telemetry/no-langsmith.ts";
+
+/** Loads the registry and its code as the service does, with no database. */
+export async function withCatalog<Result>(
+  settings: Settings,
+  work: (catalog: Catalog, http: HttpClient) => Promise<Result>,
+): Promise<Result> {
+  banLangSmith();
+  const registry = loadRegistry(settings.graphsDir, settings.environment);
+  const http = createHttpClient({ localHosts: settings.localHosts });
+  try {
+    const catalog = await openCatalog(registry, { http });
+    return await work(catalog, http).finally(() => catalog.toolbox.close());
+  } finally {
+    await http.close();
+  }
+}

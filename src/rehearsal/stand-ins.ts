@@ -1,0 +1,128 @@
+import type { Approval, RunEvent } from "../contract/envelope.ts";
+import { RunFailure } from "../contract/errors.ts";
+import type { Decision } from "../contract/invocation.ts";
+import type { Mode } from "../contract/vocabulary.ts";
+import { isCloudTagged } from "../models/bindings.ts";
+import type { ChatRequest, ChatResult } from "../models/models.ts";
+import { modelsMustBeLocal } from "../policy/modes.ts";
+import type { PromptReference, Registry, ToolDefinition } from "../registry/definitions.ts";
+import type { Substitutes } from "../runs/catalog.ts";
+import type { Runtime } from "../runs/runtime.ts";
+import { failed } from "../tools/outcome.ts";
+import { ANY_OBJECT, shapeOf } from "../tools/shape.ts";
+import type { Tool, Toolbox, ToolContext, ToolOutcome, ToolRequest, ToolShape } from "../tools/tool.ts";
+import { openToolbox } from "../tools/toolbox.ts";
+
+/** Lets a tool with no URL be built, for its schema. Nothing is ever sent there. */
+const NOWHERE = "http://nowhere.invalid";
+const MEMORY_TOOLS = ["remember", "recall"];
+const WOUND_DOWN = "The run has left its script.";
+
+/** The run has asked for something that its script cannot answer. */
+export class OffScript extends Error {}
+
+/** Plays the model, the tools and the reviewer for one run. `reply`, `result` and `decide` may throw `OffScript`. */
+export interface Script {
+  reply(agentId: string, request: ChatRequest): Promise<Pick<ChatResult, "reply" | "usage" | "binding">>;
+  result(agentId: string, tool: string, request: ToolRequest): ToolOutcome;
+  /** Undefined leaves it pending. */
+  decide(approval: Approval, events: RunEvent[]): Decision | undefined;
+  /** The text of a prompt that Langfuse keeps. */
+  prompt(reference: PromptReference): string;
+  /** What a tool said of itself, where only its server knows. Knowing a memory tool's takes that tool over. */
+  shape?(tool: string): ToolShape | undefined;
+  isUnavailable?(tool: string): boolean;
+}
+
+interface Take {
+  invocationId: string;
+  script: Script;
+  offScript?: string;
+}
+
+/** Puts the script of the run in hand in the place of every model, tool and prompt server. */
+export class StandIns {
+  #take: Take | undefined;
+  #registry: Registry | undefined;
+  #unaddressed: Toolbox | undefined;
+
+  readonly substitutes: Substitutes = {
+    models: () => ({
+      isPermitted: (model, mode) => this.#isPermitted(model, mode),
+      chat: (request) => this.#chat(request),
+      embed: () => Promise.reject(new RunFailure("model_unavailable", "No model is called in a rehearsal.")),
+    }),
+    tool: (name, real) => this.#tool(name, (context) => this.#shape(name, real, context)),
+  };
+
+  /** Takes over the parts that `Substitutes` does not reach. */
+  async attach({ catalog, http, prompts }: Runtime): Promise<void> {
+    const { registry, toolbox, models } = catalog;
+    this.#registry = registry;
+    const tools = new Map<string, ToolDefinition>();
+    for (const [name, tool] of registry.tools)
+      if (tool.kind !== "mcp" && "url" in tool && tool.url === "") tools.set(name, { ...tool, url: NOWHERE });
+    this.#unaddressed = await openToolbox({ registry: { ...registry, tools }, http, models });
+    const declared = toolbox.get;
+    toolbox.get = (name) => {
+      const shape = MEMORY_TOOLS.includes(name) ? this.#take?.script.shape?.(name) : undefined;
+      return declared(name) ?? (shape && this.#tool(name, () => shape));
+    };
+    prompts.resolve = async (reference) => ({
+      text: this.#take?.script.prompt(reference) ?? "",
+      name: reference.langfuse,
+      version: reference.version ?? 0,
+    });
+  }
+
+  begin(invocationId: string, script: Script): Take {
+    this.#take = { invocationId, script };
+    return this.#take;
+  }
+
+  /** By labels alone, as if every URL were set. */
+  #isPermitted(model: string, mode: Mode): boolean {
+    const bindings = this.#registry?.models.get(model) ?? [];
+    return bindings.some((one) => !modelsMustBeLocal(mode) || (one.locality === "local" && !isCloudTagged(one)));
+  }
+
+  async #chat(request: ChatRequest): Promise<ChatResult> {
+    const answer = await this.#ask(request, (script, agentId) => script.reply(agentId, request));
+    if (!answer) throw new RunFailure("model_unavailable", WOUND_DOWN);
+    return { ...answer, sent: request.messages, attempts: 1 };
+  }
+
+  #tool(name: string, shape: Tool["shape"]): Tool {
+    const isAvailable = () => !this.#take?.script.isUnavailable?.(name);
+    return {
+      get available() {
+        return isAvailable();
+      },
+      shape,
+      run: async (request) =>
+        (await this.#ask(request, (script, agentId) => script.result(agentId, name, request))) ?? failed(WOUND_DOWN),
+    };
+  }
+
+  #shape(name: string, real: Tool, context: ToolContext): ReturnType<Tool["shape"]> {
+    const definition = this.#registry?.tools.get(name);
+    if (definition?.kind !== "mcp") return (this.#unaddressed?.get(name) ?? real).shape(context);
+    return shapeOf(definition, this.#take?.script.shape?.(name) ?? { description: "", parameters: ANY_OBJECT });
+  }
+
+  /** Undefined once the run has left its script: a supervisor or a vote would carry on past one failure. */
+  async #ask<Answer>(
+    { asker }: Pick<ToolContext, "asker">,
+    question: (script: Script, agentId: string) => Answer | Promise<Answer>,
+  ): Promise<Answer | undefined> {
+    const take = this.#take;
+    if (!take || asker?.invocationId !== take.invocationId || take.offScript !== undefined) return undefined;
+    try {
+      return await question(take.script, asker.agentId);
+    } catch (error) {
+      if (!(error instanceof OffScript)) throw error;
+      take.offScript ??= error.message;
+      return undefined;
+    }
+  }
+}
