@@ -24,6 +24,7 @@ COPY bin ./bin
 COPY migrations ./migrations
 COPY console ./console
 COPY graphs ./graphs
+COPY templates ./templates
 COPY --from=build /app/dist ./dist
 # `node`, by number, so that Kubernetes can tell that it is not root.
 USER 1000:1000

@@ -253,7 +253,10 @@ describe("fuzzed", { timeout: 60_000 }, () => {
   test("an invocation is refused, or comes out clean and reads the same again", () => {
     const property = fc.property(changesTo(Object.keys(invocationSchema.shape)), (changes) => {
       const invocation = takenOrRefused(() => readInvocation({ ...CLEAN, ...changes }))?.invocation;
-      if (invocation) expect(readInvocation(invocation)).toEqual({ invocation, warnings: [] });
+      if (!invocation) return;
+      // A number that is too large is kept, and so is warned of each time.
+      const warnings = expect.toBeOneOf([[], [expect.stringContaining("too large to keep every digit")]]);
+      expect(readInvocation(invocation)).toEqual({ invocation, warnings });
     });
     fc.assert(property, { seed: 1, numRuns: 1000 });
   });
