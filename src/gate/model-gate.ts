@@ -115,7 +115,7 @@ async function callModel(scope: AgentScope, task: Task, call: Prepared): Promise
 function chatRequest(scope: AgentScope, task: Task, call: Prepared): Omit<ChatRequest, "headers" | "onToken"> {
   const { run } = scope;
   const { model } = scope.definition;
-  const mode = run.plan.deployment_mode;
+  const { mode } = run.recorder;
   const { harmlessSignal } = run.flow;
   return {
     asker: { invocationId: run.plan.invocation_id, agentId: scope.id },

@@ -33,7 +33,7 @@ export function whyRefused(scope: AgentScope, name: string): string | undefined 
 
 export function toolContext(scope: AgentScope, task: Task | undefined, tool: string): ToolContext {
   const { run } = scope;
-  const mode = run.plan.deployment_mode;
+  const { mode } = run.recorder;
   return {
     asker: { invocationId: run.plan.invocation_id, agentId: scope.id },
     mode,

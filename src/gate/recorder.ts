@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import type { JsonObject } from "../contract/json.ts";
-import type { Status } from "../contract/vocabulary.ts";
+import type { Mode, Status } from "../contract/vocabulary.ts";
+import { strictestMode } from "../policy/modes.ts";
 import type { Redactor } from "../policy/redaction.ts";
 import type { Settings } from "../settings/settings.ts";
 import type { Journal, StoredEvent, Transition } from "../store/journal.ts";
@@ -11,7 +12,7 @@ import type { DetailOf, Events, EventType, Plan } from "./events.ts";
 import { isGovernanceEvent, type Ledger } from "./ledger.ts";
 
 export interface RecorderServices {
-  settings: Pick<Settings, "hitlGatewayUrl" | "eventsUrl">;
+  settings: Pick<Settings, "hitlGatewayUrl" | "eventsUrl" | "deploymentMode">;
   redactor: Redactor;
   tracing: Tracing;
   metrics: Metrics;
@@ -45,6 +46,8 @@ export class Recorder {
   readonly ledger: Ledger;
   readonly redactor: Redactor;
   readonly trace: RunTrace;
+  /** The mode that the run was accepted with, or today's `DEPLOYMENT_MODE` if that is stricter. */
+  readonly mode: Mode;
   readonly #services: RecorderServices;
   #log: Logger | undefined;
   #unannounced: { event: StoredEvent; span: SpanParent }[] = [];
@@ -59,6 +62,7 @@ export class Recorder {
     this.ledger = ledger;
     const redactor = plan.redact ? services.redactor.with(plan.redact) : services.redactor;
     this.redactor = redactor;
+    this.mode = strictestMode(run.mode, services.settings.deploymentMode);
     this.trace = services.tracing.open({
       ids: plan.trace,
       tenant: run.tenant,
@@ -68,7 +72,7 @@ export class Recorder {
       threadId: run.thread_id,
       agentId: run.agent_id,
       agentVersion: run.agent_version,
-      mode: run.mode,
+      mode: this.mode,
       metadata: plan.metadata ?? {},
       mask: (text) => redactor.text(text),
     });

@@ -6,7 +6,7 @@ import { compileCel } from "../policy/cel.ts";
 import { describeFaults } from "./answers.ts";
 import { clear } from "./clearance.ts";
 import { dispatch } from "./dispatch.ts";
-import { finishCall } from "./endings.ts";
+import { finishCall, withSafeCuts } from "./endings.ts";
 import { type AgentScope, type GovernedRun, placeIn } from "./governed-run.ts";
 import { DELEGATION_SCHEMA, toolContext, toolOf, whyRefused } from "./offer.ts";
 import { argumentsOf, replyOf, resultOf, type ToolCallRecord } from "./records.ts";
@@ -114,6 +114,7 @@ function schemaFault(call: Attempted, parameters: JsonObject, args: JsonObject |
 }
 
 function fixedArgumentsOf({ run }: AgentScope, sources: Record<string, string>): JsonObject {
+  if (Object.keys(sources).length === 0) return {};
   const invocation = { thread_id: null, subject_id: null, metadata: {}, ...run.plan, tenant: run.recorder.run.tenant };
   const entries = Object.entries(sources).map(([name, source]): [string, Json] => {
     try {
@@ -167,7 +168,7 @@ async function govern(scope: AgentScope, task: Task, call: Attempted): Promise<v
   const { shape, fixed } = prepared;
   const fingerprint = () => digestOf([shape.parameters, shape.fingerprint ?? null, fixed]);
   const cleared = await clear(scope, task, { record, args, fixed, parameters: shape.parameters, fingerprint });
-  if (cleared) await dispatch(scope, task, tool, cleared);
+  if (cleared) await dispatch(scope, task, withSafeCuts(scope, tool), cleared);
 }
 
 // A node's retry may ask for a call while its first try still has it in flight.

@@ -11,6 +11,9 @@ const SPENT_QUOTA = /(?<![a-z])(quota|budget|credits?)(?![a-z])/i;
 const CONTEXT_OVERFLOW =
   /context[_ ]?(length|window|size)[_ ]?(has been )?exceed|exceed.{0,40}context|maximum (context|model) length|(prompt|input) is too long/i;
 
+/** How a LiteLLM proxy with no database answers any key but its master key. */
+const NO_KEY_DATABASE = /no_db_connection|No connected db/;
+
 const CURES = new Map([
   [401, "Check the binding's api_key."],
   [403, "Check that the binding's api_key may use this model."],
@@ -66,6 +69,9 @@ export function faultOfStatus(status: number, headers: HttpResponse["headers"], 
   }
   if (status !== 429 && CONTEXT_OVERFLOW.test(said)) {
     return fault("overflow", "Shorten the input, or give the binding context_tokens and on_overflow: trim.");
+  }
+  if (status === 400 && NO_KEY_DATABASE.test(said)) {
+    return fault("refused", "Check the binding's api_key: a LiteLLM proxy with no database takes only its master key.");
   }
   if (!isTransientStatus(status)) {
     return fault("refused", CURES.get(status) ?? "Check the binding's model and parameters, and that it takes tools.");

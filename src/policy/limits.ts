@@ -49,7 +49,8 @@ export function findBreach(limits: DeclaredLimits, spent: Spent, next?: Countabl
       const message = "max_cost_usd is set, but the model's server reported no cost. Give the binding a `price`.";
       return new RunFailure("limit_exceeded", message, { limit: "max_cost_usd" });
     }
-    if (isOver(spent.max_cost_usd, max_cost_usd)) return exceeded("max_cost_usd", max_cost_usd);
+    // Sums of decimals gather binary noise, which must not decide whether a budget is used up.
+    if (isOver(Number(spent.max_cost_usd.toPrecision(12)), max_cost_usd)) return exceeded("max_cost_usd", max_cost_usd);
   }
   const allowed = next && limits[next];
   return next && allowed !== undefined && spent[next] >= allowed ? exceeded(next, allowed) : undefined;

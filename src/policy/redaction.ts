@@ -13,6 +13,8 @@ export interface RedactingStream {
 
 export interface Redactor {
   text(text: string): string;
+  /** Masks a text whose rest was cut off, and drops its end, where the start of a match could not be recognised. */
+  beginning(text: string): string;
   /** Masks strings and keys. Gives the same reference where nothing changed, and never changes its argument. */
   json<Value extends Json>(value: Value): Value;
   /** This redactor with more patterns. */
@@ -28,13 +30,16 @@ export const PATTERN_WINDOW = 256;
 const MAX_HELD_LENGTH = 16_384;
 const MAX_CACHED_REDACTORS = 200;
 
-const JSON_STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+const STARTS_AS_JSON = /^\s*[[{"]/;
+// A string that was cut off matches too, so that the quotes within it are not each tried as a start.
+const JSON_STRING_OR_NUMBER = /"[^"\\]*(?:\\[\s\S][^"\\]*)*"?|-?\d[\d.eE+-]*/g;
 
 /** Throws if a pattern is not a regular expression. */
 export function createRedactor(secrets: readonly string[], patterns: readonly string[] = []): Redactor {
   const forms = [...new Set(secrets.filter((secret) => secret.length >= MIN_SECRET_LENGTH).flatMap(formsOf))];
   const expressions = [...(forms.length > 0 ? [anyOf(forms)] : []), ...patterns.map(compilePattern)];
   const shortestMatch = patterns.length > 0 ? 1 : Math.min(...forms.map((form) => form.length));
+  const window = patterns.length > 0 ? PATTERN_WINDOW : 0;
   const derived = boundedCache<Redactor>(MAX_CACHED_REDACTORS);
 
   const mask = (text: string): string => {
@@ -47,12 +52,16 @@ export function createRedactor(secrets: readonly string[], patterns: readonly st
   };
   const redactor: Redactor = {
     text,
+    beginning(source) {
+      const masked = mask(patterns.length > 0 && STARTS_AS_JSON.test(source) ? maskValues(source, mask) : source);
+      return withoutEnd(masked, forms, window);
+    },
     json: (value) => (expressions.length === 0 ? value : (maskJson(value, text) as typeof value)),
     with: (more) =>
       more.length === 0
         ? redactor
         : derived(JSON.stringify(more), () => createRedactor(secrets, [...patterns, ...more])),
-    stream: () => createStream(expressions, forms, patterns.length > 0 ? PATTERN_WINDOW : 0),
+    stream: () => createStream(expressions, forms, window),
   };
   return redactor;
 }
@@ -80,9 +89,13 @@ function anyOf(literals: string[]): RegExp {
 
 /** Masks each value of a JSON text by itself, so that anchored patterns apply and the text stays JSON. */
 function maskWithinJson(text: string, mask: (text: string) => string): string {
-  if (!/^\s*[[{"]/.test(text) || parseJson(text) === undefined) return text;
+  return STARTS_AS_JSON.test(text) && parseJson(text) !== undefined ? maskValues(text, mask) : text;
+}
+
+function maskValues(text: string, mask: (text: string) => string): string {
   return text.replace(JSON_STRING_OR_NUMBER, (token) => {
-    const value: string = token.startsWith('"') ? JSON.parse(token) : token;
+    const value = token.startsWith('"') ? parseJson(token) : token;
+    if (typeof value !== "string") return token;
     const masked = mask(value);
     return masked === value ? token : JSON.stringify(masked);
   });
@@ -140,6 +153,13 @@ function createStream(expressions: readonly RegExp[], forms: readonly string[], 
     },
     end: () => release(0),
   };
+}
+
+/** Drops as much whatever the end holds, since a drop that depended on it would let a secret be guessed piece by piece. */
+function withoutEnd(text: string, forms: readonly string[], window: number): string {
+  const margin = Math.min(Math.max(window, ...forms.map((form) => form.length)), Math.ceil(text.length / 2));
+  const kept = text.length - Math.max(margin, ...forms.map((form) => unfinishedLength(text, form)));
+  return text.slice(0, (text.codePointAt(kept - 1) ?? 0) > 0xffff ? kept - 1 : kept);
 }
 
 /** How much of the end of `text` could be the start of `secret`. */

@@ -1,6 +1,8 @@
 import type { Store } from "./store.ts";
 import { toStored } from "./stored-text.ts";
 
+const MAX_AMOUNT = 1e290;
+
 /** Counts a call, once, towards its tool's window, and gives the tenant's total. */
 export async function addToWindow(
   { database }: Store,
@@ -10,7 +12,8 @@ export async function addToWindow(
     toStored(entry.tenant),
     entry.tool,
     entry.callId,
-    entry.amount,
+    // A larger one could overflow the sum, which would fail every call of the tenant until the window had passed.
+    Math.min(entry.amount, MAX_AMOUNT),
     entry.windowMs,
   ]);
   return row?.total ?? Number.POSITIVE_INFINITY;

@@ -2,6 +2,8 @@ import { verifyAudit } from "../../contract/audit.ts";
 import { chainHash, chainStart, hiddenDigest } from "../../contract/chain.ts";
 import { Refusal } from "../../contract/errors.ts";
 import type { Audit, AuditExport } from "../../contract/records.ts";
+import { hasEnded } from "../../contract/vocabulary.ts";
+import { keyIdOf } from "../../store/codec.ts";
 import {
   type JournalEntry,
   type JournalRow,
@@ -15,16 +17,20 @@ import type { Runtime } from "../runtime.ts";
 
 /** A row that will not open has been tampered with, unless the key is at fault, which no row of its key survives. */
 function openAll(store: Store, rows: JournalRow[]): (JournalEntry | undefined)[] {
-  let refusal: Refusal | undefined;
+  const refusals = new Map<string, Refusal>();
+  const goodKeys = new Set<string | undefined>();
   const entries = rows.map((row) => {
+    const keyId = row.events ? keyIdOf(row.events) : undefined;
     try {
-      return openJournalRow(store, row, "");
+      const entry = openJournalRow(store, row, "");
+      goodKeys.add(keyId);
+      return entry;
     } catch (error) {
-      if (error instanceof Refusal) refusal = error;
+      if (error instanceof Refusal && keyId !== undefined) refusals.set(keyId, error);
       return undefined;
     }
   });
-  if (refusal && entries.every((entry) => !entry)) throw refusal;
+  for (const [keyId, refusal] of refusals) if (!goodKeys.has(keyId)) throw refusal;
   return entries;
 }
 
@@ -53,6 +59,16 @@ export async function exportAudit({ store }: Runtime, run: RunRow): Promise<Audi
   };
 }
 
+/** The envelope takes its status from the run's row, which is outside the chain and so is compared with it. */
+function agreesWithLog({ status }: RunRow, { events }: AuditExport): boolean {
+  const end = events.findLast(({ type }) => type === "invocation.ended");
+  if (!end) return !hasEnded(status);
+  return end.content ? end.content.data.status === status : hasEnded(status);
+}
+
 export async function checkAudit(runtime: Runtime, run: RunRow): Promise<Audit> {
-  return verifyAudit(await exportAudit(runtime, run));
+  const log = await exportAudit(runtime, run);
+  const audit = verifyAudit(log);
+  if (!audit.valid || agreesWithLog(run, log)) return audit;
+  return { valid: false, head: audit.head, first_bad_seq: log.events.length };
 }
