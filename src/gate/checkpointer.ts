@@ -28,22 +28,15 @@ const HAS_ERROR_HANDLER = "__error_source_node__";
 export class RunCheckpointer extends JournalCheckpointer {
   // Not `#private`: LangGraph may reach a checkpointer through a derived object.
   private readonly run: GovernedRun;
-  private readonly storedIds = new Set<string>();
 
   constructor(run: GovernedRun) {
     super(singleThread(run.recorder.run.id, run.state));
     this.run = run;
   }
 
-  /** Tasks get their ids from their checkpoint's, so only those of a stored one are the same the next time. */
-  hasStored(checkpointId: string): boolean {
-    return this.storedIds.has(checkpointId);
-  }
-
   override async getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
     const tuple = await super.getTuple(config);
     if (!tuple) return undefined;
-    this.storedIds.add(tuple.checkpoint.id);
     return { ...tuple, pendingWrites: this.withDecisions(tuple) };
   }
 
@@ -54,7 +47,6 @@ export class RunCheckpointer extends JournalCheckpointer {
     newVersions: ChannelVersions,
   ): Promise<RunnableConfig> {
     if (this.run.flow.isHalted) return config;
-    this.storedIds.add(checkpoint.id);
     return super.put(config, checkpoint, metadata, newVersions);
   }
 

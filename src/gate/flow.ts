@@ -66,7 +66,6 @@ export class Flow {
   /** Tells the nodes of a user's graph that it has been dropped. */
   get graphSignal(): AbortSignal {
     this.#graph ??= new AbortController();
-    setMaxListeners(0, this.#graph.signal);
     return this.#graph.signal;
   }
 

@@ -11,6 +11,8 @@ export interface NodeStart {
   step: number | string;
   /** Set where the graph itself asks for approval before the node. */
   isGatedByGraph?: boolean;
+  /** Set inside a subgraph that keeps no checkpoints. */
+  place?: string;
 }
 
 function isApproved(scope: AgentScope, task: Task, isGatedByGraph: boolean): boolean {
@@ -20,7 +22,7 @@ function isApproved(scope: AgentScope, task: Task, isGatedByGraph: boolean): boo
   // A rejection ends the run, so an approval that is on record was granted.
   if (!(isRequired || isGatedByGraph) || run.ledger.approvalAbout(subject)) return true;
   const ns = enclosingNs(task.ns);
-  const checkpoint = run.state.checkpoints(ns).at(-1);
+  const checkpoint = task.isUnsaved ? undefined : run.state.checkpoints(ns).at(-1);
   run.wishes.set(subject, {
     agent_id: scope.id,
     kind: "node",
@@ -36,15 +38,15 @@ function isApproved(scope: AgentScope, task: Task, isGatedByGraph: boolean): boo
 }
 
 /** Lets a node start, and gives its task. Undefined means that it must not run: the run has halted, or it must wait. */
-export function enterNode(scope: AgentScope, { ns, node, step, isGatedByGraph = false }: NodeStart): Task | undefined {
+export function enterNode(scope: AgentScope, start: NodeStart): Task | undefined {
+  const { ns, node, step, isGatedByGraph = false, place } = start;
   const { run } = scope;
   const earlierTry = run.flow.tasks.get(ns);
-  if (earlierTry) {
-    leaveNode(run, earlierTry, { error: earlierTry.error });
-    run.replay.prepareRetry(earlierTry.key);
-  }
+  if (earlierTry) leaveNode(run, earlierTry, { error: earlierTry.error });
   if (run.flow.isHalted) return undefined;
-  const task = run.flow.tasks.start(ns, node, scope.id);
+  const task = run.flow.tasks.start(ns, node, scope.id, place);
+  // An earlier try may be long over, if it is a node around this one that is being retried.
+  run.replay.prepareRetry(task.key);
   const stepKey = `${taskKeyOf(enclosingNs(ns))}/${step}`;
   try {
     run.enforceLimits(scope, run.ledger.startedSteps.has(stepKey) ? undefined : "max_graph_steps");

@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import type { StepSpan } from "../telemetry/tracing.ts";
 
 const KEY_LENGTH = 12;
@@ -8,6 +9,8 @@ export interface Task {
   ns: string;
   /** The same after a pause or a crash, so records are filed under it. */
   key: string;
+  /** No checkpoint fixes its id, so its key is made from its place in its parent. */
+  isUnsaved?: boolean;
   node: string;
   agentId: string;
   parent: Task | undefined;
@@ -50,11 +53,16 @@ export class Tasks {
     return undefined;
   }
 
-  start(ns: string, node: string, agentId: string): Task {
+  /** `place` is for a task that will have another id the next time. It tells it from its parent's other tasks. */
+  start(ns: string, node: string, agentId: string, place?: string): Task {
     const parent = this.around(enclosingNs(ns));
     const task = { ...detachedTask(ns, agentId), node, parent, hasEnded: false };
+    if (place !== undefined) {
+      task.key = taskKeyOf(hash("sha256", `${parent?.key}/${place}`));
+      task.isUnsaved = true;
+    }
     parent?.children.add(task);
-    this.#running.set(task.key, task);
+    this.#running.set(taskKeyOf(ns), task);
     return task;
   }
 
@@ -65,7 +73,7 @@ export class Tasks {
     task.parent?.children.delete(task);
     task.innerSpan?.end();
     task.span?.end();
-    this.#running.delete(task.key);
+    this.#running.delete(taskKeyOf(task.ns));
   }
 
   endAll(): void {

@@ -1,6 +1,7 @@
+import { AIMessage, BaseMessage, ToolMessage } from "@langchain/core/messages";
 import { END, START } from "@langchain/langgraph";
 import { type FieldError, messageOf } from "../contract/errors.ts";
-import type { JsonObject } from "../contract/json.ts";
+import { isJsonObject, type JsonObject } from "../contract/json.ts";
 import type { Topology } from "../contract/records.ts";
 import { JournalCheckpointer, singleThread } from "../store/state/checkpointer.ts";
 import type { StateLog } from "../store/state/state-log.ts";
@@ -84,6 +85,45 @@ export async function stateAt(
   return { ...values, ...Object.fromEntries(rebuilt.map(([name]) => [name, (snapshot.values as JsonObject)[name]])) };
 }
 
+/**
+ * Before the first step the input has not yet been spread over the channels, and would overwrite a change. This spreads
+ * the named part of it early, and gives the channels that differ for that.
+ */
+export function spreadInput(
+  compiled: CompiledGraph,
+  channels: Record<string, unknown>,
+  names: string[],
+): Record<string, unknown> {
+  const input = channels[START];
+  if (!isJsonObject(input)) return {};
+  const early = names.filter((name) => Object.hasOwn(input, name) && Object.hasOwn(compiled.channels, name));
+  if (early.length === 0) return {};
+  const spread = early.map((name) => {
+    const channel = compiled.channels[name]?.fromCheckpoint(channels[name]);
+    channel?.update([input[name]]);
+    return [name, channel?.get()];
+  });
+  const rest = Object.entries(input).filter(([name]) => !early.includes(name));
+  return { ...Object.fromEntries(spread), [START]: Object.fromEntries(rest) };
+}
+
+/** The messages reducer takes much that no model server would. */
+function checkMessage(message: unknown): void {
+  // LangChain's `instanceof` is false for just the messages that are at fault.
+  if (!Object.prototype.isPrototypeOf.call(BaseMessage.prototype, message as object)) return;
+  const { content } = message as { content: unknown };
+  if (typeof content !== "string" && !(Array.isArray(content) && content.every(isJsonObject))) {
+    throw new Error("a message's content must be text, or a list of content blocks");
+  }
+  if (ToolMessage.isInstance(message) && typeof message.tool_call_id !== "string") {
+    throw new Error("a tool message needs a tool_call_id");
+  }
+  const calls = AIMessage.isInstance(message) ? (message.tool_calls ?? []) : [];
+  if (!calls.every((call) => typeof call.id === "string" && typeof call.name === "string" && isJsonObject(call.args))) {
+    throw new Error("each of a message's tool_calls needs an id, a name and an object of args");
+  }
+}
+
 /** Puts an update through the graph's reducers. `changed` has the new value of each channel that it names. */
 export function reduce(compiled: CompiledGraph, values: Record<string, unknown>, update: JsonObject, path: string) {
   const changed = new Map<string, unknown>();
@@ -100,6 +140,7 @@ export function reduce(compiled: CompiledGraph, values: Record<string, unknown>,
       if (!isFree && (typeof before !== typeof after || Array.isArray(before) !== Array.isArray(after))) {
         throw new Error(`must stay ${Array.isArray(before) ? "a list" : `of type ${typeof before}`}`);
       }
+      if (Array.isArray(after)) after.forEach(checkMessage);
       changed.set(name, after);
     } catch (error) {
       faults.push({ path: `${path}.${name}`, message: messageOf(error).split("\n", 1)[0] ?? "" });

@@ -7,12 +7,7 @@ import type { RunnableConfig } from "@langchain/core/runnables";
 const SPARE_LISTENERS = 64;
 const LISTENERS_PER_TASK = 4;
 
-interface Invocable {
-  invoke(input: unknown, config?: RunnableConfig): unknown;
-}
-
 const limits = new WeakMap<AbortSignal, number>();
-const prepared = new WeakSet<Invocable>();
 
 function widen(signal: AbortSignal | undefined): void {
   if (!signal) return;
@@ -24,16 +19,4 @@ function widen(signal: AbortSignal | undefined): void {
 export function makeRoomForTask(config: RunnableConfig | undefined): void {
   widen(config?.signal);
   widen(config?.configurable?.__pregel_abort_signals?.externalAbortSignal);
-}
-
-/** For a node of a user's graph. No callback is shown the signal, so the node itself must make the room. */
-export function makeRoomOnEntry(work: unknown): void {
-  const node = work as Invocable | undefined;
-  if (!node || prepared.has(node)) return;
-  prepared.add(node);
-  const invoke = node.invoke.bind(node);
-  node.invoke = (input, config) => {
-    makeRoomForTask(config);
-    return invoke(input, config);
-  };
 }

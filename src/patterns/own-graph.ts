@@ -13,7 +13,7 @@ import { toPlain } from "../gate/plain-state.ts";
 import type { AgentDefinition, Registry } from "../registry/definitions.ts";
 import { ownToolsOf } from "../registry/pinned.ts";
 import type { GraphContext, GraphFile } from "./graph-file.ts";
-import { makeRoomOnEntry } from "./listener-room.ts";
+import { prepareNode } from "./node-entry.ts";
 import { type AgentGraph, type CompiledGraph, commonInput, promptOf } from "./pattern.ts";
 
 interface Built {
@@ -83,7 +83,7 @@ export async function ownGraph(file: GraphFile, scope: AgentScope): Promise<Agen
   });
   const nodes = withSubgraphs(compiled).flatMap((graph) => Object.values(graph.nodes));
   refuseForeignTools(nodes);
-  for (const { bound } of nodes) makeRoomOnEntry(bound);
+  for (const { bound } of nodes) prepareNode(bound);
   // Whatever it was compiled with, it runs on the run's checkpointer.
   compiled.checkpointer = undefined;
   // Any resume walks past `interruptBefore`, one after a crash too. As an approval of the node, it holds.
@@ -93,11 +93,9 @@ export async function ownGraph(file: GraphFile, scope: AgentScope): Promise<Agen
     async run(assignment, config: RunnableConfig): Promise<Json | undefined> {
       const defaults = assignment && commonInput(scope, assignment);
       const input = defaults && file.toInput ? await file.toInput(defaults.input, defaults) : defaults;
-      const signal = scope.run.flow.graphSignal;
       const state = await invoke(input ?? null, {
         ...config,
         store,
-        signal,
         callbacks: [watcher],
         interruptBefore: [],
         streamMode: "values",

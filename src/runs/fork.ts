@@ -2,7 +2,7 @@ import { Refusal } from "../contract/errors.ts";
 import type { Invocation } from "../contract/invocation.ts";
 import type { Caller } from "../contract/vocabulary.ts";
 import { graphChanged } from "../patterns/graphs.ts";
-import { reduce, stateAt } from "../patterns/inspect.ts";
+import { reduce, spreadInput, stateAt } from "../patterns/inspect.ts";
 import { agentOf } from "../registry/pinned.ts";
 import { notFound, requireContent, requireRun } from "./access.ts";
 import type { Lineup } from "./catalog.ts";
@@ -38,11 +38,13 @@ export async function lineageOfFork(
     throw new Refusal("state_invalid", `The agent's graph cannot be built: ${error.message}`);
   });
   const { checkpoint, metadata } = found;
-  const values = await stateAt(state, "", checkpoint.id, compiled);
-  const { changed, faults } = reduce(compiled, values, from.state ?? {}, "from.state");
+  const update = from.state ?? {};
+  const stored = { ...checkpoint.channel_values, ...(await stateAt(state, "", checkpoint.id, compiled)) };
+  const values = { ...stored, ...spreadInput(compiled, stored, Object.keys(update)) };
+  const { changed, faults } = reduce(compiled, values, update, "from.state");
   if (faults.length > 0) throw Refusal.ofFields("state_invalid", faults);
   const ids = { correlation_id, causation_id };
-  const channels = { ...checkpoint.channel_values, ...values, ...Object.fromEntries(changed) };
+  const channels = { ...values, ...Object.fromEntries(changed) };
   // Before the first step the input has not yet been spread over the channels.
   const pendingInput = channels.__start__;
   for (const holder of [channels, pendingInput]) {

@@ -1,15 +1,27 @@
 import { BaseCallbackHandler } from "@langchain/core/callbacks/base";
 import { isGraphInterrupt, isParentCommand, START } from "@langchain/langgraph";
+import { RunFailure } from "../../contract/errors.ts";
 import { never } from "../flow.ts";
 import type { AgentScope } from "../governed-run.ts";
 import { enterNode, leaveNode } from "../nodes.ts";
-import { type Task, taskKeyOf } from "../tasks.ts";
+import { enclosingNs, type Task, taskKeyOf } from "../tasks.ts";
 
 interface NodeMetadata {
   langgraph_node?: string;
   langgraph_step?: number;
   langgraph_checkpoint_ns?: string;
   langgraph_path?: unknown[];
+}
+
+/** Which of its parent's subgraphs a task is in, and where in that. */
+function placeOf(ns: string, { langgraph_node, langgraph_step, langgraph_path }: NodeMetadata): string {
+  const subgraph = /\|(\d+)$/.exec(enclosingNs(ns))?.[1];
+  return JSON.stringify([subgraph, langgraph_node, langgraph_step, langgraph_path]);
+}
+
+function unanswerable({ node }: Task): RunFailure {
+  const cause = `The node ${node} calls interrupt() in a subgraph that keeps no checkpoints, where no answer can reach it.`;
+  return new RunFailure("graph_invalid", `${cause} Compile the subgraph without \`checkpointer: false\`.`);
 }
 
 /** Puts every node of a user's graph, of its subgraphs and of its Functional API tasks through the gate. */
@@ -45,9 +57,11 @@ export class NodeWatcher extends BaseCallbackHandler {
       return;
     const { run } = this.#scope;
     // Functional API tasks all share their entrypoint's step, however many it starts.
-    const step = langgraph_path?.at(-1) === true ? taskKeyOf(ns) : langgraph_step;
+    const isCall = langgraph_path?.at(-1) === true;
+    const step = isCall ? taskKeyOf(ns) : langgraph_step;
     const isGatedByGraph = this.#gatedNodes === "*" || this.#gatedNodes.includes(node);
-    const task = enterNode(this.#scope, { ns, node, step, isGatedByGraph });
+    const place = this.#isUnsaved(ns, isCall) ? placeOf(ns, metadata) : undefined;
+    const task = enterNode(this.#scope, { ns, node, step, isGatedByGraph, place });
     if (!task) return never();
     this.#tasks.set(runId, task);
     // The node may act without asking the gate, so the checkpoint before it must be safe first.
@@ -62,9 +76,22 @@ export class NodeWatcher extends BaseCallbackHandler {
   // The task goes on until its writes arrive, since a retry policy may yet start it again.
   override handleChainError(error: unknown, runId: string): void {
     const task = this.#take(runId);
-    if (!task || (error instanceof Error && isGraphInterrupt(error))) return;
+    if (!task) return;
+    if (error instanceof Error && isGraphInterrupt(error)) {
+      if (task.isUnsaved) this.#scope.run.flow.halt({ kind: "failure", failure: unanswerable(task) });
+      return;
+    }
     if (error instanceof Error && isParentCommand(error)) leaveNode(this.#scope.run, task);
     else task.error = error;
+  }
+
+  // A node's id comes from its graph's checkpoint, and a Functional API task's from its caller's id.
+  #isUnsaved(ns: string, isCall: boolean): boolean {
+    const { flow, state } = this.#scope.run;
+    const graphNs = enclosingNs(ns);
+    const parent = flow.tasks.around(graphNs);
+    if (!parent) return false;
+    return parent.isUnsaved === true || (!isCall && !state.hasCheckpoints(graphNs));
   }
 
   #take(runId: string): Task | undefined {

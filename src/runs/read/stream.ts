@@ -40,6 +40,8 @@ class Narrator {
   readonly #tokens: TokenFeed | undefined;
   readonly #state = new StateLog();
   readonly #nodes = new Map<string, { node: Json; agent_id: Json }>();
+  /** A commit may hold state and no event. Its state is told with the next that has one. */
+  #untold: StateChange[] = [];
   #redactor: Redactor;
   #graph: CompiledGraph | undefined;
 
@@ -54,7 +56,8 @@ class Narrator {
   async *tell({ events, state }: JournalEntry): AsyncGenerator<StreamItem> {
     const { afterSeq, modes } = this.#request;
     if (modes.length > 0) for (const event of events) await this.#note(event);
-    const changes = modes.length > 0 && state ? this.#state.load(state) : [];
+    if (modes.length > 0 && state) this.#untold = this.#untold.concat(this.#state.load(state));
+    const changes = events.length > 0 ? this.#untold.splice(0) : [];
     // State comes before its commit's last event, so a reader who resumes from any id has missed none of it.
     for (const event of events.filter(({ seq }) => seq > afterSeq)) {
       if (event.type === "model.replied") yield* this.#restOfReply(event);

@@ -135,6 +135,10 @@ export class StateLog {
     return stored.map(({ id, parentId, step, inherited }) => ({ id, parentId, step: step ?? -1, inherited }));
   }
 
+  hasCheckpoints(ns: string): boolean {
+    return (this.#namespaces.get(ns)?.checkpoints.size ?? 0) > 0;
+  }
+
   namespaces(): string[] {
     return [...this.#namespaces].filter(([, namespace]) => namespace.checkpoints.size > 0).map(([ns]) => ns);
   }
