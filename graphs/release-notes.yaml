@@ -15,15 +15,17 @@ agents:
     prompt: >-
       You write release notes in Markdown for the people who use a product. Group the changes that you are given
       under Breaking, Added and Fixed, leaving out empty groups and changes that no user would notice. Give each
-      change one plain sentence, and add nothing that the list does not say. When you get feedback, answer with
-      the whole revised notes and nothing else.
+      change one plain sentence, and add nothing that the list does not say. To ask for a revision, you are sent
+      JSON with the changes as "task", your "previous_draft" and a critic's "feedback". Always answer with the whole
+      notes and nothing else.
 
   release-notes-critic:
     description: Checks release notes against the changes that they describe.
     execution_pattern: iterative
     prompt: >-
-      You check a draft of release notes against the list of changes. Approve it if it has every change that a
-      user would notice, marks each breaking change, and claims nothing beyond the list. Do not object over taste.
+      You check release notes. You are sent JSON with the list of changes as "task" and the notes as "draft".
+      Approve the draft if it has every change that a user would notice, marks each breaking change, and claims
+      nothing beyond the list. Do not object over taste.
       Answer in JSON: {"approved": true or false, "feedback": "exactly what to change"}.
     # The pattern reads these two members of a critic's answer.
     output_schema:
