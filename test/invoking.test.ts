@@ -194,8 +194,8 @@ describe("what people send", () => {
 });
 
 describe("a refusal", () => {
-  async function countRows() {
-    if (!hasPostgres) return (await service.api.get("/v1/invocations?limit=200")).body.items.length;
+  async function whatIsStored() {
+    if (!hasPostgres) return (await service.api.get("/v1/invocations?limit=1")).body.items;
     const counts = ["runs", "journal", "definitions", "deliveries"].map(
       (table) => `(select count(*) from synedrix.${table}) as ${table}`,
     );
@@ -203,9 +203,9 @@ describe("a refusal", () => {
   }
 
   async function refused(send: () => Promise<Reply>): Promise<Reply> {
-    const before = await countRows();
+    const before = await whatIsStored();
     const reply = await send();
-    expect(await countRows()).toEqual(before);
+    expect(await whatIsStored()).toEqual(before);
     expect(service.model.requests).toEqual([]);
     expect(reply.body.status).toBe(reply.status);
     return reply;
