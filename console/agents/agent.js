@@ -13,7 +13,7 @@ import { TryForm } from "./try-form.js";
 
 /** @param {Json} rule */
 function ruleInWords(rule) {
-  if (!isObject(rule)) return rule === "always" ? "Always" : html`<span class="muted">Not by rule</span>`;
+  if (!isObject(rule)) return rule === "always" ? "Always" : html`<span class="muted">No rule</span>`;
   if (typeof rule.when === "string") return html`When ${code(rule.when)}`;
   const span = typeof rule.window_ms === "number" ? `within ${count(rule.window_ms / 1000)} s` : "in one run";
   return html`When ${code(String(rule.count))} totals over ${rule.over} ${span}`;
@@ -21,7 +21,7 @@ function ruleInWords(rule) {
 
 /** @param {AgentDetail} agent */
 function gates({ gates: all }) {
-  if (all.length === 0) return empty("No tools", "This agent can only answer.");
+  if (all.length === 0) return empty("No tools", "Neither this agent nor any below it may call one.");
   return table(all, {
     Tool: ({ tool }) => html`<strong>${line(tool)}</strong>`,
     Effect: ({ effect, untrusted }) =>

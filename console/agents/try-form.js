@@ -48,7 +48,7 @@ export function TryForm({ agent }) {
     ${checkbox("Read this as JSON", isJson, () => setJson(!isJson))}
     ${faultLine(fault)}
     ${definition.input_schema && folded("Input schema", block(definition.input_schema))}
-    ${toolBoxes.length > 0 && html`<fieldset><legend class="label">Tools it may call. The run is real, so only those that read start out on.</legend><div class="checks">${toolBoxes}</div></fieldset>`}
+    ${toolBoxes.length > 0 && html`<fieldset><legend class="label">Tools it may call. The run is real, so only those that read are ticked at first.</legend><div class="checks">${toolBoxes}</div></fieldset>`}
     <div class="pair">
       ${selectField(
         "Mode",

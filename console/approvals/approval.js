@@ -14,7 +14,7 @@ import { KINDS, titleOf } from "./kinds.js";
 import { outcome } from "./outcome.js";
 
 const UNKNOWN_OUTCOME =
-  "This call was sent, but no answer came back, so it may or may not have taken effect. Check in the tool's own system before you choose.";
+  "This call was sent, but nothing that came back shows whether it took effect. Check in the tool's own system before you choose.";
 
 /** @param {string} id */
 async function loadApproval(id) {
@@ -72,9 +72,10 @@ export function ApprovalView({ route, onChange }) {
     return [back, empty("This approval is not here", "Its run may have been erased, or it belongs to another tenant.")];
   const show = (/** @type {Awaited<ReturnType<typeof loadApproval>>} */ { approval, invokedBy }) => html`
     <header class="heading">
-      <div><h2 class="title">${line(titleOf(approval))}</h2>
-        <p class="muted">${KINDS[approval.kind].name} · ${line(approval.agent_id)} · ${moment(approval.requested_at)}</p></div>
-      ${badge(approval.status)}
+      <div>
+        <div class="chips"><h2 class="title">${line(titleOf(approval))}</h2>${badge(approval.status)}</div>
+        <p class="muted">${KINDS[approval.kind].name} · ${line(approval.agent_id)} · ${moment(approval.requested_at)}</p>
+      </div>
     </header>
     ${request(approval)}
     ${

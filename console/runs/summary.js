@@ -69,7 +69,7 @@ export function usage({ usage: used, started_at, ended_at }) {
 export function exchange(run, accepted) {
   const input = accepted && !accepted.from && part("Input", block(accepted.input));
   const output = run.status === "succeeded" && part("Output", block(run.output));
-  return (input || output) && html`<div class="card stack">${input}${output}</div>`;
+  return (input || output) && html`<div class="card stack exchange">${input}${output}</div>`;
 }
 
 /** Checked when the run's status changes, not at every step: it reads the whole log. @param {{ run: Envelope }} props */

@@ -1,4 +1,4 @@
-import { diffLines } from "diff/lib/diff/line.js";
+import { diffArrays } from "diff/lib/diff/array.js";
 import { plural } from "./format.js";
 import { html } from "./html.js";
 import { block, pretty, revealed } from "./text.js";
@@ -8,7 +8,10 @@ const MAX_CHANGED_LINES = 400;
 const MAX_CHARACTERS = 200_000;
 
 /** @param {unknown} value */
-const asLines = (value) => `${typeof value === "string" ? value : pretty(value)}\n`;
+const asText = (value) => (typeof value === "string" ? value : pretty(value));
+
+/** A line of JSON has not changed just because it has become the last of its list. @param {string} left @param {string} right */
+const isSameButForComma = (left, right) => left.replace(/,$/, "") === right.replace(/,$/, "");
 
 /** @param {string[]} lines */
 function unchanged(lines) {
@@ -21,14 +24,15 @@ function unchanged(lines) {
 
 /** @param {unknown} before @param {unknown} after */
 export function diff(before, after) {
-  const [from, to] = [asLines(before), asLines(after)];
+  const [from, to] = [asText(before), asText(after)];
   if (from === to) return html`<p class="muted">Nothing is changed.</p>`;
+  const comparator = typeof before === "string" ? undefined : isSameButForComma;
   const changes =
-    from.length + to.length <= MAX_CHARACTERS && diffLines(from, to, { maxEditLength: MAX_CHANGED_LINES });
+    from.length + to.length <= MAX_CHARACTERS &&
+    diffArrays(from.split("\n"), to.split("\n"), { comparator, maxEditLength: MAX_CHANGED_LINES });
   if (!changes)
     return [html`<p class="muted">This is too long to compare line by line. The new version:</p>`, block(after)];
-  const rows = changes.map(({ added, removed, value }) => {
-    const lines = value.slice(0, -1).split("\n");
+  const rows = changes.map(({ added, removed, value: lines }) => {
     if (added) return lines.map((text) => html`<ins>${revealed(text)}</ins>`);
     return removed ? lines.map((text) => html`<del>${revealed(text)}</del>`) : unchanged(lines);
   });

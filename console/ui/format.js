@@ -1,7 +1,7 @@
 import { html } from "./html.js";
 
 const DAY = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
-const RELATIVE = new Intl.RelativeTimeFormat("en", { style: "short" });
+const RELATIVE = new Intl.RelativeTimeFormat("en");
 const UNITS = /** @type {const} */ ([
   ["day", 86_400_000],
   ["hour", 3_600_000],

@@ -11,6 +11,7 @@ const MAX_NODES = 80;
 const MAX_EDGES = 300;
 const MAX_LABEL = 24;
 const CHARACTER_WIDTH = 7.4;
+const LOOP_WIDTH = 26;
 
 /** @typedef {{ x: number, y: number }} Point */
 /** @typedef {{ visits: number, state: "done" | "active" | "waiting" | "failed" }} Visit */
@@ -37,10 +38,21 @@ function curveThrough(points) {
   return (points.length > 2 ? steps.slice(0, -1) : steps).join(" ");
 }
 
+/** The layout's own points for an edge from a node to itself make no loop. @param {Point & { width: number }} box */
+function loopBeside({ x, y, width }) {
+  const [near, far] = [x - width / 2, x - width / 2 - LOOP_WIDTH];
+  return [
+    { x: near, y: y + 8 },
+    { x: far, y: y + 14 },
+    { x: far, y: y - 14 },
+    { x: near, y: y - 8 },
+  ];
+}
+
 /** Nodes go by their index, since the layout keeps its names in plain objects. @param {Topology} topology */
 function arrange({ nodes, edges }) {
   const graph = new Graph();
-  graph.setGraph({ nodesep: 32, ranksep: 42, edgesep: 26, marginx: 14, marginy: 10 });
+  graph.setGraph({ nodesep: LOOP_WIDTH + 10, ranksep: 42, edgesep: 26, marginx: LOOP_WIDTH, marginy: 10 });
   const idOf = (/** @type {string} */ name) => `n${nodes.indexOf(name)}`;
   const boxes = nodes.map((name) => {
     const isTerminal = name === START || name === END;
@@ -49,8 +61,11 @@ function arrange({ nodes, edges }) {
   });
   const lines = edges.map((edge) => ({ edge, points: /** @type {Point[]} */ ([]) }));
   for (const box of boxes) graph.setNode(idOf(box.name), box);
-  for (const drawn of lines) graph.setEdge(idOf(drawn.edge.source), idOf(drawn.edge.target), drawn);
+  const loops = lines.filter(({ edge }) => edge.source === edge.target);
+  for (const drawn of lines)
+    if (!loops.includes(drawn)) graph.setEdge(idOf(drawn.edge.source), idOf(drawn.edge.target), drawn);
   layout(graph);
+  for (const loop of loops) loop.points = loopBeside(graph.node(idOf(loop.edge.source)));
   const { width = 0, height = 0 } = graph.graph();
   return { boxes, lines, width, height };
 }
