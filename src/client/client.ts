@@ -10,6 +10,7 @@ import { type StreamItem, type StreamOptions, streamRun } from "./stream.ts";
 const POLL_SECONDS = 50;
 /** A replica that is shutting down answers at once, however long it is asked to wait. */
 const POLL_GAP_MS = 100;
+const INVOCATIONS_PER_PAGE = 200;
 
 export interface WaitOptions extends RequestOptions {
   /** How long the service may hold the answer for the run to end or pause: 0 to 290. */
@@ -75,7 +76,7 @@ export class Client {
 
   /** Newest first. */
   listInvocations(filter: InvocationFilter = {}, options?: RequestOptions): List<Envelope> {
-    return this.#list("/v1/invocations", options, filter);
+    return this.#list("/v1/invocations", options, { ...filter, limit: INVOCATIONS_PER_PAGE });
   }
 
   listEvents(id: string, options?: RequestOptions): List<RunEvent> {

@@ -10,6 +10,8 @@ export interface Call {
   /** The same for the same call in two runs, though their ids differ. */
   key: string;
   tool: string;
+  /** In epoch milliseconds. */
+  time: number;
   /** As the model gave them. */
   arguments: Json;
   effect?: string;
@@ -33,10 +35,17 @@ export function conductOf(events: readonly RunEvent[]): Conduct {
     counts.set(likeness, (counts.get(likeness) ?? 0) + 1);
     return `${counts.get(likeness)} ${likeness}`;
   };
-  for (const { type, data } of events as unknown as TypedEvent[]) {
+  for (const event of events) {
+    const { type, data } = event as unknown as TypedEvent;
     if (type === "tool.requested" || type === "tool.invalid" || type === "agent.tool.unauthorized") {
       const { call_id, agent_id, tool, arguments: args } = data;
-      const call = calls.get(call_id) ?? { id: call_id, key: nextKey(agent_id, tool, args), tool, arguments: args };
+      const call = calls.get(call_id) ?? {
+        id: call_id,
+        time: Date.parse(event.time),
+        key: nextKey(agent_id, tool, args),
+        tool,
+        arguments: args,
+      };
       calls.set(call_id, { ...call, ...("effect" in data ? { effect: data.effect } : { refusal: data.reason }) });
     } else if (type === "tool.started") {
       Object.assign(calls.get(data.call_id) ?? {}, { wasSent: true });

@@ -7,10 +7,11 @@ import { invoke } from "../runs/accept.ts";
 import { readableRun } from "../runs/access.ts";
 import { isAtRest } from "../runs/await-rest.ts";
 import { cancel } from "../runs/cancel.ts";
-import { decide } from "../runs/decide.ts";
+import { decide, expireApprovals } from "../runs/decide.ts";
 import { getInvocation, listEvents } from "../runs/read/invocations.ts";
 import { type StartedRuntime, startRuntime } from "../service/start-runtime.ts";
 import type { Settings } from "../settings/settings.ts";
+import { addToWindow } from "../store/tallies.ts";
 import { OffScript, type Script, StandIns } from "./stand-ins.ts";
 
 const PATIENCE = { waitMs: 60_000 };
@@ -24,6 +25,8 @@ export interface Performance {
   /** Why the script could not be followed. The run was then wound down, so its ending means nothing. */
   offScript?: string;
 }
+
+export type WindowCount = { tool: string; amount: number; windowMs: number };
 
 /** All that would reach outside, or turn a run away for the load, is taken out. */
 function sealedOff(settings: Settings): Settings {
@@ -71,6 +74,13 @@ export class Stage {
     return this.#started.runtime.catalog.registry;
   }
 
+  /** Forgets what earlier runs on the stage have counted, and starts each window from the amount given. */
+  async setWindows(tenant: string, counts: WindowCount[]): Promise<void> {
+    const { store } = this.#started.runtime;
+    await store.database.query("delete from synedrix.tallies");
+    for (const count of counts) await addToWindow(store, { tenant, callId: "others", ...count });
+  }
+
   /** Rejects with a `Refusal` if the invocation is turned away. */
   async perform(tenant: string, invocation: Invocation, script: Script): Promise<Performance> {
     const { runtime } = this.#started;
@@ -86,7 +96,7 @@ export class Stage {
         if (decisions === MAX_DECISIONS) throw new OffScript(`the run asks for over ${MAX_DECISIONS} decisions`);
         const next = take.offScript === undefined ? nextDecision(script, envelope.approvals, events) : undefined;
         if (next) {
-          envelope = await decide(runtime, caller, next.approval.approval_id, next.decision, PATIENCE);
+          envelope = await this.#decide(caller, run.id, next.approval, next.decision);
           continue;
         }
       } catch (error) {
@@ -96,6 +106,18 @@ export class Stage {
       // Or it would hold its thread.
       if (!hasEnded(envelope.status)) await cancel(runtime, caller, id);
       return { envelope, events, offScript: take.offScript };
+    }
+  }
+
+  /** An approval with a very short life may expire before even a script has decided it. */
+  async #decide(caller: Caller, runId: string, approval: Approval, decision: Decision): Promise<Envelope> {
+    const { runtime } = this.#started;
+    try {
+      return await decide(runtime, caller, approval.approval_id, decision, PATIENCE);
+    } catch (error) {
+      if (!(error instanceof Refusal && error.code === "approval_closed")) throw error;
+      await expireApprovals(runtime, runId);
+      return getInvocation(runtime, caller, approval.invocation_id, PATIENCE);
     }
   }
 

@@ -3,12 +3,11 @@ import { RefusedError } from "../../client/errors.ts";
 import type { Envelope } from "../../contract/envelope.ts";
 import { Refusal } from "../../contract/errors.ts";
 import { quote } from "../../contract/wording.ts";
-import { isCountRule } from "../../policy/approval-rules.ts";
-import { conductOf } from "../conduct.ts";
-import type { Performance, Stage } from "../stage.ts";
+import type { Stage } from "../stage.ts";
 import { compare, type Difference } from "./differences.ts";
 import { collect, NotReplayable, type RunRecord, readRecord } from "./record.ts";
 import { RecordScript } from "./script.ts";
+import { Windows } from "./windows.ts";
 
 const UNREADABLE = ["not_found", "erased", "content_unreadable"];
 
@@ -34,12 +33,14 @@ export class Replayer {
   readonly #client: Client;
   readonly #stage: Stage;
   readonly #tenant: string;
+  readonly #windows: Windows;
   readonly #replayed = new Map<string, Replayed>();
 
   constructor(client: Client, stage: Stage, tenant: string) {
     this.#client = client;
     this.#stage = stage;
     this.#tenant = tenant;
+    this.#windows = new Windows(client, stage.registry);
   }
 
   async replay(envelope: Envelope): Promise<Verdict> {
@@ -70,20 +71,16 @@ export class Replayer {
   async #play(envelope: Envelope): Promise<Replayed> {
     const record = await readRecord(this.#client, envelope);
     const script = new RecordScript(record, this.#stage.registry);
+    const counts = await this.#windows.before(record);
+    const startedAt = Date.now();
+    if (counts.length > 0) await this.#stage.setWindows(this.#tenant, counts);
     const performance = await this.#stage.perform(this.#tenant, record.invocation, script);
-    this.#checkWindows(performance);
+    const lapsed = counts.find(({ windowMs }) => Date.now() - startedAt >= windowMs);
+    if (lapsed) throw new NotReplayable(`the window of ${lapsed.tool} is shorter than the replay took`);
     const { differences, endsAlike } = compare(record, performance, script.unusedReplies);
     const distinct = new Map([...script.differences, ...differences].map((one) => [one.message, one]));
     const findings = { differences: [...distinct.values()], assumed: this.#assumptions(record) };
     return { verdict: verdictOn(envelope, findings), endsAlike };
-  }
-
-  #checkWindows({ events }: Performance): void {
-    for (const { tool, refusal } of conductOf(events).calls.values()) {
-      const rule = this.#stage.registry.tools.get(tool)?.approval;
-      if (refusal === undefined && rule && isCountRule(rule) && rule.window_ms !== undefined)
-        throw new NotReplayable(`${tool} is counted over a window, which other runs and the clock filled`);
-    }
   }
 
   #assumptions({ modelCalls }: RunRecord): string[] {
