@@ -84,8 +84,8 @@ export class GovernedRun {
     this.pinned = parts.pinned;
     this.state = parts.state;
     this.earlierTurns = parts.earlierTurns;
-    const { active_tool_set: activeToolSet, deployment_mode: mode, limits } = this.plan;
-    this.authority = { activeToolSet, mode, pinned: this.pinned, registry: services.registry };
+    const { active_tool_set: activeToolSet, limits } = this.plan;
+    this.authority = { activeToolSet, mode: this.recorder.mode, pinned: this.pinned, registry: services.registry };
     this.deadline = Date.now() + limits.timeout_ms - this.ledger.activeMs;
     this.replay = new Replay(this.ledger);
   }

@@ -1,5 +1,5 @@
 import type { Parcel } from "../outbound/courier.ts";
-import { everythingMustBeLocal } from "../policy/modes.ts";
+import { everythingMustBeLocal, strictestMode } from "../policy/modes.ts";
 import type { Delivery } from "../store/deliveries.ts";
 import { readEventAt } from "../store/journal-rows.ts";
 import { type RunRow, readCallback, readRun } from "../store/run-rows.ts";
@@ -30,7 +30,7 @@ export async function loadParcel(runtime: Runtime, delivery: Delivery): Promise<
   return {
     url,
     body: JSON.stringify(body),
-    localOnly: everythingMustBeLocal(run.mode),
+    localOnly: everythingMustBeLocal(strictestMode(run.mode, settings.deploymentMode)),
     // The run's log may be closed by now, and its `audit_head` handed out, so this goes to the delivery's own record.
     async onBlocked(host) {
       const { invocation_id, correlation_id, causation_id } = run;
