@@ -60,7 +60,10 @@ export const api = {
   deliveries: listOf("deliveries"),
 };
 
-/** `crypto.randomUUID` is missing from a page that is served over plain HTTP. @param {string} prefix */
+/**
+ * `crypto.randomUUID` is missing from a page that is served over plain HTTP.
+ * @param {string} prefix
+ */
 export function newId(prefix) {
   const bytes = crypto.getRandomValues(new Uint8Array(8));
   return `${prefix}-${Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("")}`;

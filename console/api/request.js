@@ -30,7 +30,10 @@ export const storedKey = {
   forget: () => sessionStorage.removeItem(KEY_ITEM),
 };
 
-/** Leaves out what is empty. @param {Query} query */
+/**
+ * Leaves out what is empty.
+ * @param {Query} query
+ */
 export function queryString(query) {
   const given = Object.entries(query).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
   return given.length > 0 ? `?${new URLSearchParams(given)}` : "";
@@ -59,7 +62,11 @@ export async function get(path, query = {}) {
   return (await send(path + queryString(query), { signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) })).json();
 }
 
-/** Does not wait for the run: its page follows it. @param {string} path @param {object} body */
+/**
+ * Does not wait for the run: its page follows it.
+ * @param {string} path
+ * @param {object} body
+ */
 export async function post(path, body = {}) {
   const headers = { "content-type": "application/json", prefer: "respond-async" };
   const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);

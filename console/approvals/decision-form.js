@@ -22,7 +22,12 @@ function firstDraft({ kind, arguments: args, value }) {
   return kind === "node" ? "{}" : "";
 }
 
-/** @param {Approval} approval @param {string} draft @param {boolean} isJson @returns {Pick<Decision, "arguments" | "value"> & { fault?: string }} */
+/**
+ * @param {Approval} approval
+ * @param {string} draft
+ * @param {boolean} isJson
+ * @returns {Pick<Decision, "arguments" | "value"> & { fault?: string }}
+ */
 function readDraft({ kind }, draft, isJson) {
   if (kind === "node") return readObject(draft);
   if (kind !== "tool_call") return isJson ? readJson(draft) : { value: draft };
@@ -41,7 +46,10 @@ function choiceList(choices, chosen, choose) {
   return html`<fieldset><legend>Your decision</legend><div class="choices">${options}</div></fieldset>`;
 }
 
-/** Nothing is chosen at first, so that no stray key approves anything. @param {{ approval: Approval, onClosed: (isLate: boolean) => Promise<void> }} props */
+/**
+ * Nothing is chosen at first, so that no stray key approves anything.
+ * @param {{ approval: Approval, onClosed: (isLate: boolean) => Promise<void> }} props
+ */
 export function DecisionForm({ approval, onClosed }) {
   const { kind, digest } = approval;
   const [choice, setChoice] = useState(/** @type {Choice | undefined} */ (undefined));

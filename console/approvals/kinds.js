@@ -2,7 +2,10 @@
 
 /** @typedef {{ decision: Decision["decision"], name: string, verb: string, meaning: string, field?: string }} Choice */
 
-/** What each kind of approval asks, and what each answer to it does. @type {Record<ApprovalKind, { name: string, subject: string, choices: Choice[] }>} */
+/**
+ * What each kind of approval asks, and what each answer to it does.
+ * @type {Record<ApprovalKind, { name: string, subject: string, choices: Choice[] }>}
+ */
 export const KINDS = {
   tool_call: {
     name: "Tool call",

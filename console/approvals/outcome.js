@@ -11,7 +11,10 @@ function whatWasGiven({ kind, decision, ...approval }) {
   return approval.decided_value !== null && part("Value given", block(approval.decided_value));
 }
 
-/** Who closed an approval, in a few words. @param {Approval} approval */
+/**
+ * Who closed an approval, in a few words.
+ * @param {Approval} approval
+ */
 export function verdict({ status, reviewer, decided_by: key }) {
   if (status === "expired") return "Expired: nobody decided in time";
   if (status === "cancelled") return "Closed: its run ended first";

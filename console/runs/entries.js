@@ -82,7 +82,11 @@ function begin({ type, data }) {
   }
 }
 
-/** What an event adds to an earlier entry, and that entry's id. @param {LogEvent} event @returns {[string, Partial<Entry>] | undefined} */
+/**
+ * What an event adds to an earlier entry, and that entry's id.
+ * @param {LogEvent} event
+ * @returns {[string, Partial<Entry>] | undefined}
+ */
 function complete({ type, data, time: ended }) {
   switch (type) {
     case "node.finished":

@@ -64,7 +64,10 @@ function attemptsOf({ attempts, history, next_attempt_at: next }) {
   ];
 }
 
-/** Polled, since deliveries go on after the log has ended. @param {RunProps} props */
+/**
+ * Polled, since deliveries go on after the log has ended.
+ * @param {RunProps} props
+ */
 export function Deliveries({ run, revision }) {
   const list = usePages((cursor) => api.deliveries(run.invocation_id, cursor), { revision, pollMs: POLL_MS });
   return paged(list, empty("No deliveries", "This run has sent no callback or webhook."), (deliveries) =>

@@ -35,7 +35,10 @@ export function heading(run, onCancelled) {
   </header>`;
 }
 
-/** What a reader should know before anything else. @param {Envelope} run */
+/**
+ * What a reader should know before anything else.
+ * @param {Envelope} run
+ */
 export function alerts({ approvals, failure, warnings }) {
   const waits = approvals.slice(0, MAX_NOTICES).map((approval) =>
     notice(
@@ -72,7 +75,10 @@ export function exchange(run, accepted) {
   return (input || output) && html`<div class="card stack exchange">${input}${output}</div>`;
 }
 
-/** Checked when the run's status changes, not at every step: it reads the whole log. @param {{ run: Envelope }} props */
+/**
+ * Checked when the run's status changes, not at every step: it reads the whole log.
+ * @param {{ run: Envelope }} props
+ */
 function ChainCheck({ run }) {
   const audit = useLoad(() => api.audit(run.invocation_id), { revision: run.status });
   return loaded(audit, ({ valid, first_bad_seq: seq }) =>

@@ -26,7 +26,10 @@ function row(entry, run, route) {
   </li>`;
 }
 
-/** Shows a window of a long run, which keeps to the end until it is moved. @param {{ entries: Entry[], run: Envelope, route: Route }} props */
+/**
+ * Shows a window of a long run, which keeps to the end until it is moved.
+ * @param {{ entries: Entry[], run: Envelope, route: Route }} props
+ */
 export function Timeline({ entries, run, route }) {
   const [pinned, pin] = useState(/** @type {number | undefined} */ (undefined));
   const last = Math.max(0, entries.length - WINDOW);

@@ -39,7 +39,11 @@ export function useLog(id, isWanted) {
   return { events, revision, trouble, isCut: events.length >= MAX_EVENTS };
 }
 
-/** Any number of calls within `ms` become one, at the end of it. @param {number} ms @param {() => void} act */
+/**
+ * Any number of calls within `ms` become one, at the end of it.
+ * @param {number} ms
+ * @param {() => void} act
+ */
 function later(ms, act) {
   let isDue = false;
   return () => {

@@ -10,7 +10,11 @@ const MAX_CHARACTERS = 200_000;
 /** @param {unknown} value */
 const asText = (value) => (typeof value === "string" ? value : pretty(value));
 
-/** A line of JSON has not changed just because it has become the last of its list. @param {string} left @param {string} right */
+/**
+ * A line of JSON has not changed just because it has become the last of its list.
+ * @param {string} left
+ * @param {string} right
+ */
 const isSameButForComma = (left, right) => left.replace(/,$/, "") === right.replace(/,$/, "");
 
 /** @param {string[]} lines */

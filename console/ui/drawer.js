@@ -2,7 +2,10 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { html } from "./html.js";
 
-/** A modal dialog, so the browser traps focus, closes it on Escape and gives focus back. @param {{ title: string, onClose: () => void, content: View }} props */
+/**
+ * A modal dialog, so the browser traps focus, closes it on Escape and gives focus back.
+ * @param {{ title: string, onClose: () => void, content: View }} props
+ */
 export function Drawer({ title, onClose, content }) {
   const dialog = useRef(/** @type {HTMLDialogElement | null} */ (null));
   useLayoutEffect(() => dialog.current?.showModal(), []);

@@ -40,7 +40,11 @@ export function selectField(label, value, set, options) {
 /** @param {string | undefined} fault */
 export const faultLine = (fault) => fault && html`<p class="fault" role="status">${fault}</p>`;
 
-/** JSON.parse would turn 1e999 into null on the way out, and round a long integer, with nothing to show for it. @param {string} _key @param {unknown} value */
+/**
+ * JSON.parse would turn 1e999 into null on the way out, and round a long integer, with nothing to show for it.
+ * @param {string} _key
+ * @param {unknown} value
+ */
 function refuseInexact(_key, value) {
   if (typeof value !== "number" || Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
   throw new RangeError("A number is too large to be sent exactly.");

@@ -27,7 +27,10 @@ function labelOf(name) {
   return label.length > MAX_LABEL ? `${label.slice(0, MAX_LABEL - 1)}…` : label;
 }
 
-/** Rounds each bend. @param {Point[]} points */
+/**
+ * Rounds each bend.
+ * @param {Point[]} points
+ */
 function curveThrough(points) {
   const steps = points.map(({ x, y }, index) => {
     const next = points[index + 1];
@@ -38,7 +41,10 @@ function curveThrough(points) {
   return (points.length > 2 ? steps.slice(0, -1) : steps).join(" ");
 }
 
-/** The layout's own points for an edge from a node to itself make no loop. @param {Point & { width: number }} box */
+/**
+ * The layout's own points for an edge from a node to itself make no loop.
+ * @param {Point & { width: number }} box
+ */
 function loopBeside({ x, y, width }) {
   const [near, far] = [x - width / 2, x - width / 2 - LOOP_WIDTH];
   return [
@@ -49,7 +55,10 @@ function loopBeside({ x, y, width }) {
   ];
 }
 
-/** Nodes go by their index, since the layout keeps its names in plain objects. @param {Topology} topology */
+/**
+ * Nodes go by their index, since the layout keeps its names in plain objects.
+ * @param {Topology} topology
+ */
 function arrange({ nodes, edges }) {
   const graph = new Graph();
   graph.setGraph({ nodesep: LOOP_WIDTH + 10, ranksep: 42, edgesep: 26, marginx: LOOP_WIDTH, marginy: 10 });

@@ -71,7 +71,10 @@ export function usePages(loadPage, when = {}) {
   return { ...list, more: pages < MAX_PAGES ? more : undefined };
 }
 
-/** A form's submission: one at a time, with its refusal kept to be shown. @param {() => Promise<unknown>} act */
+/**
+ * A form's submission: one at a time, with its refusal kept to be shown.
+ * @param {() => Promise<unknown>} act
+ */
 export function useSubmit(act) {
   const [state, setState] = useState(/** @type {{ isBusy?: boolean, error?: ApiError }} */ ({}));
   /** @param {Event} event */

@@ -11,7 +11,12 @@ export const useIdentity = () => useContext(IdentityContext);
 /** @param {Identity} identity @param {Role[]} roles */
 export const hasRole = (identity, ...roles) => roles.some((role) => identity.roles.includes(role));
 
-/** Says why the key cannot do something, or gives nothing if it can. @param {Identity} identity @param {string} deed @param {Role[]} roles */
+/**
+ * Says why the key cannot do something, or gives nothing if it can.
+ * @param {Identity} identity
+ * @param {string} deed
+ * @param {Role[]} roles
+ */
 export function lacking(identity, deed, ...roles) {
   if (hasRole(identity, ...roles)) return undefined;
   const needed = `That needs the role ${roles.join(" or ")}, and it has ${identity.roles.join(", ") || "none"}.`;

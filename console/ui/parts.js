@@ -46,7 +46,10 @@ export const folded = (title, content) => html`<details><summary>${title}</summa
 /** @param {string[]} names */
 export const chips = (names) => html`<span class="chips">${names.map(code)}</span>`;
 
-/** Those with no value are left out. @param {Record<string, View>} entries */
+/**
+ * Those with no value are left out.
+ * @param {Record<string, View>} entries
+ */
 export function facts(entries) {
   const given = Object.entries(entries).filter(([, value]) => value || value === 0);
   return html`<dl class="facts">${given.map(([name, value]) => html`<dt>${name}</dt><dd>${value}</dd>`)}</dl>`;
@@ -59,7 +62,12 @@ export function tabs(label, items) {
   </nav>`;
 }
 
-/** On a phone each row becomes a card, whose cells are named by `data-label`. @template Row @param {Row[]} rows @param {Record<string, (row: Row) => View>} columns */
+/**
+ * On a phone each row becomes a card, whose cells are named by `data-label`.
+ * @template Row
+ * @param {Row[]} rows
+ * @param {Record<string, (row: Row) => View>} columns
+ */
 export function table(rows, columns) {
   const cells = Object.entries(columns);
   return html`<table>
@@ -76,7 +84,12 @@ export function loaded({ value, error, reload }, show) {
   return trouble ?? html`<div class="loading" role="status" aria-label="Loading"><i></i><i></i><i></i></div>`;
 }
 
-/** @template Item @param {Loading<Page<Item>> & { more?: () => void }} list @param {View} ifEmpty @param {(items: Item[]) => View} show */
+/**
+ * @template Item
+ * @param {Loading<Page<Item>> & { more?: () => void }} list
+ * @param {View} ifEmpty
+ * @param {(items: Item[]) => View} show
+ */
 export function paged(list, ifEmpty, show) {
   const more = list.more
     ? html`<button type="button" class="more" onClick=${list.more}>Show more</button>`

@@ -33,7 +33,11 @@ export function linkTo(section, id = "", query = {}) {
   return `#/${section}${id && `/${encodeURIComponent(id.replace(/\p{Cs}/gu, "\ufffd"))}`}${queryString(query)}`;
 }
 
-/** The same page with some of its query changed. @param {Route} route @param {Query} changes */
+/**
+ * The same page with some of its query changed.
+ * @param {Route} route
+ * @param {Query} changes
+ */
 export function linkWith({ section, id, query }, changes) {
   return linkTo(section, id, { ...query, ...changes });
 }

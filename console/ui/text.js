@@ -25,12 +25,18 @@ function weave(text, pattern, replace) {
 /** @param {number | undefined} code */
 const hex = (code = 0) => code.toString(16).toUpperCase().padStart(4, "0");
 
-/** The text, with a label in place of each character that a reader would not see. @param {string} text */
+/**
+ * The text, with a label in place of each character that a reader would not see.
+ * @param {string} text
+ */
 export function revealed(text) {
   return weave(text, HIDDEN, ([found]) => html`<mark class="unseen">${`U+${hex(found.codePointAt(0))}`}</mark>`);
 }
 
-/** For where no element can go, and for JSON that is to be edited: the escapes mean the same. @param {string} text */
+/**
+ * For where no element can go, and for JSON that is to be edited: the escapes mean the same.
+ * @param {string} text
+ */
 export function escaped(text) {
   return text.replace(HIDDEN, (found) => found.replace(/[\s\S]/g, (unit) => `\\u${hex(unit.charCodeAt(0))}`));
 }
@@ -48,10 +54,17 @@ export function countHidden(value) {
 /** @param {unknown} value */
 export const pretty = (value) => JSON.stringify(value, null, 2) ?? "";
 
-/** Never through the middle of a character. @param {string} text @param {number} length */
+/**
+ * Never through the middle of a character.
+ * @param {string} text
+ * @param {number} length
+ */
 const cut = (text, length) => text.slice(0, (text.codePointAt(length - 1) ?? 0) > 0xffff ? length + 1 : length);
 
-/** A name, an id or a sentence from outside. @param {string} text */
+/**
+ * A name, an id or a sentence from outside.
+ * @param {string} text
+ */
 export function line(text, length = LINE_CHARACTERS) {
   return html`<bdi>${revealed(text.length > length ? `${cut(text, length)}…` : text)}</bdi>`;
 }
@@ -79,5 +92,8 @@ function Block({ value, isProse }) {
   </div>`;
 }
 
-/** A string as prose and anything else as JSON, a bounded part at a time. @param {unknown} value */
+/**
+ * A string as prose and anything else as JSON, a bounded part at a time.
+ * @param {unknown} value
+ */
 export const block = (value) => h(Block, { value, isProse: typeof value === "string" });
