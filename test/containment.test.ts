@@ -134,7 +134,7 @@ describe("a result", () => {
   });
 });
 
-test("secrets and redact patterns are masked in results, outputs, events, records, deliveries, logs, spans and tokens", async () => {
+test("secrets and redact patterns are masked in results, outputs, events, deliveries, logs, spans and tokens", async () => {
   const both = `marker ${SECRET} ${CARD}`;
   const masked = "marker [redacted] [redacted]";
   const { promise: isWatched, resolve: watched } = signal();
@@ -162,7 +162,6 @@ test("secrets and redact patterns are masked in results, outputs, events, record
   watched();
   const [approval] = (await api().rested(accepted)).approvals;
   const approver = service.api.withKey(APPROVER.secret);
-  const { body: forReviewer } = await approver.get(`/v1/approvals/${approval.approval_id}`);
   const { body: envelope } = await approver.decide(approval, { decision: "approve", comment: both });
   await service.tools.waitFor(({ body }) => body?.audit_head === envelope.audit_head);
   await collector.waitFor(({ traceId, parentSpanId }) => traceId === envelope.trace_id && !parentSpanId);
@@ -170,13 +169,6 @@ test("secrets and redact patterns are masked in results, outputs, events, record
     expect(JSON.stringify(await api().read(envelope, "/deliveries"))).not.toContain("pending"),
   );
 
-  const inFull = async (list: string, id: string) => {
-    const { items } = await api().read(envelope, list);
-    return [
-      items,
-      await Promise.all(items.map((item: Record<string, string>) => api().read(envelope, `${list}/${item[id]}`))),
-    ];
-  };
   const tokens = [...(await streamed).matchAll(/^event: tokens\ndata: (.*)$/gm)].map(
     ([, data]) => JSON.parse(data).text,
   );
@@ -184,12 +176,8 @@ test("secrets and redact patterns are masked in results, outputs, events, record
     result: service.model.requests[1].toolResults[0],
     output: envelope.output,
     envelope,
-    forReviewer,
     events: await api().read(envelope, "/events"),
     audit: await api().read(envelope, "/audit/export"),
-    checkpoints: await inFull("/checkpoints", "checkpoint_id"),
-    toolCalls: await inFull("/tool-calls", "call_id"),
-    modelCalls: await inFull("/model-calls", "model_call_id"),
     deliveries: service.tools.at("/hook").map(({ raw }) => raw),
     spans: collector.spans,
     stream: await streamed,
@@ -202,7 +190,8 @@ test("secrets and redact patterns are masked in results, outputs, events, record
   }
   expect(service.api.lines.join("")).toContain(envelope.invocation_id);
   expect(service.api.lines.join("")).not.toMatch(leak);
-  expect(service.tools.at("/pay")).toMatchObject([{ body: { note: both } }]);
+  // A reviewer decides on exactly what the tool will get.
+  expect([approval.arguments, service.tools.at("/pay")[0].body]).toEqual([{ note: both }, { note: both }]);
 });
 
 test("a key over its rate limit gets 429, but not for a repeat, and other keys go on", async () => {

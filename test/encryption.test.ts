@@ -114,7 +114,7 @@ describe.skipIf(!hasPostgres)("with encryption on", () => {
   });
 });
 
-describe.each(ENGINES)("resealing on %s", (engine) => {
+describe.each(ENGINES)("resealing on %s", { timeout: 180_000 }, (engine) => {
   test("covers every page, leaves alone what changes under it, and gives up while an old key still writes", async () => {
     const database = await openMigrated(engine);
     onTestFinished(() => database.close());

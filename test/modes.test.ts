@@ -98,7 +98,11 @@ describe.skipIf(process.platform === "darwin")("with 127.0.0.2 as the outside", 
     prompts: await startLangfusePrompts({ host }),
   });
   let outside: Awaited<ReturnType<typeof startOutside>>;
-  const sockets = () => Object.fromEntries(Object.entries(outside).map(([name, server]) => [name, server.connections]));
+  // The test has opened one itself, to publish the prompt.
+  const sockets = () => ({
+    ...Object.fromEntries(Object.entries(outside).map(([name, server]) => [name, server.connections])),
+    prompts: outside.prompts.connections - 1,
+  });
   const TOOLS = ["mislabelled", "redirected", "mcp", "embedded", "stored"];
 
   const service = shareDeployment(async () => {
@@ -177,7 +181,7 @@ describe.skipIf(process.platform === "darwin")("with 127.0.0.2 as the outside", 
     for (const run of [mislabelled, falling])
       expect(run).toMatchObject({ failure: { code: "model_unavailable" }, events: [blocked] });
     expect(redirected).toMatchObject({ failure: { code: "model_unavailable" } });
-    expect(managed.detail).toMatch(/air-gapped|local/);
+    expect(managed.detail).toContain("The mode withholds Langfuse");
     const blockedTools = tools.events
       .filter(({ type }: typeof blocked) => type === blocked.type)
       .map(({ data }: { data: { tool: string } }) => data.tool);
