@@ -19,6 +19,8 @@ export async function prepareN8n() {
   const workplace = createWorkplace();
   const postgres = new URL(database.url ?? "");
   const env: Record<string, string> = {
+    // Each of the commands below loads all of n8n.
+    NODE_COMPILE_CACHE: join(workplace.folder, "compiled"),
     DB_TYPE: "postgresdb",
     DB_POSTGRESDB_HOST: postgres.hostname,
     DB_POSTGRESDB_PORT: postgres.port || "5432",
@@ -43,10 +45,10 @@ export async function prepareN8n() {
     async install(workflows: { id: string }[], credentials: object[], paths: string[]) {
       const n8n = join(await npmPeer("n8n", N8N_VERSION), "n8n");
       env.PATH = pathWith(await node24());
-      for (const [kind, items] of Object.entries({ credentials, workflow: workflows })) {
-        const file = workplace.write(`${kind}.json`, JSON.stringify(items));
-        await workplace.run(n8n, [`import:${kind}`, `--input=${file}`], env);
-      }
+      workplace.write("credentials.json", JSON.stringify(credentials));
+      for (const workflow of workflows) workplace.write(`workflows/${workflow.id}.json`, JSON.stringify(workflow));
+      await workplace.run(n8n, ["import:credentials", "--input=credentials.json"], env);
+      await workplace.run(n8n, ["import:workflow", "--separate", "--input=workflows"], env);
       await Promise.all(workflows.map(({ id }) => workplace.run(n8n, ["publish:workflow", `--id=${id}`], env)));
       const isRegistered = async (path: string) => (await (await fetch(url + path)).text()).includes("Did you mean");
       server = await workplace.serve(n8n, ["start"], env, async () =>

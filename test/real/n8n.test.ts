@@ -1,13 +1,16 @@
 import { randomUUID } from "node:crypto";
+import { chromium } from "playwright-core";
 import { Webhook } from "standardwebhooks";
-import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from "vitest";
 import { invocation } from "../support/api.ts";
 import { callsInTurn, httpTool, iterativeAgent, shareDeployment } from "../support/deployment.ts";
 import { MARKUP, nodeOf, SIGNING_KEY, shippedWorkflows, WEBHOOK_SECRET } from "../support/n8n-workflows.ts";
 import { callerWorkflow, patiently, prepareN8n } from "./n8n-server.ts";
+import { prerequisite } from "./peers.ts";
 
 const KEYS = { invoker: "i".repeat(32), approver: "a".repeat(32) };
-const LOGIN = { authorization: `Basic ${btoa("reviewers:open-sesame")}` };
+const [username, password] = ["reviewers", "open-sesame"];
+const LOGIN = { authorization: `Basic ${btoa(`${username}:${password}`)}` };
 const GATEWAY = "/webhook/synedrix-approvals";
 
 const n8n = await prepareN8n();
@@ -37,7 +40,7 @@ beforeAll(async () => {
     ["synedrixInvoker", "httpBearerAuth", { token: KEYS.invoker }],
     ["synedrixApprover", "httpBearerAuth", { token: KEYS.approver }],
     ["synedrixSigning", "crypto", { hmacSecret: SIGNING_KEY }],
-    ["synedrixReviewer", "httpBasicAuth", { user: "reviewers", password: "open-sesame" }],
+    ["synedrixReviewer", "httpBasicAuth", { user: username, password }],
   ].map(([id, type, data]) => ({ id, name: id, type, data }));
   const workflows = [...Object.values(shipped), impatient, callerWorkflow()];
   await n8n.install(workflows, credentials, [GATEWAY, "/webhook/caller"]);
@@ -99,9 +102,12 @@ test.each(["synedrixCall", "synedrixCallMcp"])("%s runs an agent with its own de
   expect(await runWorkflow(id, {})).toMatchObject({ status: "succeeded", output: "done: 51" });
 });
 
-test.each(["synedrixCall", "synedrixCallMcp"])("%s fails on a refusal", async (id) => {
+test.each([
+  ["synedrixCall", "could not be processed"],
+  ["synedrixCallMcp", "pattern_mismatch"],
+])("%s fails on a refusal", async (id, message) => {
   const { error } = await runWorkflow(id, { execution_pattern: "consensus" });
-  expect(JSON.stringify(error)).toMatch(/pattern|could not be processed|processed by the service/);
+  expect(JSON.stringify(error)).toContain(message);
 });
 
 test("a run waits, a person approves it in the gateway's form, and the callback resumes the workflow", async () => {
@@ -133,9 +139,23 @@ test("a run waits, a person approves it in the gateway's form, and the callback 
   expect(service.tools.at("/slack")).toHaveLength(1);
 });
 
-test("a rejected action is not taken for done, whatever the model says", async () => {
-  const { ending, link } = await askToPay({});
-  await (await openReview(link)).decide("reject");
+test("an action that is rejected in a browser is not taken for done, whatever the model says", async () => {
+  const executablePath = process.env.CHROMIUM_PATH || prerequisite("chromium", "Install it, or set CHROMIUM_PATH.");
+  // n8n's pages ask the internet for a font and an icon.
+  const args = ["--disable-gpu", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
+  const browser = await chromium.launch({ executablePath, args });
+  onTestFinished(() => browser.close());
+  const page = await browser.newPage({ httpCredentials: { username, password } });
+  page.setDefaultTimeout(90_000);
+
+  const { ending, link } = await askToPay({ note: MARKUP });
+  await page.goto(link);
+  await page.getByLabel("Your name").fill("Reviewer 7");
+  await page.getByRole("button", { name: "Show the request" }).click();
+  expect(await page.locator("pre", { hasText: '"note"' }).textContent()).toContain('<!channel> <a href=\\"x\\">');
+  await page.getByLabel("Decision").selectOption("reject");
+  await page.getByRole("button", { name: "Decide" }).click();
+  await page.getByText("The runtime has your decision.").waitFor();
   expect(await ending).toMatchObject({ status: "succeeded", branch: "not_all_done" });
   expect(service.tools.at("/pay")).toEqual([]);
 });
