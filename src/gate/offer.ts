@@ -27,8 +27,7 @@ export function toolOf(scope: AgentScope, name: string): Tool | undefined {
 }
 
 export function whyRefused(scope: AgentScope, name: string): string | undefined {
-  const { authority, recorder } = scope.run;
-  const reason = whyUnauthorized({ ...authority, mode: recorder.mode }, scope.chain, name);
+  const reason = whyUnauthorized(scope.run.authority, scope.chain, name);
   return reason ?? (toolOf(scope, name)?.available ? undefined : "it is not configured in this deployment");
 }
 
