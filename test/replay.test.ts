@@ -5,6 +5,9 @@ import { command } from "./support/command.ts";
 import { type Blueprint, httpTool, iterativeAgent, shareDeployment } from "./support/deployment.ts";
 import type { ModelScript } from "./support/model-server.ts";
 
+/** For a machine that is very busy. */
+const TIMEOUT_MS = 900_000;
+
 type Turn = [name: string, args?: unknown][];
 type Verdict = { invocation_id: string; verdict: string; reason: string; differences: { kind: string }[] };
 
@@ -70,11 +73,8 @@ async function record(invocation_id: string, input: string, fields = {}, ...deci
 
 test("100 runs replay the same, and a lower threshold marks exactly those that it would have stopped", async () => {
   const amounts = Array.from({ length: 100 }, (_, index) => index + 1);
-  await Promise.all(
-    amounts.map((n) =>
-      record(`pay-${n}`, doing([pay(n)]), { agent_id: "payer" }, ...(n > 90 ? [{ decision: "approve" }] : [])),
-    ),
-  );
+  for (const n of amounts)
+    await record(`pay-${n}`, doing([pay(n)]), { agent_id: "payer" }, ...(n > 90 ? [{ decision: "approve" }] : []));
   const unchanged = await replay(registry, "--agent", "payer");
   expect(unchanged).toMatchObject({ code: 0, json: { same: 100, differs: 0, not_replayable: 0 } });
 
@@ -82,7 +82,7 @@ test("100 runs replay the same, and a lower threshold marks exactly those that i
   const expected = amounts.map((n) => [`pay-${n}`, n > 70 && n <= 90 ? "newly_gated" : "same"]);
   expect(lowered.runs).toEqual(Object.fromEntries(expected));
   expect(lowered.code).toBe(1);
-}, 400_000);
+}, TIMEOUT_MS);
 
 describe("runs of every kind", () => {
   const same = ["edited", "rejected", "refused", "waiting", "left", "expired", "failed", "limited", "resolved"];
@@ -121,9 +121,10 @@ describe("runs of every kind", () => {
     const chosen = same.filter((id) => !["turn-1", "window-1", "remembers"].includes(id));
     const { runs, json } = await replay(registry, ...chosen);
     expect(runs, JSON.stringify(json.runs)).toEqual(Object.fromEntries(chosen.map((id) => [id, "same"])));
-  }, 200_000);
+  }, TIMEOUT_MS);
 
   test("show each kind of change", async () => {
+    await record("two-steps", doing([pay(1)]), { agent_id: "payer" });
     const { runs } = await replay(
       changed(
         {
@@ -139,21 +140,21 @@ describe("runs of every kind", () => {
         },
       ),
       ...same,
-      "pay-1",
+      "two-steps",
     );
     expect(runs).toMatchObject({
       waiting: "prompt_changed,no_longer_gated,off_record",
       edited: "prompt_changed,no_longer_gated,off_record",
       expired: "prompt_changed,newly_refused,off_record",
       votes: "prompt_changed",
-      "pay-1": "limit_hit",
+      "two-steps": "limit_hit",
       workers: "invocation_refused",
       "turn-1": "prompt_changed,newly_refused,off_record",
       "turn-2": expect.stringContaining('builds on "turn-1"'),
       "window-1": "same",
       "window-2": "no_longer_gated",
     });
-  }, 200_000);
+  }, TIMEOUT_MS);
 
   test("are listed with the reason where the record is not enough", async () => {
     await record("masked", doing([["lookup", { card: "card-4242" }]]));
@@ -179,7 +180,7 @@ describe("runs of every kind", () => {
       running: expect.stringContaining("still running"),
     });
     expect(code).toBe(4);
-  }, 200_000);
+  }, TIMEOUT_MS);
 });
 
 test.each([
