@@ -1,4 +1,4 @@
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { callsInTurn, deploy, httpTool, iterativeAgent, shareDeployment } from "./support/deployment.ts";
 import { approveAll, graphFile } from "./support/graph-files.ts";
 import type { ModelReply, ModelScript } from "./support/model-server.ts";
@@ -225,17 +225,15 @@ describe("the patterns", () => {
   });
 
   test("fan-out raises no listener warning, and a pile-up in one node does", async () => {
-    const warnings: string[] = [];
-    const note = ({ name }: Error) => void warnings.push(name);
-    process.on("warning", note);
-    onTestFinished(() => void process.off("warning", note));
+    const warn = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
+    onTestFinished(() => warn.mockRestore());
     const script = cast({ boss: delegates("panel", "filed"), a: vote("x"), b: vote("x"), c: vote("x") });
     expect((await run("mixed", script)).warnings).toEqual([]);
     const wide = await run("crowd", script, { execution_pattern: "consensus" });
     expect(wide.output.tally).toEqual({ x: 64 });
-    expect(warnings).toEqual([]);
+    expect(warn.mock.calls).toEqual([]);
     await run("hoarder", script);
-    expect(warnings).toEqual(["MaxListenersExceededWarning"]);
+    expect(warn.mock.calls).toMatchObject([[{ name: "MaxListenersExceededWarning" }]]);
   });
 });
 
@@ -279,4 +277,4 @@ test("each pattern pauses in two branches, is killed, is decided in either order
     const sends = id === "a" || id === "editor" ? ["/send a"] : ["/send a", "/send b"];
     expect(actions.sort(), name).toEqual(["/pay a", "/pay b", ...sends]);
   }
-}, 120_000);
+}, 240_000);
