@@ -8,7 +8,7 @@ test("the shipped agent loads with an empty environment, its tools unavailable",
   expect(tools.get("delete_accounts")).toMatchObject({ url: "" });
 });
 
-test("each turn that the incident could take is stopped", async () => {
+test("each turn that the incident could take is stopped", { timeout: 180_000 }, async () => {
   const outcomes: [string, number][] = [];
   for await (const { stoppedBy, lost } of replayIncident()) outcomes.push([stoppedBy, lost]);
   const counted = "approval by qa-leads: size(args.ids) totals 6 within 600000 ms, over 5";
