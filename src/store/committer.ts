@@ -1,4 +1,4 @@
-import { type Database, DatabaseUnavailable } from "./database.ts";
+import { DatabaseUnavailable, type Queryable } from "./database.ts";
 
 const MAX_COMMITS_A_STATEMENT = 256;
 const MAX_BYTES_A_STATEMENT = 8 * 1024 * 1024;
@@ -24,13 +24,13 @@ interface Waiting {
 
 /** Sends the commits of many runs in one statement. It holds at most one for each run or request in progress. */
 export class Committer {
-  readonly #database: Database;
+  readonly #database: Queryable;
   readonly #options: { withJobs: boolean; onStatement?: (commits: number) => void };
   #waiting: Waiting[] = [];
   #inFlight = 0;
   #scheduled = false;
 
-  constructor(database: Database, options: { withJobs: boolean; onStatement?: (commits: number) => void }) {
+  constructor(database: Queryable, options: { withJobs: boolean; onStatement?: (commits: number) => void }) {
     this.#database = database;
     this.#options = options;
   }

@@ -11,7 +11,7 @@ const IS_ALIVE = "p.seen_at > now() - p.timeout_ms * interval '1 millisecond'";
 
 /** Marks the replica alive, and says which runs the database holds to be its own. */
 export function heartbeat({ database }: Store, { id, timeoutMs, offers }: ReplicaRecord) {
-  return database.query<{ id: string; wants_tokens: boolean | null }>(
+  return (database.reserved ?? database).query<{ id: string; wants_tokens: boolean | null }>(
     `with beat as (
        insert into synedrix.replicas (id, timeout_ms, offers) values ($1, $2, $3::text[])
        on conflict (id) do update set seen_at = now(), offers = excluded.offers)

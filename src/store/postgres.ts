@@ -25,6 +25,8 @@ const IDLE_CONNECTION_MS = 60_000;
 const MIN_IDLE_IN_TRANSACTION_MS = 5_000;
 /** The job queue's listener holds one connection for good. */
 const LISTENER_CONNECTIONS = 1;
+/** For the heartbeat and two statements of commits. */
+const RESERVED_CONNECTIONS = 3;
 
 /** Connection faults, shutdowns, session time-outs, too many connections, and a primary that became a standby. */
 const UNAVAILABLE_STATE = /^(08(?!P01)|57P|25P03|25006|53300)/;
@@ -34,15 +36,18 @@ export async function openPostgres(
   log: Logger,
   timeouts = POSTGRES_TIMEOUTS,
 ): Promise<Database & { pool: pg.Pool }> {
-  const pool = createPool(settings, log, timeouts);
+  const pool = createPool(settings, settings.databasePoolSize + LISTENER_CONNECTIONS, log, timeouts);
+  const reserved = createPool(settings, RESERVED_CONNECTIONS, log, timeouts);
+  const endPools = async () => void (await Promise.all([pool.end(), reserved.end()]));
   const idleMs = Math.ceil(Math.max(settings.replicaTimeoutMs, MIN_IDLE_IN_TRANSACTION_MS));
   let closing: Promise<void> | undefined;
   const database: Database & { pool: pg.Pool } = {
     pool,
-    query: (sql, parameters) => withClient(pool, (client) => run(client, { text: sql, values: parameters })),
+    ...queryableOn(pool),
+    reserved: queryableOn(reserved),
     transaction: (work) => withClient(pool, (client) => transact(client, work, idleMs, timeouts.queryInTransactionMs)),
     // The pool waits for every client to be given back and to close, which a half-open one never does.
-    close: () => (closing ??= Promise.race([pool.end(), sleep(CLOSE_WAIT_MS, undefined, { ref: false })])),
+    close: () => (closing ??= Promise.race([endPools(), sleep(CLOSE_WAIT_MS, undefined, { ref: false })])),
   };
   try {
     await awaitUsableServer(database, timeouts.startUpMs, log);
@@ -53,13 +58,17 @@ export async function openPostgres(
   return database;
 }
 
-function createPool(settings: PostgresSettings, log: Logger, timeouts: typeof POSTGRES_TIMEOUTS): pg.Pool {
+function queryableOn(pool: pg.Pool): Queryable {
+  return { query: (text, values) => withClient(pool, (client) => run(client, { text, values })) };
+}
+
+function createPool(settings: PostgresSettings, max: number, log: Logger, timeouts: typeof POSTGRES_TIMEOUTS): pg.Pool {
   const types = new pg.TypeOverrides();
   types.setTypeParser(pg.types.builtins.INT8, Number);
   const pool = new pg.Pool({
     ...postgresAddress(settings.databaseUrl, settings.databaseCaCert),
     types,
-    max: settings.databasePoolSize + LISTENER_CONNECTIONS,
+    max,
     fallback_application_name: "synedrix-agent-runtime",
     connectionTimeoutMillis: timeouts.connectMs,
     query_timeout: timeouts.queryMs,

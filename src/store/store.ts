@@ -13,7 +13,7 @@ export function createStore(
   codec: Codec,
   options: { withJobs: boolean; onStatement?: (commits: number) => void },
 ): Store {
-  return { database, codec, committer: new Committer(database, options) };
+  return { database, codec, committer: new Committer(database.reserved ?? database, options) };
 }
 
 /** Names the row that a piece of content belongs to. Sealed content opens nowhere else. */
