@@ -75,7 +75,7 @@ export function webhookSecret(text: string): string {
   // Written out again, because the signer takes only padded base64 in the standard alphabet.
   if (key && key.length >= min && key.length <= max) return `whsec_${key.toString("base64")}`;
   throw new Error(
-    `must be whsec_ and then ${min} to ${max} bytes in base64: make one with \`echo "whsec_$(openssl rand -base64 32)"\``,
+    `must be whsec_ and then ${min} to ${max} bytes in base64: make one with \`echo "whsec_$(printf %s $(openssl rand -hex 24) | base64)"\``,
   );
 }
 
