@@ -199,7 +199,8 @@ test("keygen prints lines that the service reads", async () => {
   writeFileSync(join(cwd, ".env"), lines.join(""));
   expect(loadSettings({}, cwd)).toMatchObject({
     apiKeys: [{ roles: ["approver", "auditor"], tenant: "qa" }],
-    webhookSecret: expect.stringMatching(/^whsec_/),
+    // n8n can hold only a key that is text.
+    webhookSecret: expect.toSatisfy((secret: string) => /^[0-9a-f]{64}$/.test(atob(secret.slice("whsec_".length)))),
     encryptionKeys: [{ id: "k2" }],
   });
 });

@@ -71,18 +71,22 @@ async function record(invocation_id: string, input: string, fields = {}, ...deci
   return body;
 }
 
-test("100 runs replay the same, and a lower threshold marks exactly those that it would have stopped", async () => {
-  const amounts = Array.from({ length: 100 }, (_, index) => index + 1);
-  for (const n of amounts)
-    await record(`pay-${n}`, doing([pay(n)]), { agent_id: "payer" }, ...(n > 90 ? [{ decision: "approve" }] : []));
-  const unchanged = await replay(registry, "--agent", "payer");
-  expect(unchanged).toMatchObject({ code: 0, json: { same: 100, differs: 0, not_replayable: 0 } });
+test(
+  "100 runs replay the same, and a lower threshold marks exactly those that it would have stopped",
+  async () => {
+    const amounts = Array.from({ length: 100 }, (_, index) => index + 1);
+    for (const n of amounts)
+      await record(`pay-${n}`, doing([pay(n)]), { agent_id: "payer" }, ...(n > 90 ? [{ decision: "approve" }] : []));
+    const unchanged = await replay(registry, "--agent", "payer");
+    expect(unchanged).toMatchObject({ code: 0, json: { same: 100, differs: 0, not_replayable: 0 } });
 
-  const lowered = await replay(changed({ pay: gated(70) }), "--agent", "payer", "--since", "1d");
-  const expected = amounts.map((n) => [`pay-${n}`, n > 70 && n <= 90 ? "newly_gated" : "same"]);
-  expect(lowered.runs).toEqual(Object.fromEntries(expected));
-  expect(lowered.code).toBe(1);
-}, TIMEOUT_MS);
+    const lowered = await replay(changed({ pay: gated(70) }), "--agent", "payer", "--since", "1d");
+    const expected = amounts.map((n) => [`pay-${n}`, n > 70 && n <= 90 ? "newly_gated" : "same"]);
+    expect(lowered.runs).toEqual(Object.fromEntries(expected));
+    expect(lowered.code).toBe(1);
+  },
+  TIMEOUT_MS,
+);
 
 describe("runs of every kind", () => {
   const same = ["edited", "rejected", "refused", "waiting", "left", "expired", "failed", "limited", "resolved"];
@@ -115,72 +119,84 @@ describe("runs of every kind", () => {
     await record("window-2", doing([["refund", { amount: 6 }]]), { agent_id: "refunder" }, { decision: "approve" });
   }
 
-  test("replay the same while the registry is, whichever are chosen", async () => {
-    await recordReplayable();
-    // Without the first turn and the first refund, which the others build on.
-    const chosen = same.filter((id) => !["turn-1", "window-1", "remembers"].includes(id));
-    const { runs, json } = await replay(registry, ...chosen);
-    expect(runs, JSON.stringify(json.runs)).toEqual(Object.fromEntries(chosen.map((id) => [id, "same"])));
-  }, TIMEOUT_MS);
+  test(
+    "replay the same while the registry is, whichever are chosen",
+    async () => {
+      await recordReplayable();
+      // Without the first turn and the first refund, which the others build on.
+      const chosen = same.filter((id) => !["turn-1", "window-1", "remembers"].includes(id));
+      const { runs, json } = await replay(registry, ...chosen);
+      expect(runs, JSON.stringify(json.runs)).toEqual(Object.fromEntries(chosen.map((id) => [id, "same"])));
+    },
+    TIMEOUT_MS,
+  );
 
-  test("show each kind of change", async () => {
-    await record("two-steps", doing([pay(1)]), { agent_id: "payer" });
-    const { runs } = await replay(
-      changed(
-        {
-          pay: gated(1000),
-          refund: httpTool("refund", { approval: { count: "args.amount", over: 12, window_ms: 3_600_000 } }),
-          lookup: httpTool("lookup", { effect: "read", parameters: { type: "object", required: ["n"] } }),
-        },
-        {
-          voter: iterativeAgent([], { prompt: "Vote well." }),
-          payer: iterativeAgent(["pay"], { limits: { max_steps: 1 } }),
-          hasty: iterativeAgent([]),
-          boss: iterativeAgent([]),
-        },
-      ),
-      ...same,
-      "two-steps",
-    );
-    expect(runs).toMatchObject({
-      waiting: "prompt_changed,no_longer_gated,off_record",
-      edited: "prompt_changed,no_longer_gated,off_record",
-      expired: "prompt_changed,newly_refused,off_record",
-      votes: "prompt_changed",
-      "two-steps": "limit_hit",
-      workers: "invocation_refused",
-      "turn-1": "prompt_changed,newly_refused,off_record",
-      "turn-2": expect.stringContaining('builds on "turn-1"'),
-      "window-1": "same",
-      "window-2": "no_longer_gated",
-    });
-  }, TIMEOUT_MS);
+  test(
+    "show each kind of change",
+    async () => {
+      await record("two-steps", doing([pay(1)]), { agent_id: "payer" });
+      const { runs } = await replay(
+        changed(
+          {
+            pay: gated(1000),
+            refund: httpTool("refund", { approval: { count: "args.amount", over: 12, window_ms: 3_600_000 } }),
+            lookup: httpTool("lookup", { effect: "read", parameters: { type: "object", required: ["n"] } }),
+          },
+          {
+            voter: iterativeAgent([], { prompt: "Vote well." }),
+            payer: iterativeAgent(["pay"], { limits: { max_steps: 1 } }),
+            hasty: iterativeAgent([]),
+            boss: iterativeAgent([]),
+          },
+        ),
+        ...same,
+        "two-steps",
+      );
+      expect(runs).toMatchObject({
+        waiting: "prompt_changed,no_longer_gated,off_record",
+        edited: "prompt_changed,no_longer_gated,off_record",
+        expired: "prompt_changed,newly_refused,off_record",
+        votes: "prompt_changed",
+        "two-steps": "limit_hit",
+        workers: "invocation_refused",
+        "turn-1": "prompt_changed,newly_refused,off_record",
+        "turn-2": expect.stringContaining('builds on "turn-1"'),
+        "window-1": "same",
+        "window-2": "no_longer_gated",
+      });
+    },
+    TIMEOUT_MS,
+  );
 
-  test("are listed with the reason where the record is not enough", async () => {
-    await record("masked", doing([["lookup", { card: "card-4242" }]]));
-    await record("erased", doing());
-    await service.api.send("DELETE", "/v1/invocations/erased");
-    const { items } = await service.api.read("turn-1", "/checkpoints");
-    await record("fork", "", { from: { invocation_id: "turn-1", checkpoint_id: items[0].checkpoint_id } });
-    service.model.script(({ closed }) => closed.then(() => "late"));
-    for (const invocation_id of ["stopped", "running"]) {
-      const asked = service.model.nextRequest();
-      await service.api.invoke({ invocation_id }, ASYNC);
-      await asked;
-    }
-    await service.api.cancel("stopped");
+  test(
+    "are listed with the reason where the record is not enough",
+    async () => {
+      await record("masked", doing([["lookup", { card: "card-4242" }]]));
+      await record("erased", doing());
+      await service.api.send("DELETE", "/v1/invocations/erased");
+      const { items } = await service.api.read("turn-1", "/checkpoints");
+      await record("fork", "", { from: { invocation_id: "turn-1", checkpoint_id: items[0].checkpoint_id } });
+      service.model.script(({ closed }) => closed.then(() => "late"));
+      for (const invocation_id of ["stopped", "running"]) {
+        const asked = service.model.nextRequest();
+        await service.api.invoke({ invocation_id }, ASYNC);
+        await asked;
+      }
+      await service.api.cancel("stopped");
 
-    const { code, runs } = await replay(registry, "masked", "erased", "fork", "stopped", "running");
-    await service.api.cancel("running");
-    expect(runs).toEqual({
-      masked: expect.stringContaining("masked"),
-      erased: expect.stringContaining("erased"),
-      fork: expect.stringContaining("fork"),
-      stopped: expect.stringContaining("cancelled in mid-step"),
-      running: expect.stringContaining("still running"),
-    });
-    expect(code).toBe(4);
-  }, TIMEOUT_MS);
+      const { code, runs } = await replay(registry, "masked", "erased", "fork", "stopped", "running");
+      await service.api.cancel("running");
+      expect(runs).toEqual({
+        masked: expect.stringContaining("masked"),
+        erased: expect.stringContaining("erased"),
+        fork: expect.stringContaining("fork"),
+        stopped: expect.stringContaining("cancelled in mid-step"),
+        running: expect.stringContaining("still running"),
+      });
+      expect(code).toBe(4);
+    },
+    TIMEOUT_MS,
+  );
 });
 
 test.each([

@@ -23,9 +23,11 @@ function apiKey(bytes: Buffer, { name, roles = [], tenant }: KeygenOptions) {
   return { variable: "API_KEYS", value, secret, advice };
 }
 
+/** The key is itself text, because n8n's Crypto credential can hold nothing else. */
 function webhookSecret(bytes: Buffer) {
-  const secret = `whsec_${bytes.toString("base64")}`;
-  return { variable: "WEBHOOK_SECRET", value: secret, secret, advice: "Receivers check signatures with the same." };
+  const secret = `whsec_${btoa(bytes.toString("hex"))}`;
+  const advice = "Receivers check signatures with the same. n8n takes what follows whsec_, decoded from base64.";
+  return { variable: "WEBHOOK_SECRET", value: secret, secret, advice };
 }
 
 function encryptionKey(bytes: Buffer, { name = `k${randomBytes(3).toString("hex")}` }: KeygenOptions) {
