@@ -4,6 +4,7 @@ import { Annotation, END, Send, START, StateGraph } from "@langchain/langgraph";
 import { RunFailure } from "../contract/errors.ts";
 import { canonicalJson, type Json, type JsonObject } from "../contract/json.ts";
 import { agentOf } from "../registry/pinned.ts";
+import { Direct } from "./direct.ts";
 import { agentIn, commonState, concludeWith, governed, type NodeContext } from "./pattern.ts";
 
 const VOTE_SCHEMA: JsonObject = {
@@ -81,7 +82,7 @@ export const consensus = {
   graph: new StateGraph(ConsensusState)
     .addNode("vote", voteNode)
     .addNode("tally", tallyNode)
-    .addConditionalEdges(START, callVoters, ["vote"])
+    .addConditionalEdges(START, new Direct(callVoters), ["vote"])
     .addEdge("vote", "tally")
     .addEdge("tally", END)
     .compile(),

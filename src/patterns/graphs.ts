@@ -5,6 +5,7 @@ import type { AgentScope } from "../gate/governed-run.ts";
 import type { AgentDefinition, Registry } from "../registry/definitions.ts";
 import { importUserModule } from "../tools/import-module.ts";
 import { consensus } from "./consensus.ts";
+import { runDirectly, type Streaming } from "./direct.ts";
 import type { GraphFile } from "./graph-file.ts";
 import { hierarchical } from "./hierarchical.ts";
 import { iterative } from "./iterative.ts";
@@ -14,7 +15,7 @@ import { type AgentGraph, type CompiledGraph, commonInput } from "./pattern.ts";
 import { reflectAndRevise } from "./reflect-and-revise.ts";
 
 interface BuiltIn {
-  graph: CompiledGraph & { invoke(input: unknown, config: object): Promise<{ output?: Json }> };
+  graph: CompiledGraph & Streaming<{ output?: Json }>;
   /** Resets what an earlier turn of the thread left in the state. */
   newTurn: object;
 }
@@ -85,8 +86,8 @@ export class Graphs {
       compiled: graph,
       async run(assignment, config) {
         const input = assignment ? { ...commonInput(scope, assignment), output: null, ...newTurn } : null;
-        const state = await graph.invoke(input, config);
-        return "__interrupt__" in state ? undefined : (state.output ?? null);
+        const state = await runDirectly(graph, input, config);
+        return state && (state.output ?? null);
       },
     };
   }

@@ -12,6 +12,7 @@ import {
   toolMessage,
   toolsNode,
 } from "./conversation.ts";
+import { Direct } from "./direct.ts";
 import { agentIn, governed } from "./pattern.ts";
 
 /** The call is JSON text, since `Send` reshapes any object that looks like one of LangGraph's own. */
@@ -46,7 +47,7 @@ export const hierarchical = {
     .addNode("tools", toolsNode)
     .addNode("delegate", delegateNode)
     .addEdge(START, "model")
-    .addConditionalEdges("model", afterModel, ["tools", "delegate", END])
+    .addConditionalEdges("model", new Direct(afterModel), ["tools", "delegate", END])
     .addEdge("tools", "model")
     .addEdge("delegate", "model")
     .compile(),

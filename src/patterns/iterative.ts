@@ -1,6 +1,7 @@
 import { AIMessage } from "@langchain/core/messages";
 import { END, START, StateGraph } from "@langchain/langgraph";
 import { type Conversation, ConversationState, modelNode, toolsNode } from "./conversation.ts";
+import { Direct } from "./direct.ts";
 
 function afterModel({ messages }: Conversation) {
   const last = messages.at(-1);
@@ -14,7 +15,7 @@ export const iterative = {
     .addNode("model", modelNode)
     .addNode("tools", toolsNode)
     .addEdge(START, "model")
-    .addConditionalEdges("model", afterModel, ["tools", "model", END])
+    .addConditionalEdges("model", new Direct(afterModel), ["tools", "model", END])
     .addEdge("tools", "model")
     .compile(),
   newTurn: { iteration: 0 },

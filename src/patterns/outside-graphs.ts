@@ -5,5 +5,7 @@ import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
  * database socket keeps the context of the node that opened it, and later brings the wake-up for anything.
  */
 export function outsideGraphs<Result>(work: () => Result): Result {
-  return AsyncLocalStorageProviderSingleton.getInstance().run(undefined, work);
+  const storage = AsyncLocalStorageProviderSingleton.getInstance();
+  // On Node 20 the first `run` slows every promise in the process, so it is spared until a user's graph has needed it.
+  return storage.getStore() === undefined ? work() : storage.run(undefined, work);
 }

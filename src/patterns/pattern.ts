@@ -6,6 +6,7 @@ import { never } from "../gate/flow.ts";
 import type { AgentScope } from "../gate/governed-run.ts";
 import { enterNode, leaveNode } from "../gate/nodes.ts";
 import type { Task } from "../gate/tasks.ts";
+import { Direct } from "./direct.ts";
 import { makeRoomForTask } from "./listener-room.ts";
 
 /** The key under which a pattern's nodes find their agent. It is in the config because state can be written to. */
@@ -87,7 +88,7 @@ export function promptOf({ run, id, definition }: AgentScope): string {
 
 /** Makes a node that passes the gate before it runs. */
 export function governed<State, Update>(work: (state: State, context: NodeContext) => Promise<Update> | Update) {
-  return async (state: State, config: RunnableConfig): Promise<Update> => {
+  return new Direct(async (state: State, config: RunnableConfig): Promise<Update> => {
     const { scope, runSubAgent } = agentIn(config);
     const { langgraph_node: node, langgraph_step: step } = config.metadata as {
       langgraph_node: string;
@@ -110,5 +111,5 @@ export function governed<State, Update>(work: (state: State, context: NodeContex
       );
       throw error;
     }
-  };
+  });
 }

@@ -2,6 +2,7 @@ import { Annotation, END, START, StateGraph } from "@langchain/langgraph";
 import { RunFailure } from "../contract/errors.ts";
 import { asText, type Json, type JsonObject } from "../contract/json.ts";
 import { answerSchemasOf } from "../gate/answers.ts";
+import { Direct } from "./direct.ts";
 import { commonState, concludeWith, governed } from "./pattern.ts";
 
 const DEFAULT_MAX_REVISIONS = 3;
@@ -44,13 +45,17 @@ const criticNode = governed(async ({ input: task, draft, revisions }: Reflection
   );
 });
 
+function afterCritic({ approved }: Reflection) {
+  return approved ? END : "generator";
+}
+
 export const reflectAndRevise = {
   graph: new StateGraph(ReflectionState)
     .addNode("generator", generatorNode)
     .addNode("critic", criticNode)
     .addEdge(START, "generator")
     .addEdge("generator", "critic")
-    .addConditionalEdges("critic", ({ approved }) => (approved ? END : "generator"), ["generator", END])
+    .addConditionalEdges("critic", new Direct(afterCritic), ["generator", END])
     .compile(),
   newTurn: { draft: null, feedback: null, approved: false, revisions: 0 },
 };

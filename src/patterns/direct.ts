@@ -1,0 +1,35 @@
+import { Runnable, type RunnableConfig } from "@langchain/core/runnables";
+import { INTERRUPT } from "@langchain/langgraph";
+
+// The patterns pass their config by hand and have no callbacks. They can do without LangChain's wrappers, whose async
+// context, run tree and web streams cost more than the gate does.
+
+/** A function as a node or an edge, with nothing around it. */
+export class Direct<Input, Output> extends Runnable<Input, Output> {
+  readonly lc_namespace = ["synedrix"];
+  readonly #work: (input: Input, config: RunnableConfig) => Output | Promise<Output>;
+
+  constructor(work: (input: Input, config: RunnableConfig) => Output | Promise<Output>) {
+    super();
+    this.#work = work;
+  }
+
+  async invoke(input: Input, config: RunnableConfig = {}): Promise<Output> {
+    return this.#work(input, config);
+  }
+}
+
+export interface Streaming<State> {
+  _streamIterator(input: unknown, config: object): AsyncIterable<State>;
+}
+
+/** What `invoke` does, less its streams. Gives the last state, or undefined if the graph stopped at an `interrupt()`. */
+export async function runDirectly<State extends object>(graph: Streaming<State>, input: unknown, config: object) {
+  let last: State | undefined;
+  let isInterrupted = false;
+  for await (const state of graph._streamIterator(input, { ...config, streamMode: "values" })) {
+    isInterrupted ||= INTERRUPT in state;
+    last = state;
+  }
+  return isInterrupted ? undefined : last;
+}
