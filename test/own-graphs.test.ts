@@ -122,6 +122,13 @@ const { agents, files } = graphAgents(TOOLS, {
       if (++tries < 3) throw new Error("flaky");
       return { log: [sent, await use("pay")] };
     }, { retryPolicy: ${RETRY} }]);`),
+  retriedUnseen: graphFile(`
+    const send = task("send", () => use("send"));
+    const unseen = row(["flaky", async () => {
+      await send();
+      throw new Error("flaky");
+    }, { retryPolicy: ${RETRY} }]).compile();
+    return row(["n", () => unseen.invoke({})]);`),
   forgetfulFanOut: graphFile(`
     const each = row(["act", async ({ input }) => ({ log: [await ask(input), await use("pay", { at: performance.now() })] })]).compile();
     const inner = new StateGraph(State).addNode("each", async (state) => ({ log: (await each.invoke(state)).log }))
@@ -266,6 +273,12 @@ describe("tool-calling agents, from a folder with no node_modules", () => {
     service.model.script(({ input }) => (input === "sum" ? '```json\n{"total":3}\n```' : "words"));
     expect(await start("structured")).toMatchObject({ output: [{ total: 3 }, "words"], usage: { model_calls: 2 } });
   });
+});
+
+test("a retry that cannot be made to go on from where it was asks before it sends an action again", async () => {
+  const paused = await start("retriedUnseen");
+  expect(paused.approvals).toMatchObject([{ tool: "send", reason: expect.stringContaining("running again") }]);
+  expect(paths()).toEqual(["send"]);
 });
 
 describe("across pauses, each model call and action is made once", () => {

@@ -45,6 +45,7 @@ export function enterNode(scope: AgentScope, start: NodeStart): Task | undefined
   if (earlierTry) leaveNode(run, earlierTry, { error: earlierTry.error });
   if (run.flow.isHalted) return undefined;
   const task = run.flow.tasks.start(ns, node, scope.id, place);
+  task.isRetry = earlierTry !== undefined;
   // An earlier try may be long over, if it is a node around this one that is being retried.
   run.replay.prepareRetry(task.key);
   const stepKey = `${taskKeyOf(enclosingNs(ns))}/${step}`;

@@ -5,7 +5,7 @@ import { addToWindow } from "../store/tallies.ts";
 import type { AgentScope } from "./governed-run.ts";
 import { argumentsOf, statusOf, type ToolCallRecord } from "./records.ts";
 import { callsLike } from "./repeats.ts";
-import type { Task } from "./tasks.ts";
+import { isWithinRetry, type Task } from "./tasks.ts";
 import { effectOf, rulesOf } from "./tool-policy.ts";
 
 export interface JudgedCall {
@@ -61,12 +61,15 @@ function reasonsForAction(scope: AgentScope, task: Task, { record, args }: Judge
   const trusts = (id: string) =>
     agentOf(run.pinned, id).trust_results && run.services.registry.agents.get(id)?.trust_results;
   const isInDoubt = (call: ToolCallRecord) => call !== record && statusOf(call, false) === "unknown";
+  const isFromEarlierTry = (call: ToolCallRecord) => call.attempts > 0 && call.task !== task.key;
+  const alike = callsLike(scope, record.tool, args);
+  const mayBeRepeat =
+    run.replay.mayRepeatAction(task.key, record.tool) || (isWithinRetry(task) && alike.some(isFromEarlierTry));
   return [
     run.plan.from !== undefined && "a replay or fork needs approval for every action",
     run.ledger.tainted && !chain.every(trusts) && "the run has read an untrusted result",
-    callsLike(scope, record.tool, args).some(isInDoubt) && "the same call was sent before, and its outcome is unknown",
-    run.replay.mayRepeatAction(task.key, record.tool) &&
-      "its node is running again, and may have made this call already",
+    alike.some(isInDoubt) && "the same call was sent before, and its outcome is unknown",
+    mayBeRepeat && "its node is running again, and may have made this call already",
   ];
 }
 

@@ -11,6 +11,8 @@ export interface Task {
   key: string;
   /** No checkpoint fixes its id, so its key is made from its place in its parent. */
   isUnsaved?: boolean;
+  /** A retry policy is running it again. */
+  isRetry?: boolean;
   node: string;
   agentId: string;
   parent: Task | undefined;
@@ -30,6 +32,10 @@ export function taskKeyOf(taskIdOrNs: string): string {
 
 export function enclosingNs(ns: string): string {
   return ns.slice(0, Math.max(0, ns.lastIndexOf("|")));
+}
+
+export function isWithinRetry(task: Task | undefined): boolean {
+  return task !== undefined && (task.isRetry === true || isWithinRetry(task.parent));
 }
 
 export function waitsWithin(task: Task): boolean {
