@@ -20,7 +20,7 @@ const keysOf = (items: { key: string }[]) => items.map(({ key }) => key);
 describe.each(ENGINES)("memories on %s", (engine) => {
   let database: Database;
   const storeWith = (options: Partial<MemoryStoreOptions> = {}) =>
-    new MemoryStore({ database, codec, owner, runId: randomUUID(), ...options });
+    new MemoryStore({ database, codec, owner, runId: randomUUID(), mode: "cloud-connected", ...options });
   beforeAll(async () => {
     database = await openMigrated(engine);
   });

@@ -153,6 +153,13 @@ describe("long-term memory", () => {
     expect(strangers.map(({ output }) => output)).toEqual(Array(4).fill('done: {"memories":[]}'));
   });
 
+  test("is hidden from a run whose mode is looser than that of the run that stored it", async () => {
+    const inMode = (deployment_mode: string) => ({ subject_id: "modes", deployment_mode });
+    await use("remember", { text: "stays in the building" }, inMode("self-hosted"));
+    expect((await use("recall", {}, inMode("air-gapped"))).output).toContain("stays in the building");
+    expect((await use("recall", {}, inMode("cloud-connected"))).output).toBe('done: {"memories":[]}');
+  });
+
   test("passes the gate like any tool", async () => {
     const fields = { subject_id: "s3" };
     const inactive = await use("remember", { text: "x" }, { ...fields, active_tool_set: ["recall"] });

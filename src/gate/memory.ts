@@ -38,7 +38,14 @@ export function memoryOf({ run, id }: AgentScope): MemoryStore {
   const { store, replicaId } = run.services;
   const { id: runId, tenant } = run.recorder.run;
   const owner = { tenant, agentId: id, subjectId: run.plan.subject_id ?? null };
-  return new MemoryStore({ database: store.database, codec: store.codec, owner, runId, fence: { replicaId } });
+  return new MemoryStore({
+    database: store.database,
+    codec: store.codec,
+    owner,
+    runId,
+    mode: run.recorder.mode,
+    fence: { replicaId },
+  });
 }
 
 async function remember(scope: AgentScope, { callId, arguments: args }: ToolRequest): Promise<JsonObject> {

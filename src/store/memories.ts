@@ -8,6 +8,7 @@ import {
   type PutOperation,
 } from "@langchain/langgraph-checkpoint";
 import { digestOf, isJsonObject, isNestedDeeperThan, MAX_JSON_DEPTH } from "../contract/json.ts";
+import { MODES, type Mode } from "../contract/vocabulary.ts";
 import type { Codec } from "./codec.ts";
 import type { Queryable } from "./database.ts";
 import { namespacesOf, searchItems } from "./memory-search.ts";
@@ -24,6 +25,8 @@ export interface MemoryStoreOptions {
   codec: Codec;
   owner: { tenant: string; agentId: string; subjectId: string | null };
   runId: string;
+  /** The run's. What a stricter run has stored is hidden from it, or it could leave for a cloud model. */
+  mode: Mode;
   /** Write only while the run is running on this replica. */
   fence?: { replicaId: string };
 }
@@ -71,7 +74,7 @@ export class MemoryStore extends BaseStore {
       "select id, body, created_at, updated_at from synedrix.memories where id = $1",
       [this.#digest(namespace, key)],
     );
-    return row ? this.#itemOf(row) : null;
+    return (row && this.#itemOf(row)) ?? null;
   }
 
   async #scan(prefix: string[]): Promise<Item[]> {
@@ -80,14 +83,14 @@ export class MemoryStore extends BaseStore {
        where owner = $1 and $2 = any (scopes) order by updated_at desc, id limit ${MAX_MEMORIES_SCANNED}`,
       [this.#digest(), this.#digest(prefix)],
     );
-    return rows.map((row) => this.#itemOf(row));
+    return rows.flatMap((row) => this.#itemOf(row) ?? []);
   }
 
   #write(operation: PutOperation): Promise<void> {
-    const { codec, owner } = this.#options;
+    const { codec, owner, mode } = this.#options;
     const { namespace, key } = operation;
     const id = this.#digest(namespace, key);
-    const body = codec.seal(checkedText(operation), memoryPlace(id));
+    const body = codec.seal(checkedText(operation, mode), memoryPlace(id));
     const scopes = [[], ...namespace.map((_label, at) => namespace.slice(0, at + 1))].map((path) => this.#digest(path));
     return this.#change(
       `insert into synedrix.memories (run_id, id, owner, scopes, tenant, subject_id, body)
@@ -123,20 +126,21 @@ export class MemoryStore extends BaseStore {
     return digestOf([tenant, agentId, subjectId, ...address]);
   }
 
-  #itemOf({ id, body, created_at, updated_at }: MemoryRow): Item {
-    const { namespace, key, value } = JSON.parse(this.#options.codec.open(body, memoryPlace(id)));
+  #itemOf({ id, body, created_at, updated_at }: MemoryRow): Item | undefined {
+    const { namespace, key, value, mode } = JSON.parse(this.#options.codec.open(body, memoryPlace(id)));
+    if (MODES.indexOf(mode) > MODES.indexOf(this.#options.mode)) return undefined;
     return { namespace, key, value, createdAt: created_at, updatedAt: updated_at };
   }
 }
 
-function checkedText({ namespace, key, value }: PutOperation): string {
+function checkedText({ namespace, key, value }: PutOperation, mode: Mode): string {
   if (!isJsonObject(value) || typeof value.toJSON === "function" || isNestedDeeperThan(value, MAX_JSON_DEPTH)) {
     throw new Error(`A memory's value must be a JSON object nested at most ${MAX_JSON_DEPTH} deep.`);
   }
   if (namespace.length > MAX_NAMESPACE_DEPTH) {
     throw new Error(`A memory's namespace may have at most ${MAX_NAMESPACE_DEPTH} labels.`);
   }
-  const text = JSON.stringify({ namespace, key, value });
+  const text = JSON.stringify({ namespace, key, value, mode });
   if (Buffer.byteLength(text) > MAX_MEMORY_BYTES) {
     throw new Error(
       `A memory may take at most ${MAX_MEMORY_BYTES} bytes as JSON. Shorten it, or split it over several keys.`,
