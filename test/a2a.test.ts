@@ -5,7 +5,7 @@ import { TaskNotCancelableError, TaskNotFoundError, UnsupportedOperationError } 
 import { expect, test } from "vitest";
 import { invocation } from "./support/api.ts";
 import { bearer, GATED_AGENT, holdModel, KEYS } from "./support/callers.ts";
-import { callsInTurn, shareDeployment } from "./support/deployment.ts";
+import { callsInTurn, deploy, iterativeAgent, shareDeployment } from "./support/deployment.ts";
 import { hasPostgres } from "./support/postgres.ts";
 
 type Wire = ReturnType<typeof JSON.parse>;
@@ -73,6 +73,18 @@ test("the card needs a key, and has each agent as a skill whose example runs", a
   });
   const task = await (await connect()).send(messageOf(JSON.parse(card.skills[0].examples[0])));
   expect(task.status.state).toBe("TASK_STATE_COMPLETED");
+});
+
+test("the examples run one after another, and a skill says what input its agent takes", async () => {
+  const input_schema = { type: "object", required: ["city"], examples: [{ city: "Oslo" }] };
+  const agents = { plain: iterativeAgent(), typed: iterativeAgent([], { input_schema }) };
+  const { url } = await (await deploy({ registry: { agents } })).start();
+  const { skills }: Wire = await (await fetch(url + CARD)).json();
+  const { send } = await connect(KEYS.invoker, url);
+  for (const { examples } of skills) {
+    expect((await send(messageOf(JSON.parse(examples[0])))).status.state).toBe("TASK_STATE_COMPLETED");
+  }
+  expect(skills[1].description).toContain('"required":["city"]');
 });
 
 test("the official client completes a run that pauses for approval, which no message decides", async () => {

@@ -185,6 +185,12 @@ test("there is no session to listen to or to end", async () => {
   }
 });
 
+test("the GET that a client sends after its handshake does not count against the rate limit", async () => {
+  const headers = bearer(KEYS.frugal);
+  expect((await fetch(`${service.api.url}/mcp`, { headers })).status).toBe(405);
+  expect(await (await connect(ERAS[0], KEYS.frugal)).call(argumentsOf())).toMatchObject({ isError: false });
+});
+
 test("the tools follow a reload, and show each agent's input schema", async () => {
   const { client } = await connect(ERAS[1]);
   expect((await client.listTools()).tools).toHaveLength(1);

@@ -4,6 +4,7 @@ import { Webhook } from "standardwebhooks";
 import { describe, expect, test } from "vitest";
 import { readDecision } from "../src/contract/read-decision.ts";
 import { readInvocation } from "../src/contract/read-invocation.ts";
+import { invocation } from "./support/api.ts";
 import { MARKUP, nodeOf, SIGNING_KEY, shippedWorkflows, WEBHOOK_SECRET } from "./support/n8n-workflows.ts";
 
 // These run the workflows' own code outside n8n. test/real/n8n.test.ts runs the workflows in it.
@@ -14,20 +15,21 @@ interface Surroundings {
   earlier?: Record<string, object>;
   memory?: object;
   rawBody?: string;
+  executionId?: string;
 }
 
 /** The first item that a Code node gives. As in a stock n8n, there is no `require`. */
 async function runCode(
   name: string,
   json: object,
-  { earlier = {}, memory = {}, rawBody }: Surroundings = {},
+  { earlier = {}, memory = {}, rawBody, executionId = "7" }: Surroundings = {},
   workflow = gateway,
 ) {
   const item = { json, binary: rawBody === undefined ? undefined : { data: {} } };
   const code = runInNewContext(`(async function () {${nodeOf(workflow, name).parameters.jsCode}})`, {
     $input: { first: () => item, all: () => [item] },
     $: (node: string) => ({ first: () => ({ json: earlier[node] }) }),
-    $execution: { id: "7", resumeFormUrl: "https://n8n.example/base/form-waiting/7?signature=secret" },
+    $execution: { id: executionId, resumeFormUrl: "https://n8n.example/base/form-waiting/7?signature=secret" },
     $getWorkflowStaticData: () => memory,
   });
   const items = await code.call({ helpers: { getBinaryDataBuffer: async () => Buffer.from(rawBody ?? "") } });
@@ -52,13 +54,23 @@ describe.each(Object.entries(workflows))("%s", (_, workflow) => {
   });
 });
 
-test.each(["call", "call-and-wait", "call-over-mcp"])(
-  "%s makes an invocation that its caller can change",
-  async (file) => {
-    const { invocation } = readInvocation(await runCode("Invocation", { invocation_id: "mine" }, {}, workflows[file]));
+describe.each(["call", "call-and-wait", "call-over-mcp"])("the invocation that %s makes", (file) => {
+  const make = (item: object, executionId?: string) => runCode("Invocation", item, { executionId }, workflows[file]);
+
+  test("is the example, which its caller can change", async () => {
+    const { invocation } = readInvocation(await make({ invocation_id: "mine" }));
     expect(invocation).toMatchObject({ invocation_id: "mine", agent_id: "calculator" });
-  },
-);
+  });
+
+  test("is the same in another execution, given only the invocation_id", async () => {
+    expect(await make({ invocation_id: "mine" }, "8")).toEqual(await make({ invocation_id: "mine" }, "9"));
+  });
+
+  test.each(["deployment_mode", "input", "agent_id"])("is refused if a real call has lost its %s", async (field) => {
+    const made = await make(JSON.parse(JSON.stringify(invocation({ [field]: undefined }))));
+    expect(() => readInvocation(made)).toThrow(`${field}: is required`);
+  });
+});
 
 describe("the gateway's check", () => {
   const body = '{ "type": "approval.requested", "data": { "reason": "é" } }';
@@ -130,6 +142,12 @@ describe("what the gateway shows and sends", () => {
     expect(html.replace(/&#(\d+);/g, (_: string, code: string) => String.fromCharCode(Number(code)))).toMatch(
       /"note": "<!channel>.*\\u\{202e\}.*"team": "red"/s,
     );
+  });
+
+  test.each(["e0101", "3164", "2800", "85"])("the form spells out the invisible character %s", async (hex) => {
+    const note = `a${String.fromCodePoint(Number.parseInt(hex, 16))}b`;
+    const { html } = await runCode("Request as text", { ...approval, arguments: { note } });
+    expect(html).toContain(`a\\u&#123;${hex}&#125;b`);
   });
 
   test.each([

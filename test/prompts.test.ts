@@ -117,6 +117,34 @@ describe("the prompt cache", () => {
     await expect(restarted.resolve({ ...GREETING, label: "staging" }, MODE)).rejects.toMatchObject(refusal(/no copy/));
   });
 
+  it("serves the copy that any replica fetched last, also after a label was moved back", async () => {
+    const [{ langfuse, state }, copies] = [await standIn(), copiesInMemory()];
+    const [first, second] = [promptsFrom(langfuse, copies), promptsFrom(langfuse, copies)];
+    const textOf = async (prompts: typeof first) => (await prompts.resolve(GREETING, MODE)).text;
+    await textOf(first);
+    await publishPrompt(langfuse, "greeting", "A mistake.");
+    expect(await textOf(second)).toBe("A mistake.");
+
+    state.outage = { body: { name: "greeting", version: 1, prompt: "One." } };
+    later(61);
+    expect(await textOf(first)).toBe("One.");
+    state.outage = { status: 503 };
+    expect([await textOf(second), await textOf(promptsFrom(langfuse, copies))]).toEqual(["One.", "One."]);
+  });
+
+  it("keeps to its own copy where that is newer than the one it could store", async () => {
+    const [{ langfuse, state }, copies] = [await standIn(), copiesInMemory()];
+    const prompts = promptsFrom(langfuse, copies);
+    await prompts.resolve(GREETING, MODE);
+    copies.save = () => Promise.reject(new Error("no database"));
+    await publishPrompt(langfuse, "greeting", "Two.");
+    later(61);
+    await prompts.resolve(GREETING, MODE);
+    state.outage = { status: 503 };
+    later(61);
+    expect((await prompts.resolve(GREETING, MODE)).text).toBe("Two.");
+  });
+
   it("does without a store that is down", async () => {
     const down = () => Promise.reject(new Error("no database"));
     const prompts = promptsFrom((await standIn()).langfuse, { load: down, save: down });

@@ -51,17 +51,25 @@ export function createPrompts(parts: PromptsParts): Prompts {
   // All three are bounded by the references in the registry.
   const lookups = new Map<string, Lookup>();
   const lastGood = new Map<string, Copy>();
-  const savedTexts = new Map<string, string>();
+  const unsaved = new Set<string>();
 
+  /** Saved after every fetch, changed or not: another replica may have stored another version since. */
   async function keep(key: string, copy: Copy): Promise<void> {
     lastGood.set(key, copy);
-    const text = JSON.stringify(copy);
-    if (savedTexts.get(key) === text) return;
+    unsaved.add(key);
     // The run has its prompt either way, and the next fetch tries to save it again.
     await parts.copies.save(key, copy).then(
-      () => savedTexts.set(key, text),
+      () => unsaved.delete(key),
       () => undefined,
     );
+  }
+
+  /** The stored copy is the latest that any replica fetched, unless this one could not store its own. */
+  async function recall(key: string): Promise<void> {
+    if (unsaved.has(key)) return;
+    const own = lastGood.get(key);
+    const stored = copySchema.safeParse(await parts.copies.load(key).catch(() => undefined));
+    if (stored.success && lastGood.get(key) === own) lastGood.set(key, stored.data);
   }
 
   function lookUp(key: string, reference: PromptReference, localOnly: boolean): Promise<Copy | string> {
@@ -73,7 +81,7 @@ export function createPrompts(parts: PromptsParts): Prompts {
       expiresAt: Number.POSITIVE_INFINITY,
       result: fetchPrompt(parts, reference, localOnly).then(async (result) => {
         lookup.expiresAt = Date.now() + (typeof result === "string" ? RETRY_SECONDS * 1000 : FRESH_MS);
-        if (typeof result !== "string") await keep(key, result);
+        await (typeof result === "string" ? recall(key) : keep(key, result));
         return result;
       }),
     };
@@ -81,20 +89,12 @@ export function createPrompts(parts: PromptsParts): Prompts {
     return lookup.result;
   }
 
-  async function lastGoodCopy(key: string): Promise<Copy | undefined> {
-    if (!lastGood.has(key)) {
-      const stored = copySchema.safeParse(await parts.copies.load(key).catch(() => undefined));
-      if (stored.success && !lastGood.has(key)) lastGood.set(key, stored.data);
-    }
-    return lastGood.get(key);
-  }
-
   return {
     async resolve(reference, mode) {
       const key = pathOf(reference);
       const result = await lookUp(key, reference, everythingMustBeLocal(mode));
       if (typeof result !== "string") return result;
-      const copy = await lastGoodCopy(key);
+      const copy = lastGood.get(key);
       const subject = `The prompt "${reference.langfuse}"`;
       if (copy) return { ...copy, warning: `${subject} is the last good copy, version ${copy.version}. ${result}` };
       throw new Refusal("unavailable", `${subject} could not be fetched, and there is no copy of it. ${result}`, {

@@ -8,6 +8,7 @@ export const KEYS = {
   stranger: secretOf("stranger"),
   lister: secretOf("lister"),
   limited: secretOf("limited"),
+  frugal: secretOf("frugal"),
 };
 
 export const bearer = (key: string) => ({ authorization: `Bearer ${key}` });
@@ -25,6 +26,7 @@ export const GATED_AGENT = {
       { name: "stranger", secret: KEYS.stranger, roles: ["invoker"], tenant: "other" },
       { name: "lister", secret: KEYS.lister, roles: ["invoker"], tenant: "listed" },
       { name: "limited", secret: KEYS.limited, roles: ["invoker"], rate_limit_per_minute: 1 },
+      { name: "frugal", secret: KEYS.frugal, roles: ["invoker"], rate_limit_per_minute: 1 },
     ]),
   },
 };

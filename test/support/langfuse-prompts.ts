@@ -61,6 +61,7 @@ function find(prompts: Prompt[], { pathname, searchParams }: URL): PlainReply {
   const name = decodeURIComponent(/^\/api\/public\/v2\/prompts\/([^/]+)$/.exec(pathname)?.[1] ?? "");
   const [version, label] = [searchParams.get("version"), searchParams.get("label")];
   if (version && label) return { status: 400, body: { message: "Cannot specify both version and label" } };
+  if (version && !/^\d+$/.test(version)) return { status: 400, body: { message: "Invalid request data" } };
   const found = prompts.find(
     (prompt) =>
       prompt.name === name &&

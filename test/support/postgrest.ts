@@ -4,7 +4,7 @@ import { PGlite } from "@electric-sql/pglite";
 import { listenOnLoopback, type PlainReply, respond } from "./loopback.ts";
 
 const API_KEY = "sb_publishable_test";
-const STATUS_OF_SQLSTATE: Record<string, number> = { "42P01": 404, "42501": 401 };
+const STATUS_OF_SQLSTATE: Record<string, number> = { "42501": 401 };
 const NAME = /^(?:(\w+)|"((?:[^"\\]|\\.)*)")$/;
 const LIST_ITEM = /"((?:[^"\\]|\\.)*)"(?=[,)])|([^,)]*)/sy;
 const OPERATORS: Record<string, string> = { eq: "=", neq: "<>", gt: ">", lt: "<" };
@@ -32,7 +32,9 @@ export async function startPostgrest(maxRows = 1000): Promise<{ url: string; api
     if ((headers["accept-profile"] ?? "public") !== "public")
       return respond(response, refusal(406, "PGRST106", "Invalid schema"));
     const reply = await read(database, new URL(url, "http://localhost"), headers, maxRows).catch(({ code, message }) =>
-      refusal(STATUS_OF_SQLSTATE[code] ?? 400, code, message),
+      code === "42P01"
+        ? refusal(404, "PGRST205", "Could not find the table in the schema cache")
+        : refusal(STATUS_OF_SQLSTATE[code] ?? 400, code, message),
     );
     respond(response, reply);
   });

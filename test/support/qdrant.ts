@@ -18,6 +18,8 @@ const querySchema = z.object({
   limit: z.int().min(1).optional(),
 });
 
+const idSchema = z.union([z.int().min(0), z.guid()]);
+
 const ok = (result: unknown): PlainReply => ({ body: { result, status: "ok", time: 0 } });
 const refusal = (status: number, error: string): PlainReply => ({ status, body: { status: { error }, time: 0 } });
 
@@ -38,26 +40,43 @@ export async function startQdrant(): Promise<{ url: string; apiKey: string; clos
 }
 
 function route(collections: Map<string, Collection>, name: string, action: string, body: Body): PlainReply {
+  if (action === "PUT" && collections.has(name)) {
+    return refusal(409, `Wrong input: Collection \`${name}\` already exists!`);
+  }
   if (action === "PUT") return ok(Boolean(collections.set(name, { vectors: body.vectors, points: [] })));
   if (action === "DELETE") return ok(collections.delete(name));
   const collection = collections.get(name);
   if (!collection) return refusal(404, `Not found: Collection \`${name}\` doesn't exist!`);
   if (action === "GET") return ok({ status: "green", config: { params: { vectors: collection.vectors } } });
   if (action === "POST /points/query") return query(collection, body);
-  if (action !== "PUT /points") return { status: 404 };
-  collection.points.push(...body.points);
+  return action === "PUT /points" ? upsert(collection, body.points) : { status: 404 };
+}
+
+function vectorFault({ vectors }: Collection, name: string | undefined, vector: number[]): PlainReply | undefined {
+  const size = (name ? vectors[name] : vectors)?.size;
+  if (!size) return refusal(400, `Wrong input: Not existing vector name error: ${name ?? ""}`);
+  if (size === vector.length) return undefined;
+  return refusal(400, `Wrong input: Vector dimension error: expected dim: ${size}, got ${vector.length}`);
+}
+
+function upsert(collection: Collection, points: Collection["points"]): PlainReply {
+  for (const { id, vector } of points) {
+    if (!idSchema.safeParse(id).success)
+      return refusal(400, `Format error in JSON body: ${id} is not a valid point ID`);
+    const named = Object.entries<number[]>(Array.isArray(vector) ? { "": vector } : vector);
+    const fault = named.map(([name, values]) => vectorFault(collection, name, values)).find(Boolean);
+    if (fault) return fault;
+  }
+  collection.points = [...collection.points.filter((old) => !points.some(({ id }) => id === old.id)), ...points];
   return ok({ status: "completed" });
 }
 
-function query({ vectors, points }: Collection, body: Body): PlainReply {
+function query(collection: Collection, body: Body): PlainReply {
   if (!querySchema.safeParse(body).success) return refusal(400, "Format error in JSON body");
   const { query, using, filter = {}, limit = 10, score_threshold: threshold = -1, with_payload } = body;
-  const size = (using ? vectors[using] : vectors)?.size;
-  if (!size) return refusal(400, `Wrong input: Not existing vector name error: ${using ?? ""}`);
-  if (size !== query.length) {
-    return refusal(400, `Wrong input: Vector dimension error: expected dim: ${size}, got ${query.length}`);
-  }
-  const found = points
+  const fault = vectorFault(collection, using, query);
+  if (fault) return fault;
+  const found = collection.points
     .filter(({ payload }) => holds(filter, payload))
     .map(({ id, vector, payload }) => ({
       id,

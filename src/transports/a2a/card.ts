@@ -14,21 +14,25 @@ const BEARER_KEY = {
 };
 
 /** A skill has no schema, so its example shows the `data` part. */
-function toSkill({ redactor, settings }: Runtime, { agent_id, description, execution_pattern, tools }: AgentSummary) {
+function toSkill({ catalog, redactor, settings }: Runtime, agent: AgentSummary, index: number) {
+  const { agent_id, description, execution_pattern, tools } = agent;
+  const inputSchema = catalog.registry.agents.get(agent_id)?.input_schema;
+  const [input = "What to do."] = Array.isArray(inputSchema?.examples) ? inputSchema.examples : [];
+  const inputRule = inputSchema ? ` Its input must fit this JSON Schema: ${JSON.stringify(inputSchema)}` : "";
   const example = {
-    invocation_id: "inv-1",
+    invocation_id: `example-${index + 1}`,
     correlation_id: "corr-1",
     causation_id: null,
     agent_id,
     execution_pattern,
     deployment_mode: settings.deploymentMode,
     active_tool_set: tools,
-    input: "What to do.",
+    input: redactor.json(input),
   };
   return {
     id: agent_id,
     name: agent_id,
-    description: redactor.text(description || `Runs the agent ${agent_id}.`),
+    description: redactor.text((description || `Runs the agent ${agent_id}.`) + inputRule),
     tags: [execution_pattern],
     examples: [JSON.stringify(example)],
   };
@@ -44,6 +48,6 @@ export function agentCard(runtime: Runtime, origin: string): JsonObject {
     ...(apiKeys.length > 0 && BEARER_KEY),
     defaultInputModes: [JSON_TYPE],
     defaultOutputModes: [JSON_TYPE],
-    skills: allAgents(runtime).map((agent) => toSkill(runtime, agent)),
+    skills: allAgents(runtime).map((agent, index) => toSkill(runtime, agent, index)),
   };
 }

@@ -20,7 +20,11 @@ export function mcpRoutes(app: FastifyInstance, runtime: Runtime): void {
     method: ["POST", "GET", "DELETE"],
     url: "/mcp",
     schema: { hide: true },
-    onRequest: async (request) => requireOwnOrigin(runtime, request),
+    async onRequest(request) {
+      // Clients send this GET unasked after each handshake, and it reads nothing.
+      if (request.method === "GET") runtime.rateLimiter.refund(request.caller);
+      requireOwnOrigin(runtime, request);
+    },
     errorHandler: answerParseErrors(runtime, 400),
     async handler(request, reply) {
       endpoint ??= import("./endpoint.ts").then(({ openEndpoint }) => openEndpoint(runtime));
