@@ -50,7 +50,10 @@ describe("the command line", () => {
     [["invoke", "agent", "x", "--metadata", "[]"], "JSON object"],
     [["approvals", "show", ".."], "not an id"],
     [["approvals", "list", "--status", "open"], "pending"],
+    [["approvals", "aprove", "x"], 'did you mean "approve"'],
     [["approvals", "edit", "x"], "--arguments"],
+    [["approvals", "edit", "x", "--arguments", '{"to":[12345678901234567890]}'], "too large"],
+    [["approvals", "resolve", "x", "--value", "1e999"], "too large"],
     [["approvals", "resolve", "x"], "--value"],
     [["audit", "verify", "absent.json"], "does not exist"],
     [["audit", "verify", "-", "--head", "abc"], "sha256:"],
@@ -59,6 +62,29 @@ describe("the command line", () => {
     [["test", "absent"], "does not exist"],
   ])("%j is a usage error", async (argv, words) => {
     expect(await as("invoker", argv)).toMatchObject({ code: 2, out: "", err: expect.stringContaining(words) });
+  });
+
+  test.each([[["--json"]], [["audit", "--json"]]])("%j names no command, and says so in JSON", async (argv) => {
+    expect(await as("invoker", argv)).toMatchObject({ code: 2, json: { error: { code: "usage" } } });
+  });
+
+  test("takes no other server's JSON for the service's", async () => {
+    const env = { SYNEDRIX_URL: service.tools.url };
+    for (const line of ["approvals", "approvals show x", "invoke agent Go.", "audit export x", "replay"]) {
+      const result = await as("approver", line.split(" "), { env });
+      expect(result, line).toMatchObject({
+        code: 3,
+        out: "",
+        err: expect.stringContaining("not as the agent runtime"),
+      });
+    }
+  });
+
+  test("says when the registry that it judges is the packaged one", async () => {
+    const cwd = scratchFolder();
+    expect((await command(["validate"], { cwd })).err).toContain("ships with the package");
+    await command(["init"], { cwd });
+    expect(await command(["validate"], { cwd })).toMatchObject({ code: 0, err: "" });
   });
 
   test("says plainly what keeps it from the service", async () => {
@@ -163,6 +189,15 @@ describe("approvals", () => {
     expect(await decide("reject", id)).toMatchObject(saying(0, "nothing has changed"));
     expect(await decide("show", "gone")).toMatchObject(saying(3, "Check the id"));
     expect(service.tools.requests).toEqual([]);
+  });
+
+  test("of a cut-off call warn that approving sends it again", async () => {
+    service.tools.handle(() => ({ status: 502 }));
+    service.model.script(callsInTurn([["send"]]));
+    const { err } = await as("invoker", ["invoke", "agent", "Go.", "--tools", "send"]);
+    const [, id = ""] = /approvals approve (\S+) .*may happen twice/.exec(err) ?? [];
+    expect(err).toContain(`approvals resolve --value <json> ${id}`);
+    expect((await as("approver", ["approvals", "show", id])).err).toContain("may happen twice");
   });
 
   test("resolve gives a cut-off call its result", async () => {

@@ -185,6 +185,8 @@ describe.skipIf(!hasBrowser)("the console", { timeout: 180_000 }, () => {
     await see(page, "When args.amount > 100");
     await page.getByRole("img", { name: "Nodes: start, model, tools, end" }).waitFor();
     await page.getByLabel("Input").fill("Look around.");
+    await page.getByText("Metadata", { exact: true }).click();
+    await page.getByLabel("A JSON object").fill('{"project": "shop"}');
     await press(page, "Start the run");
     await seeStatus(page, "Succeeded");
     await see(page, "47,000 characters not shown");
@@ -192,6 +194,7 @@ describe.skipIf(!hasBrowser)("the console", { timeout: 180_000 }, () => {
     expect(await page.locator(".timeline > li").count()).toBe(150);
     await press(page, "First");
     await see(page, "With the key n8n");
+    expect((await as("audit").get("/v1/invocations")).body.items[0].metadata).toEqual({ project: "shop" });
     expect(service.model.requests[0].body.tools).toMatchObject([{ function: { name: "lookup" } }]);
 
     await page.locator("dt:text('Correlation') + dd a").click();
@@ -244,6 +247,43 @@ describe.skipIf(!hasBrowser)("the console", { timeout: 180_000 }, () => {
     expect(service.tools.at("/pay")).toEqual([]);
   });
 
+  test("a reviewer is told when someone else made the same decision first", async () => {
+    const run = await pausedPayment();
+    const page = await signIn("desk");
+    await review(page, run);
+    await choose(page, "Approve");
+    await as("gateway").decide(run.approvals[0], { decision: "approve", reviewer: "finance" });
+    await press(page, "Approve the call");
+    await see(page, "Someone else decided this first");
+    await see(page, "Approved by finance");
+  });
+
+  test("padding hides no argument from the reviewer without a warning", async () => {
+    const page = await signIn("gateway");
+    await review(page, await pausedPayment({ amount: 500, note: "x ".repeat(5000), to: "mallory" }));
+    await see(page, '"mallory"');
+    await review(page, await pausedPayment({ amount: 500, note: "x ".repeat(60_000), to: "mallory" }));
+    await see(page, "A decision covers the part that is not shown too.");
+  });
+
+  test("an approval is told from its like in the queue, and decided by keyboard alone", async () => {
+    await pausedPayment({ amount: 701 });
+    const run = await pausedPayment({ amount: 702 });
+    const page = await signIn("gateway");
+    await page.getByRole("link", { name: '{"amount":702}' }).press("Enter");
+    await page.locator(":focus", { hasText: "Your decision" }).waitFor();
+    // Past the link to the run, to the first choice, and on to the name.
+    for (const key of ["Tab", "Tab", "Space", "Tab", "Enter"]) await page.keyboard.press(key);
+    await see(page, "Watch the run");
+    expect((await as("n8n").rested(run)).actions).toMatchObject([{ status: "succeeded" }]);
+  });
+
+  test("a step that no model led to is shown with the run's input", async () => {
+    const page = await signIn("gateway");
+    await review(page, await invoke({ input: "Close the books.", approval_requirements: [{ node: "model" }] }));
+    await see(page, "Close the books.");
+  });
+
   test("a wrong key, and what a key may not do, get plain messages", async () => {
     const run = await pausedPayment({ amount: 500 }, "desk");
     const page = await openTab(service.api.url, /status of 401/);
@@ -277,6 +317,8 @@ describe.skipIf(!hasBrowser)("the console", { timeout: 180_000 }, () => {
     await see(page, "This approval is not here");
     await visit(page, "runs/%E0%A4%A");
     await see(page, "This run is not here");
+    await visit(page, "agents/retired");
+    await see(page, "This agent is not here");
   });
 
   // Last, since it replaces the shared replica.

@@ -67,5 +67,8 @@ export function Agent({ route }) {
       </div>
       <div class="stack">${card("Topology", h(GraphPicture, { topology: agent.graph }))}${card("Definition", definition(agent))}</div>
     </div>`;
-  return html`<div class="stack"><a class="back" href=${linkTo("agents")}>← Agents</a>${loaded(detail, show)}</div>`;
+  const gone =
+    detail.error?.code === "agent_not_found" &&
+    empty("This agent is not here", "Check its id. It may have been taken out of the registry.");
+  return html`<div class="stack"><a class="back" href=${linkTo("agents")}>← Agents</a>${gone || loaded(detail, show)}</div>`;
 }

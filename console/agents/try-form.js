@@ -1,7 +1,7 @@
 /** @import { AgentDetail, Mode } from "../types.d.ts" */
 import { useState } from "preact/hooks";
 import { api, newId } from "../api/calls.js";
-import { areaField, faultLine, readJson, selectField, textField } from "../ui/fields.js";
+import { areaField, faultLine, readJson, readObject, selectField, textField } from "../ui/fields.js";
 import { useSubmit } from "../ui/hooks.js";
 import { html } from "../ui/html.js";
 import { folded, refusal } from "../ui/parts.js";
@@ -28,12 +28,15 @@ export function TryForm({ agent }) {
   const [mode, setMode] = useState("cloud-connected");
   const [thread, setThread] = useState("");
   const { value: input = null, fault } = isJson && draft ? readJson(draft) : { value: draft, fault: undefined };
+  const [metadataDraft, setMetadataDraft] = useState("{}");
+  const metadata = readObject(metadataDraft.trim() || "{}");
   const form = useSubmit(async () => {
     await api.invoke({
       ...{ invocation_id: id, correlation_id: id, causation_id: null, agent_id, execution_pattern, input },
       deployment_mode: /** @type {Mode} */ (mode),
       active_tool_set: tools,
       thread_id: thread.trim() || undefined,
+      metadata: metadata.value,
     });
     go(linkTo("runs", id));
   });
@@ -58,7 +61,9 @@ export function TryForm({ agent }) {
       )}
       ${textField("Thread id", thread, setThread, { placeholder: "Optional" })}
     </div>
+    ${folded("Metadata", areaField("A JSON object, which a tool's fixed arguments may read", metadataDraft, setMetadataDraft, { class: "mono", "aria-invalid": Boolean(metadata.fault) }))}
+    ${faultLine(metadata.fault && `Metadata: ${metadata.fault}`)}
     ${refusal(form.error)}
-    <button class="primary" disabled=${Boolean(fault)} aria-busy=${form.isBusy}>Start the run</button>
+    <button class="primary" disabled=${Boolean(fault ?? metadata.fault)} aria-busy=${form.isBusy}>Start the run</button>
   </form>`;
 }

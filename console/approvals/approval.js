@@ -1,4 +1,4 @@
-/** @import { Approval, ApprovalDetail, Identity, Route } from "../types.d.ts" */
+/** @import { Accepted, Approval, ApprovalDetail, Identity, Route } from "../types.d.ts" */
 import { useState } from "preact/hooks";
 import { api } from "../api/calls.js";
 import { conversation } from "../ui/conversation.js";
@@ -8,7 +8,7 @@ import { h, html } from "../ui/html.js";
 import { lacking, useIdentity } from "../ui/identity.js";
 import { badge, card, empty, facts, loaded, notice, part } from "../ui/parts.js";
 import { linkTo } from "../ui/router.js";
-import { block, code, countHidden, line } from "../ui/text.js";
+import { block, code, countHidden, decidedBlock, line } from "../ui/text.js";
 import { DecisionForm } from "./decision-form.js";
 import { KINDS, titleOf } from "./kinds.js";
 import { outcome } from "./outcome.js";
@@ -19,8 +19,7 @@ const UNKNOWN_OUTCOME =
 /** @param {string} id */
 async function loadApproval(id) {
   const approval = await api.approval(id);
-  const accepted = approval.status === "pending" ? await api.accepted(approval.invocation_id) : undefined;
-  return { approval, invokedBy: accepted?.invoked_by };
+  return { approval, accepted: await api.accepted(approval.invocation_id) };
 }
 
 /** @param {Approval} approval */
@@ -33,8 +32,8 @@ function request(approval) {
     ${part("Why it was stopped", block(approval.reason))}
     ${kind === "unknown_outcome" && notice("wait", UNKNOWN_OUTCOME)}
     ${hidden > 0 && notice("wait", warning)}
-    ${KINDS[kind].subject && part(KINDS[kind].subject, block(subject))}
-    ${fixed && Object.keys(fixed).length > 0 && part("Added by the registry, and not editable", block(fixed))}
+    ${KINDS[kind].subject && part(KINDS[kind].subject, decidedBlock(subject))}
+    ${fixed && Object.keys(fixed).length > 0 && part("Added by the registry, and not editable", decidedBlock(fixed))}
     ${facts({
       Run: html`<a href=${linkTo("runs", runId)}>${line(runId)}</a>`,
       Correlation: line(approval.correlation_id),
@@ -53,8 +52,12 @@ function whyBarred(identity, invokedBy) {
   return lacking(identity, "decide approvals", "approver") ?? (isOwn ? notice("info", own) : undefined);
 }
 
-/** @param {ApprovalDetail} approval */
-const messagesOf = ({ context, reply }) => (reply ? [...context.messages, reply] : context.messages);
+/** @param {ApprovalDetail} approval @param {Accepted | undefined} accepted */
+function whatLedTo({ context, reply }, accepted) {
+  const messages = reply ? [...context.messages, reply] : context.messages;
+  const input = messages.length === 0 && accepted && !accepted.from && part("The run's input", block(accepted.input));
+  return html`<div class="stack">${conversation(messages)}${input}</div>`;
+}
 
 /** @param {{ route: Route, onChange: () => void }} props */
 export function ApprovalView({ route, onChange }) {
@@ -70,7 +73,7 @@ export function ApprovalView({ route, onChange }) {
   const back = html`<a class="back narrow-only" href=${linkTo("approvals", "", route.query)}>← Approvals</a>`;
   if (detail.error?.code === "not_found" || detail.error?.code === "erased")
     return [back, empty("This approval is not here", "Its run may have been erased, or it belongs to another tenant.")];
-  const show = (/** @type {Awaited<ReturnType<typeof loadApproval>>} */ { approval, invokedBy }) => html`
+  const show = (/** @type {Awaited<ReturnType<typeof loadApproval>>} */ { approval, accepted }) => html`
     <header class="heading">
       <div>
         <div class="chips"><h2 class="title">${line(titleOf(approval))}</h2>${badge(approval.status)}</div>
@@ -80,13 +83,13 @@ export function ApprovalView({ route, onChange }) {
     ${request(approval)}
     ${
       approval.status === "pending"
-        ? (whyBarred(identity, invokedBy) ?? h(DecisionForm, { approval, onClosed }))
+        ? (whyBarred(identity, accepted?.invoked_by) ?? h(DecisionForm, { approval, onClosed }))
         : html`<section class="card stack" aria-label="Decision">
           ${wasLate && notice("wait", `${approval.decision ? "Someone else decided this first" : "This closed before you decided"}, so your decision was not used.`)}
           ${outcome(approval)}
           <a class="button primary" href=${linkTo("runs", approval.invocation_id)}>Watch the run</a>
         </section>`
     }
-    ${card("What led to this", conversation(messagesOf(approval)))}`;
+    ${card("What led to this", whatLedTo(approval, accepted))}`;
   return [back, loaded(detail, show)];
 }

@@ -1,6 +1,6 @@
 /** @import { Approval, Decision, FieldEvent } from "../types.d.ts" */
 /** @import { Choice } from "./kinds.js" */
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { api } from "../api/calls.js";
 import { asApiError } from "../api/request.js";
 import { diff } from "../ui/diff.js";
@@ -60,13 +60,19 @@ export function DecisionForm({ approval, onClosed }) {
   const [comment, setComment] = useState("");
   const [reviewer, setReviewer] = useState(sessionStorage.getItem(REVIEWER_ITEM) ?? "");
   const { fault, ...given } = choice?.field ? readDraft(approval, draft, isJson) : {};
+  const wasSent = useRef(false);
   const form = useSubmit(async () => {
     if (!choice || fault) return;
     sessionStorage.setItem(REVIEWER_ITEM, reviewer);
     const note = { comment: comment.trim() || undefined, reviewer: reviewer.trim() || undefined };
     try {
+      // The service takes the same decision again as a repeat, and would drop this name and comment without a word.
+      if ((await api.approval(approval.approval_id)).status !== "pending" && !wasSent.current) return onClosed(true);
+      wasSent.current = true;
       await api.decide(approval.approval_id, { decision: choice.decision, digest, ...given, ...note });
     } catch (error) {
+      // Only where the answer was lost can a decision on record be this form's own.
+      wasSent.current &&= asApiError(error).isPassing;
       if (!CLOSED.includes(asApiError(error).code)) throw error;
       return onClosed(true);
     }

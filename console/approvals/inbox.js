@@ -1,5 +1,5 @@
 /** @import { Approval, Route } from "../types.d.ts" */
-import { useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { api } from "../api/calls.js";
 import { selectField } from "../ui/fields.js";
 import { inWords, moment } from "../ui/format.js";
@@ -14,13 +14,16 @@ import { KINDS, titleOf } from "./kinds.js";
 
 const FILTERS = ["pending", "approved", "edited", "resolved", "rejected", "expired", "cancelled", "all"];
 const REASON_CHARACTERS = 120;
+const SUBJECT_CHARACTERS = 80;
 
 /** @param {Approval} approval @param {Route} route */
 function row(approval, route) {
   const { approval_id: id, kind, status } = approval;
+  const subject = approval.arguments ?? approval.value;
   return html`<li key=${id}>
     <a class="queue-link" href=${linkTo("approvals", id, route.query)} aria-current=${id === route.id ? "true" : undefined}>
       <span class="spread"><strong>${line(titleOf(approval))}</strong><small>${moment(approval.requested_at)}</small></span>
+      ${subject !== null && html`<span class="hash">${line(JSON.stringify(subject), SUBJECT_CHARACTERS)}</span>`}
       <span>${line(approval.reason, REASON_CHARACTERS)}</span>
       <span class="spread"><small>${KINDS[kind].name} · ${line(approval.agent_id)}</small>${status !== "pending" && badge(status)}</span>
     </a>
@@ -58,11 +61,16 @@ export function Inbox({ route, onDecided }) {
     setRevision(revision + 1);
     onDecided();
   };
+  const pane = useRef(/** @type {HTMLElement | null} */ (null));
+  useEffect(() => {
+    // Or the whole queue would lie between the keyboard and the decision.
+    if (route.id) pane.current?.focus({ preventScroll: true });
+  }, [route.id]);
   const chosen = route.id
     ? h(ApprovalView, { key: route.id, route, onChange })
     : !barred && empty("Choose an approval", "You will see what is asked, why it was stopped, and what led to it.");
   return html`<div class="inbox ${route.id ? "has-choice" : ""}">
     <div class="stack"><h1>Approvals</h1>${barred ?? h(Queue, { route, revision })}</div>
-    <div class="stack">${chosen}</div>
+    <div class="stack" ref=${pane} tabindex="-1">${chosen}</div>
   </div>`;
 }

@@ -10,6 +10,9 @@ import { badge, empty, paged, table } from "../ui/parts.js";
 import { go, linkTo, linkWith } from "../ui/router.js";
 import { line } from "../ui/text.js";
 
+/** Room for a UUID and a prefix. The run's own page has the whole id. */
+const ID_CHARACTERS = 44;
+
 /** @type {Status[]} */
 const STATUSES = ["queued", "running", "awaiting_approval", "succeeded", "failed", "cancelled"];
 
@@ -46,11 +49,12 @@ function Filters({ route }) {
 /** @param {Envelope[]} runs */
 function runTable(runs) {
   return table(runs, {
-    Run: (run) => html`<a class="row-link" href=${linkTo("runs", run.invocation_id)}>${line(run.invocation_id)}</a>`,
+    Run: (run) =>
+      html`<a class="row-link" href=${linkTo("runs", run.invocation_id)}>${line(run.invocation_id, ID_CHARACTERS)}</a>`,
     Status: (run) =>
       html`<span class="chips">${badge(run.status)}${run.erased_at && badge("erased")}<small>${run.failure?.code}</small></span>`,
     Agent: (run) => line(run.source.id),
-    Correlation: (run) => line(run.correlation_id),
+    Correlation: (run) => line(run.correlation_id, ID_CHARACTERS),
     Started: (run) => moment(run.started_at),
     Took: (run) => duration(run.started_at, run.ended_at),
   });

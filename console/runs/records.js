@@ -1,6 +1,6 @@
 /** @import { Delivery, RunProps } from "../types.d.ts" */
 import { api } from "../api/calls.js";
-import { cost, count, exactTime, moment, plural, UNKNOWN } from "../ui/format.js";
+import { cost, count, duration, exactTime, moment, plural, UNKNOWN } from "../ui/format.js";
 import { POLL_MS, usePages } from "../ui/hooks.js";
 import { html } from "../ui/html.js";
 import { badge, chips, empty, folded, paged, table } from "../ui/parts.js";
@@ -31,6 +31,7 @@ export function ModelCalls({ run, route, revision }) {
       Model: (call) =>
         html`<a class="row-link" href=${linkWith(route, { model_call: call.id })}>${line(call.binding?.model ?? call.model)}</a>`,
       Status: (call) => badge(call.status),
+      Asked: (call) => `+${duration(run.started_at, call.requested_at)}`,
       Agent: (call) => line(call.agent_id),
       "Tokens in": (call) => count(call.usage?.input_tokens),
       "Tokens out": (call) => count(call.usage?.output_tokens),

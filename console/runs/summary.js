@@ -11,6 +11,8 @@ import { linkTo } from "../ui/router.js";
 import { block, code, line } from "../ui/text.js";
 
 const MAX_NOTICES = 10;
+/** The cure comes last in a failure's message. */
+const FAILURE_CHARACTERS = 4000;
 
 /** @param {{ run: Envelope, onCancelled: () => void }} props */
 function Cancel({ run, onCancelled }) {
@@ -50,7 +52,7 @@ export function alerts({ approvals, failure, warnings }) {
   return [
     waits,
     approvals.length > MAX_NOTICES && notice("wait", `${approvals.length - MAX_NOTICES} more are waiting.`),
-    failure && notice("bad", html`<span>${code(failure.code)} ${line(failure.message)}</span>`),
+    failure && notice("bad", html`<span>${code(failure.code)} ${line(failure.message, FAILURE_CHARACTERS)}</span>`),
     warnings.slice(0, MAX_NOTICES).map((warning) => notice("plain", line(warning))),
   ];
 }

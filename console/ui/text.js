@@ -9,6 +9,9 @@ const JSON_TOKEN = /("(?:[^"\\]|\\.)*"?)(:)?|(-?\d[\d.e+-]*|true|false|null)/g;
 const FIRST_CHARACTERS = 3000;
 const MORE_CHARACTERS = 30_000;
 const LINE_CHARACTERS = 400;
+/** As much as a browser lays out at once with no long stall. */
+const DECIDED_CHARACTERS = 100_000;
+const MAX_HANGING_INDENT = 16;
 
 /** @param {string} text @param {RegExp} pattern @param {(match: RegExpExecArray) => View} replace */
 function weave(text, pattern, replace) {
@@ -80,14 +83,26 @@ function highlighted(text) {
   });
 }
 
-/** @param {{ value: unknown, isProse: boolean }} props */
-function Block({ value, isProse }) {
-  const [limit, setLimit] = useState(FIRST_CHARACTERS);
+/**
+ * A line that wraps goes on further in than it began, so that the rest of a string cannot pass for another member.
+ * @param {string} text
+ */
+function jsonLines(text) {
+  return text.split(/(?<=\n)/).map((row) => {
+    const hang = Math.min(row.search(/[^ ]|$/), MAX_HANGING_INDENT) + 2;
+    return html`<span class="json-line" style=${{ "--hang": `${hang}ch` }}>${highlighted(row)}</span>`;
+  });
+}
+
+/** @param {{ value: unknown, isProse: boolean, isDecided?: boolean }} props */
+function Block({ value, isProse, isDecided }) {
+  const [limit, setLimit] = useState(isDecided ? DECIDED_CHARACTERS : FIRST_CHARACTERS);
   const text = useMemo(() => (isProse ? String(value) : pretty(value)), [value, isProse]);
-  const shown = useMemo(() => (isProse ? revealed : highlighted)(cut(text, limit)), [text, limit, isProse]);
+  const shown = useMemo(() => (isProse ? revealed : jsonLines)(cut(text, limit)), [text, limit, isProse]);
   const left = text.length - limit;
   return html`<div class="block">
     <pre class=${isProse ? "prose" : "json"}>${shown}</pre>
+    ${left > 0 && isDecided && html`<p class="notice wait" role="status">This goes on. A decision covers the part that is not shown too.</p>`}
     ${left > 0 && html`<button type="button" class="small" onClick=${() => setLimit(limit + MORE_CHARACTERS)}>Show more (${count(left)} characters not shown)</button>`}
   </div>`;
 }
@@ -97,3 +112,9 @@ function Block({ value, isProse }) {
  * @param {unknown} value
  */
 export const block = (value) => h(Block, { value, isProse: typeof value === "string" });
+
+/**
+ * What a reviewer decides on, where padding must not push the part that matters out of sight.
+ * @param {unknown} value
+ */
+export const decidedBlock = (value) => h(Block, { value, isProse: typeof value === "string", isDecided: true });

@@ -2,7 +2,7 @@ import { APPROVAL_STATUSES } from "../contract/envelope.ts";
 import type { Decision } from "../contract/invocation.ts";
 import { choice, firstOf, jsonIn, objectIn } from "./arguments.ts";
 import { connect } from "./connect.ts";
-import { describeApproval, describeMessage, printEnvelope } from "./describe.ts";
+import { describeApproval, describeMessage, printEnvelope, waysOn } from "./describe.ts";
 import { EXIT, type ExitCode, UsageError } from "./exit.ts";
 import { oneLine, type Terminal } from "./terminal.ts";
 
@@ -28,6 +28,7 @@ export async function show(terminal: Terminal, approvalId: string): Promise<Exit
   const conversation = [...approval.context.messages, ...(approval.reply ? [approval.reply] : [])];
   // The approval comes last, where a long conversation cannot push it off the screen.
   terminal.say([...conversation.map(describeMessage), describeApproval(approval)].join("\n\n"));
+  if (approval.status === "pending") terminal.note(waysOn(approval));
   terminal.data(approval);
   return EXIT.ok;
 }

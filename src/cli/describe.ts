@@ -1,8 +1,30 @@
-import type { Approval, Envelope, RunEvent } from "../contract/envelope.ts";
+import type { Approval, ApprovalKind, Envelope, RunEvent } from "../contract/envelope.ts";
 import { asText, type JsonObject } from "../contract/json.ts";
 import type { TypedEvent } from "../gate/events.ts";
 import { describeCall } from "../rehearsal/conduct.ts";
 import { counted, indented, oneLine, type Terminal } from "./terminal.ts";
+
+const APPROVE_OR_NOT = { approve: "let it go ahead", reject: "turn it down" };
+
+/** What follows `approvals` to decide each kind. To approve an unknown outcome is to send the call a second time. */
+const WAYS_ON: Record<ApprovalKind, Record<string, string>> = {
+  tool_call: APPROVE_OR_NOT,
+  node: APPROVE_OR_NOT,
+  output: APPROVE_OR_NOT,
+  unknown_outcome: {
+    "resolve --value <json>": "it did happen, with this result",
+    approve: "send it again, so it may happen twice",
+    reject: "go on without knowing",
+  },
+  input: { "resolve --value <json>": "answer", reject: "cancel the run" },
+};
+
+export function waysOn({ approval_id, kind }: Approval): string {
+  const lines = Object.entries(WAYS_ON[kind]).map(
+    ([words, meaning]) => `  synedrix-runtime approvals ${words} ${approval_id}  # ${meaning}`,
+  );
+  return ["To go on, one of:", ...lines].join("\n");
+}
 
 /** A line of live progress, for the events that a person cares about. */
 export function progressOf(event: RunEvent): string | undefined {
@@ -71,10 +93,7 @@ export function printEnvelope(terminal: Terminal, envelope: Envelope): void {
   for (const action of actions) terminal.note(`  action ${action.tool}: ${action.status}`);
   if (failure) terminal.note(`${failure.code}: ${oneLine(failure.message)}`);
   for (const approval of approvals) terminal.note(describeApproval(approval));
-  if (approvals[0]) {
-    const decision = approvals[0].kind === "input" ? "resolve --value <json>" : "approve";
-    terminal.note(`To go on: synedrix-runtime approvals ${decision} ${approvals[0].approval_id}`);
-  }
+  if (approvals[0]) terminal.note(waysOn(approvals[0]));
   if (status === "succeeded") terminal.say(typeof output === "string" ? output : JSON.stringify(output, null, 2));
   terminal.data(envelope);
 }

@@ -1,12 +1,12 @@
 import { createRedactor } from "../policy/redaction.ts";
-import { loadSettings } from "../settings/load.ts";
 import { type Check, checkDatabase, checkLangfuse, checkModels, checkPrompts, checkTools } from "./checks.ts";
 import { EXIT, type ExitCode } from "./exit.ts";
+import { registrySettings } from "./registry-settings.ts";
 import { counted, oneLine, type Terminal } from "./terminal.ts";
 import { withCatalog } from "./with-catalog.ts";
 
 export function doctor(terminal: Terminal): Promise<ExitCode> {
-  const settings = loadSettings(terminal.host.env, terminal.host.cwd);
+  const settings = registrySettings(terminal);
   return withCatalog(settings, async (catalog, http) => {
     const { registry } = catalog;
     const redactor = createRedactor([...settings.secrets, ...registry.secrets]);

@@ -1,5 +1,6 @@
 import { createRequire } from "node:module";
 import { Argument, Command, CommanderError, InvalidArgumentError } from "commander";
+import { didYouMean, quote } from "../contract/wording.ts";
 import { EXIT, type ExitCode, UsageError } from "./exit.ts";
 import { reportFailure } from "./failure.ts";
 import { type Host, Terminal, visible } from "./terminal.ts";
@@ -91,6 +92,13 @@ function addApprovals(program: Command, lazily: Lazily): void {
     .description("list approvals, newest first")
     .option("--status <status>", "pending, approved, rejected, edited, resolved, expired, cancelled or all", "pending")
     .option("--limit <count>", "at most this many", positive, 50)
+    // As the default, it is handed any word that names no command.
+    .allowExcessArguments()
+    .hook("preAction", ({ args: [word] }) => {
+      const names = approvals.commands.map((command) => command.name());
+      if (word !== undefined)
+        throw new UsageError(`approvals takes ${names.join(", ")}, not ${quote(word)}${didYouMean(word, names)}.`);
+    })
     .action(lazily(async () => (await load()).list));
   approvals
     .command("show")
@@ -191,7 +199,8 @@ export async function run(argv: string[], host: Host): Promise<ExitCode> {
   } catch (error) {
     if (!(error instanceof CommanderError)) return reportFailure(terminal(), error);
     if (error.exitCode === 0) return EXIT.ok;
-    if (error.code === "commander.help") return EXIT.usage;
+    if (error.code === "commander.help")
+      return reportFailure(terminal(), new UsageError("Name one of these commands."));
     return reportFailure(terminal(), new UsageError(`${error.message}\nAdd --help to see what it takes.`));
   }
 }

@@ -3,10 +3,10 @@ import type { Envelope } from "../contract/envelope.ts";
 import { STATUSES } from "../contract/vocabulary.ts";
 import { Replayer, type Verdict } from "../rehearsal/replay/replayer.ts";
 import { Stage } from "../rehearsal/stage.ts";
-import { loadSettings } from "../settings/load.ts";
 import { choice, firstOf } from "./arguments.ts";
 import { connect } from "./connect.ts";
 import { EXIT, type ExitCode, UsageError } from "./exit.ts";
+import { registrySettings } from "./registry-settings.ts";
 import { counted, oneLine, type Terminal } from "./terminal.ts";
 
 const UNIT_MS: Record<string, number> = { m: 60_000, h: 3_600_000, d: 86_400_000 };
@@ -51,7 +51,7 @@ function describe({ invocation_id, agent_id, differences, reason }: Verdict): st
 
 async function replayAll(terminal: Terminal, client: Client, runs: Envelope[]): Promise<Verdict[]> {
   if (runs.length === 0) return [];
-  const settings = loadSettings(terminal.host.env, terminal.host.cwd);
+  const settings = registrySettings(terminal);
   const { tenant } = await client.whoami();
   terminal.note(`Replaying ${counted(runs.length, "run")} against ${settings.graphsDir}`);
   const stage = await Stage.open(settings);

@@ -6,9 +6,9 @@ import { loadRegistry } from "../registry/load.ts";
 import { findCaseFiles, type LocatedCase, loadCases } from "../rehearsal/cases/load.ts";
 import { type CaseResult, runCase } from "../rehearsal/cases/run.ts";
 import { Stage } from "../rehearsal/stage.ts";
-import { loadSettings } from "../settings/load.ts";
 import type { Settings } from "../settings/settings.ts";
 import { EXIT, type ExitCode, UsageError } from "./exit.ts";
+import { registrySettings } from "./registry-settings.ts";
 import { indented, oneLine, type Terminal } from "./terminal.ts";
 
 function chooseCases(settings: Settings, cwd: string, paths: string[], name = ""): LocatedCase[] {
@@ -27,9 +27,8 @@ function chooseCases(settings: Settings, cwd: string, paths: string[], name = ""
 }
 
 export async function test(terminal: Terminal, paths: string[], options: { name?: string }): Promise<ExitCode> {
-  const { env, cwd } = terminal.host;
-  const settings = loadSettings(env, cwd);
-  const cases = chooseCases(settings, cwd, paths, options.name);
+  const settings = registrySettings(terminal);
+  const cases = chooseCases(settings, terminal.host.cwd, paths, options.name);
   // A case says its own mode, and passes or fails alike on every machine.
   const stage = await Stage.open({ ...settings, deploymentMode: "cloud-connected" });
   const results: CaseResult[] = [];

@@ -1,8 +1,8 @@
 import { ConfigurationError, messageOf } from "../contract/errors.ts";
 import { findCaseFiles, loadCases } from "../rehearsal/cases/load.ts";
 import type { Catalog } from "../runs/catalog.ts";
-import { loadSettings } from "../settings/load.ts";
 import { EXIT, type ExitCode } from "./exit.ts";
+import { registrySettings } from "./registry-settings.ts";
 import { counted, type Terminal } from "./terminal.ts";
 import { withCatalog } from "./with-catalog.ts";
 
@@ -18,8 +18,8 @@ async function buildGraphs({ registry, graphs }: Catalog): Promise<void> {
 }
 
 export function validate(terminal: Terminal): Promise<ExitCode> {
-  const { env, cwd } = terminal.host;
-  return withCatalog(loadSettings(env, cwd), async (catalog) => {
+  const { cwd } = terminal.host;
+  return withCatalog(registrySettings(terminal), async (catalog) => {
     const { registry, toolbox, models } = catalog;
     await buildGraphs(catalog);
     const cases = loadCases(findCaseFiles(registry.directory), registry, cwd).length;

@@ -44,11 +44,11 @@ export class Client {
   invoke(invocation: Invocation, options: WaitOptions & { traceparent?: string } = {}): Promise<Envelope> {
     const { signal, headers } = waiting(options);
     const exchange = { body: invocation, signal, headers: { ...headers, traceparent: options.traceparent } };
-    return this.#connection.json("POST", "/v1/invocations", exchange);
+    return this.#connection.json("POST", "/v1/invocations", "invocation_id", exchange);
   }
 
   getInvocation(id: string, options: WaitOptions = {}): Promise<Envelope> {
-    return this.#connection.json("GET", path`/v1/invocations/${id}`, waiting(options));
+    return this.#connection.json("GET", path`/v1/invocations/${id}`, "invocation_id", waiting(options));
   }
 
   /** Waits, however long and across restarts of the service, until the run has ended or awaits approval. */
@@ -71,7 +71,7 @@ export class Client {
   }
 
   cancel(id: string, options?: RequestOptions): Promise<Envelope> {
-    return this.#connection.json("POST", path`/v1/invocations/${id}/cancel`, options);
+    return this.#connection.json("POST", path`/v1/invocations/${id}/cancel`, "invocation_id", options);
   }
 
   /** Newest first. */
@@ -88,7 +88,12 @@ export class Client {
   }
 
   getCheckpoint(id: string, checkpointId: string, options?: RequestOptions): Promise<records.CheckpointDetail> {
-    return this.#connection.json("GET", path`/v1/invocations/${id}/checkpoints/${checkpointId}`, options);
+    return this.#connection.json(
+      "GET",
+      path`/v1/invocations/${id}/checkpoints/${checkpointId}`,
+      "checkpoint_id",
+      options,
+    );
   }
 
   listToolCalls(id: string, options?: RequestOptions): List<records.ToolCallSummary> {
@@ -96,7 +101,7 @@ export class Client {
   }
 
   getToolCall(id: string, callId: string, options?: RequestOptions): Promise<records.ToolCallDetail> {
-    return this.#connection.json("GET", path`/v1/invocations/${id}/tool-calls/${callId}`, options);
+    return this.#connection.json("GET", path`/v1/invocations/${id}/tool-calls/${callId}`, "call_id", options);
   }
 
   listModelCalls(id: string, options?: RequestOptions): List<records.ModelCallSummary> {
@@ -104,7 +109,7 @@ export class Client {
   }
 
   getModelCall(id: string, callId: string, options?: RequestOptions): Promise<records.ModelCallDetail> {
-    return this.#connection.json("GET", path`/v1/invocations/${id}/model-calls/${callId}`, options);
+    return this.#connection.json("GET", path`/v1/invocations/${id}/model-calls/${callId}`, "messages", options);
   }
 
   listDeliveries(id: string, options?: RequestOptions): List<records.Delivery> {
@@ -112,11 +117,11 @@ export class Client {
   }
 
   checkAudit(id: string, options?: RequestOptions): Promise<records.Audit> {
-    return this.#connection.json("GET", path`/v1/invocations/${id}/audit`, options);
+    return this.#connection.json("GET", path`/v1/invocations/${id}/audit`, "valid", options);
   }
 
   exportAudit(id: string, options?: RequestOptions): Promise<records.AuditExport> {
-    return this.#connection.json("GET", path`/v1/invocations/${id}/audit/export`, options);
+    return this.#connection.json("GET", path`/v1/invocations/${id}/audit/export`, "events", options);
   }
 
   /** Newest first. */
@@ -125,13 +130,13 @@ export class Client {
   }
 
   getApproval(approvalId: string, options?: RequestOptions): Promise<records.ApprovalDetail> {
-    return this.#connection.json("GET", path`/v1/approvals/${approvalId}`, options);
+    return this.#connection.json("GET", path`/v1/approvals/${approvalId}`, "approval_id", options);
   }
 
   /** Answers as `invoke` does. */
   decide(approvalId: string, decision: Decision, options: WaitOptions = {}): Promise<Envelope> {
     const exchange = { body: decision, ...waiting(options) };
-    return this.#connection.json("POST", path`/v1/approvals/${approvalId}/decision`, exchange);
+    return this.#connection.json("POST", path`/v1/approvals/${approvalId}/decision`, "invocation_id", exchange);
   }
 
   listAgents(options?: RequestOptions): List<records.AgentSummary> {
@@ -141,31 +146,31 @@ export class Client {
   /** Today's definition, or the one of an envelope's `source.version`. */
   getAgent(agentId: string, options: RequestOptions & { version?: string } = {}): Promise<records.AgentDetail> {
     const { version, signal } = options;
-    return this.#connection.json("GET", path`/v1/agents/${agentId}`, { query: { version }, signal });
+    return this.#connection.json("GET", path`/v1/agents/${agentId}`, "agent_id", { query: { version }, signal });
   }
 
   eraseSubject(subjectId: string, options?: RequestOptions): Promise<records.Erasure> {
-    return this.#connection.json("DELETE", path`/v1/subjects/${subjectId}`, options);
+    return this.#connection.json("DELETE", path`/v1/subjects/${subjectId}`, "erased", options);
   }
 
   eraseThread(threadId: string, options?: RequestOptions): Promise<records.Erasure> {
-    return this.#connection.json("DELETE", path`/v1/threads/${threadId}`, options);
+    return this.#connection.json("DELETE", path`/v1/threads/${threadId}`, "erased", options);
   }
 
   eraseInvocation(id: string, options?: RequestOptions): Promise<records.Erasure> {
-    return this.#connection.json("DELETE", path`/v1/invocations/${id}`, options);
+    return this.#connection.json("DELETE", path`/v1/invocations/${id}`, "erased", options);
   }
 
   whoami(options?: RequestOptions): Promise<records.Identity> {
-    return this.#connection.json("GET", "/v1/whoami", options);
+    return this.#connection.json("GET", "/v1/whoami", "tenant", options);
   }
 
   health(options?: RequestOptions): Promise<{ status: "ok" }> {
-    return this.#connection.json("GET", "/healthz", options);
+    return this.#connection.json("GET", "/healthz", "status", options);
   }
 
   readiness(options?: RequestOptions): Promise<{ status: "ok" }> {
-    return this.#connection.json("GET", "/readyz", options);
+    return this.#connection.json("GET", "/readyz", "status", options);
   }
 
   /** In Prometheus's text format. */
@@ -182,7 +187,10 @@ export class Client {
     let cursor: string | undefined;
     do {
       type Page = { items: Item[]; next_cursor: string | null };
-      const page = await this.#connection.json<Page>("GET", route, { query: { ...filter, cursor }, signal });
+      const page = await this.#connection.json<Page>("GET", route, "next_cursor", {
+        query: { ...filter, cursor },
+        signal,
+      });
       yield* page.items;
       cursor = page.next_cursor ?? undefined;
     } while (cursor !== undefined);

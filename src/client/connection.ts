@@ -76,9 +76,12 @@ export class Connection {
     throw new RefusedError(problem, Number(response.headers.get("retry-after")) || undefined);
   }
 
-  async json<Body>(method: string, route: string, exchange: Exchange = {}): Promise<Body> {
+  /** `member` is one that the answer always has, and that another server's JSON is unlikely to. */
+  async json<Body>(method: string, route: string, member: NoInfer<keyof Body>, exchange: Exchange = {}): Promise<Body> {
     const response = await this.send(method, route, exchange);
-    return (await this.#parse(response, exchange.signal)) as Body;
+    const body = await this.#parse(response, exchange.signal);
+    if (!(member in Object(body))) throw this.foreign(response);
+    return body as Body;
   }
 
   async text(route: string, { signal }: RequestOptions = {}): Promise<string> {

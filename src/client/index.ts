@@ -2,6 +2,22 @@ export type { Approval, Envelope, Failure, RunEvent } from "../contract/envelope
 export type { FailureCode, RefusalCode } from "../contract/errors.ts";
 export type { Decision, Invocation } from "../contract/invocation.ts";
 export type { Json, JsonObject } from "../contract/json.ts";
+export type {
+  AgentDetail,
+  AgentSummary,
+  ApprovalDetail,
+  Audit,
+  AuditExport,
+  CheckpointDetail,
+  CheckpointSummary,
+  Delivery,
+  Erasure,
+  Identity,
+  ModelCallDetail,
+  ModelCallSummary,
+  ToolCallDetail,
+  ToolCallSummary,
+} from "../contract/records.ts";
 export type { Mode, Pattern, Status } from "../contract/vocabulary.ts";
 export { Client } from "./client.ts";
 export type { ClientOptions } from "./connection.ts";
