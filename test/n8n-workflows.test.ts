@@ -57,9 +57,15 @@ describe.each(Object.entries(workflows))("%s", (_, workflow) => {
 describe.each(["call", "call-and-wait", "call-over-mcp"])("the invocation that %s makes", (file) => {
   const make = (item: object, executionId?: string) => runCode("Invocation", item, { executionId }, workflows[file]);
 
-  test("is the example, which its caller can change", async () => {
-    const { invocation } = readInvocation(await make({ invocation_id: "mine" }));
-    expect(invocation).toMatchObject({ invocation_id: "mine", agent_id: "calculator" });
+  test("is the example for an empty item, and otherwise the caller's", async () => {
+    expect(readInvocation(await make({})).invocation).toMatchObject({ agent_id: "calculator" });
+    const mine = invocation();
+    expect(await make(mine)).toEqual(mine);
+  });
+
+  test("is refused, and not the example, if the item is a Webhook node's with the invocation inside", async () => {
+    const made = await make({ headers: {}, body: invocation() });
+    expect(() => readInvocation(made)).toThrow("agent_id: is required");
   });
 
   test("is the same in another execution, given only the invocation_id", async () => {

@@ -106,7 +106,7 @@ test.each([
   ["synedrixCall", "could not be processed"],
   ["synedrixCallMcp", "pattern_mismatch"],
 ])("%s fails on a refusal", async (id, message) => {
-  const { error } = await runWorkflow(id, { execution_pattern: "consensus" });
+  const { error } = await runWorkflow(id, invocation({ execution_pattern: "consensus" }));
   expect(JSON.stringify(error)).toContain(message);
 });
 
