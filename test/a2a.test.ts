@@ -221,7 +221,7 @@ test("a failed run is a failed task that names the cause, on the caller's trace"
 });
 
 test("tasks are listed by page, context and state, within the tenant", async () => {
-  const { send, list } = await connect(KEYS.lister);
+  const { client, send, list } = await connect(KEYS.lister);
   await send(messageOf(invocation({ invocation_id: "a", correlation_id: "x" })));
   await send(messageOf(invocation({ invocation_id: "b", correlation_id: "y" })));
   await send(messageOf(invocation({ invocation_id: "c", correlation_id: "x", limits: { max_steps: 0 } })));
@@ -236,6 +236,7 @@ test("tasks are listed by page, context and state, within the tenant", async () 
   expect(await list({ contextId: "x" })).toMatchObject({ tasks: [{ id: "c" }, { id: "a" }], totalSize: 2 });
   expect(await idsIn({ contextId: "x", status: TaskState.TASK_STATE_COMPLETED })).toEqual(["a"]);
   expect(await idsIn({ status: TaskState.TASK_STATE_INPUT_REQUIRED })).toEqual([]);
+  await expect(client.listTasks({} as ListTasksRequest)).rejects.toThrow("TASK_STATE_UNSPECIFIED (0) for all");
 });
 
 test("keys, roles, tenants and the rate limit are those of HTTP", async () => {

@@ -57,7 +57,10 @@ export function readListing(request: ListTasksRequest): { filter: RunFilter | un
   if (!Number.isInteger(limit) || limit < 1 || limit > MAX_PAGE_SIZE) {
     throw invalid("pageSize", `must be a whole number from 1 to ${MAX_PAGE_SIZE}`);
   }
-  if (state === TaskState.UNRECOGNIZED) throw invalid("status", "must be a state, such as TASK_STATE_WORKING");
+  // The official client sends this for a `status` that was left out, and for a mistyped one too, so it cannot mean all.
+  if (state === TaskState.UNRECOGNIZED) {
+    throw invalid("status", "must be a state, such as TASK_STATE_WORKING, or TASK_STATE_UNSPECIFIED (0) for all tasks");
+  }
   if (statusTimestampAfter) {
     throw new UnsupportedOperationError("Tasks cannot be filtered by statusTimestampAfter. Use status or contextId.");
   }
