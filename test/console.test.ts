@@ -284,6 +284,14 @@ describe.skipIf(!hasBrowser)("the console", { timeout: 180_000 }, () => {
     await see(page, "Close the books.");
   });
 
+  test("a reply that could not be used says why in words", async () => {
+    service.model.script(() => "");
+    const page = await signIn("audit");
+    await visit(page, `runs/${(await invoke()).invocation_id}`);
+    await follow(page, "Model test-model");
+    await page.getByRole("dialog").getByText("The reply was empty.").waitFor();
+  });
+
   test("a wrong key, and what a key may not do, get plain messages", async () => {
     const run = await pausedPayment({ amount: 500 }, "desk");
     const page = await openTab(service.api.url, /status of 401/);

@@ -9,6 +9,13 @@ import { badge, facts, folded, loaded, notice, part } from "../ui/parts.js";
 import { linkTo } from "../ui/router.js";
 import { block, code, line } from "../ui/text.js";
 
+const DEFECTS = new Map([
+  ["empty", "The reply was empty."],
+  ["cut_off", "The reply was cut off before its end."],
+  ["filtered", "The model server's content filter stopped the reply."],
+  ["call_as_text", "The model wrote a tool call as text, so nothing ran."],
+]);
+
 /** @param {ToolCallDetail} call */
 function toolCall(call) {
   const approvals = call.approvals.map((approval) =>
@@ -50,8 +57,9 @@ function modelCall({ binding, usage, reply, failure, tools, ...call }) {
       "Finish reason": reply?.finish_reason && line(reply.finish_reason),
     }),
     failure && notice("bad", line(`${failure.code}: ${failure.message}`)),
-    reply?.defect && notice("wait", line(reply.defect)),
+    reply?.defect && notice("wait", DEFECTS.get(reply.defect) ?? line(reply.defect)),
     reply &&
+      (reply.reasoning || reply.content || reply.calls.length > 0) &&
       part("Reply", [
         reply.reasoning && folded("Reasoning", block(reply.reasoning)),
         reply.content && block(reply.content),
