@@ -82,7 +82,7 @@ describe("the command line", () => {
 
   test("says when the registry that it judges is the packaged one", async () => {
     const cwd = scratchFolder();
-    expect((await command(["validate"], { cwd })).err).toContain("ships with the package");
+    expect((await command(["validate", "--json"], { cwd })).err).toContain("ships with the package");
     await command(["init"], { cwd });
     expect(await command(["validate"], { cwd })).toMatchObject({ code: 0, err: "" });
   });
@@ -172,7 +172,9 @@ describe("approvals", () => {
   test("are listed and shown with what is hidden in them, and an edit is what runs", async () => {
     const id = await pause({ to: "bob\u200b\u202e" });
     expect((await as("approver", ["approvals"])).out).toContain('{"to":"bob\\u200b\\u202e"}');
-    expect((await as("approver", ["approvals", "show", id])).out).toMatch(/user:\n {2}\| Pay\.[\s\S]*always needs/);
+    const shown = await as("approver", ["approvals", "show", id]);
+    expect(shown.out).toMatch(/user:\n {2}\| Pay\.[\s\S]*always needs.*\n {2}asked +\d{4}-/);
+    expect(shown.err).toContain(`approvals edit --arguments <json> ${id}`);
     const edited = await as("approver", ["approvals", "edit", id, "--arguments", '{"to":"bob"}', "--json"]);
     expect(edited).toMatchObject({ code: 0, json: { status: "succeeded" } });
     expect(service.tools.requests).toMatchObject([{ body: { to: "bob" } }]);
@@ -197,7 +199,9 @@ describe("approvals", () => {
     const { err } = await as("invoker", ["invoke", "agent", "Go.", "--tools", "send"]);
     const [, id = ""] = /approvals approve (\S+) .*may happen twice/.exec(err) ?? [];
     expect(err).toContain(`approvals resolve --value <json> ${id}`);
-    expect((await as("approver", ["approvals", "show", id])).err).toContain("may happen twice");
+    const shown = await as("approver", ["approvals", "show", id]);
+    expect(shown.err).toContain("may happen twice");
+    expect(shown.out).toContain(`call id   ${service.tools.requests[0].headers["idempotency-key"]}`);
   });
 
   test("resolve gives a cut-off call its result", async () => {

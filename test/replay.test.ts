@@ -201,6 +201,7 @@ describe("runs of every kind", () => {
 
 test.each([
   [["--since", "last week"], 2, "7d"],
+  [["--since", "2026-02-31"], 2, "7d"],
   [["--status", "done"], 2, "succeeded"],
   [["--limit", "0"], 2, "whole number"],
   [["pay-1", "--agent", "payer"], 2, "not both"],

@@ -4,13 +4,13 @@ import type { TypedEvent } from "../gate/events.ts";
 import { describeCall } from "../rehearsal/conduct.ts";
 import { counted, indented, oneLine, type Terminal } from "./terminal.ts";
 
-const APPROVE_OR_NOT = { approve: "let it go ahead", reject: "turn it down" };
+const [approve, reject] = ["let it go ahead", "turn it down"];
 
 /** What follows `approvals` to decide each kind. To approve an unknown outcome is to send the call a second time. */
 const WAYS_ON: Record<ApprovalKind, Record<string, string>> = {
-  tool_call: APPROVE_OR_NOT,
-  node: APPROVE_OR_NOT,
-  output: APPROVE_OR_NOT,
+  tool_call: { approve, "edit --arguments <json>": "run it with these arguments instead", reject },
+  node: { approve, "edit --value <json>": "go ahead with this state update", reject },
+  output: { approve, "edit --value <json>": "release this instead", reject },
   unknown_outcome: {
     "resolve --value <json>": "it did happen, with this result",
     approve: "send it again, so it may happen twice",
@@ -58,11 +58,14 @@ export function describeApproval(approval: Approval): string {
     run: approval.invocation_id,
     agent: approval.agent_id,
     tool,
+    // The tool got it as its Idempotency-Key, so it is what to look for in the tool's own system.
+    "call id": kind === "unknown_outcome" ? approval.call_id : null,
     node,
     arguments: asJson(approval.arguments),
     fixed: asJson(approval.fixed_arguments),
     value: asJson(approval.value),
     why: approval.reason,
+    asked: approval.requested_at,
     expires: approval.expires_at,
     digest: approval.digest,
     by: reviewer ?? decided_by,

@@ -2,7 +2,7 @@ import { ConnectionError, RefusedError } from "../client/errors.ts";
 import { ConfigurationError, messageOf, Refusal, type RefusalCode } from "../contract/errors.ts";
 import { DatabaseUnavailable } from "../store/database.ts";
 import { EXIT, type ExitCode, UsageError } from "./exit.ts";
-import { oneLine, type Terminal, visible } from "./terminal.ts";
+import { oneLine, type Terminal } from "./terminal.ts";
 
 const CURES: Partial<Record<RefusalCode, string>> = {
   unauthenticated: "Set SYNEDRIX_API_KEY to the secret of one of the service's API_KEYS.",
@@ -28,7 +28,7 @@ function explain(error: unknown): { exit: ExitCode; code: string; message: strin
 /** Only a fault of the program's own is shown with its stack. */
 export function reportFailure(terminal: Terminal, error: unknown): ExitCode {
   const { exit, code, message } = explain(error);
-  terminal.host.stderr(`${visible(message)}\n`);
+  terminal.warn(message);
   terminal.data({ error: { code, message } });
   return exit;
 }

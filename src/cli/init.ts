@@ -21,7 +21,7 @@ const NEXT_STEPS = `
 Next:
   npx synedrix-runtime test             runs the cases, and needs no model
   npx synedrix-runtime doctor           once .env names a model server
-  npx synedrix-runtime serve --watch
+  npx synedrix-runtime serve --watch    with the console at http://127.0.0.1:8765/console/
   npx synedrix-runtime invoke account-cleaner "Remove the stale accounts." --tools list_accounts,delete_accounts`;
 
 const exists = (path: string) => lstatSync(path, { throwIfNoEntry: false }) !== undefined;

@@ -7,6 +7,6 @@ export function registrySettings(terminal: Terminal): Settings {
   const { env, cwd } = terminal.host;
   const settings = loadSettings(env, cwd);
   if (settings.graphsDir === PACKAGED_GRAPHS_DIR)
-    terminal.note("This is the registry that ships with the package. For yours, run from beside its graphs/ folder.");
+    terminal.warn("This is the registry that ships with the package. For yours, run from beside its graphs/ folder.");
   return settings;
 }

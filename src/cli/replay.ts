@@ -1,3 +1,4 @@
+import { z } from "zod";
 import type { Client } from "../client/client.ts";
 import type { Envelope } from "../contract/envelope.ts";
 import { STATUSES } from "../contract/vocabulary.ts";
@@ -21,7 +22,8 @@ interface ReplayOptions {
 function timeOf(since: string): number {
   const [, count, unit = ""] = /^(\d{1,6})([mhd])$/.exec(since) ?? [];
   if (count) return Date.now() - Number(count) * (UNIT_MS[unit] ?? 0);
-  const time = /^\d{4}-\d\d-\d\d/.test(since) ? Date.parse(since) : Number.NaN;
+  // Date.parse would take 31 February for a day in March.
+  const time = z.iso.date().safeParse(since.slice(0, 10)).success ? Date.parse(since) : Number.NaN;
   if (Number.isNaN(time)) throw new UsageError("--since takes an age, as in 7d, 12h or 30m, or a date: 2027-01-31.");
   return time;
 }

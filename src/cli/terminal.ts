@@ -46,7 +46,12 @@ export class Terminal {
 
   /** Progress and advice, on standard error. With `--json` it is left out. */
   note(text: string): void {
-    if (!this.isJson) this.host.stderr(`${visible(text)}\n`);
+    if (!this.isJson) this.warn(text);
+  }
+
+  /** On standard error, with `--json` too. */
+  warn(text: string): void {
+    this.host.stderr(`${visible(text)}\n`);
   }
 
   /** The result for programs, printed only with `--json`. */
