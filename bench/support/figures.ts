@@ -25,7 +25,7 @@ export async function alternate<Side>(
 }
 
 export function report(what: string, figure: string): void {
-  console.log(`  ${what.padEnd(58)}${figure}`);
+  console.log(`  ${what.padEnd(60)} ${figure}`);
 }
 
 /** Reports a figure that has a bound, and makes the benchmark fail if it is missed. */

@@ -113,7 +113,7 @@ function retryAfterOf(header: string | string[] | undefined): number {
 }
 
 /** Masks before it cuts, since half a secret would no longer be recognised. */
-export function quotable(said: string, secrets: readonly string[]): string {
+function quotable(said: string, secrets: readonly string[]): string {
   const masked = secrets
     .filter((secret) => secret.length >= SHORTEST_MASKED_SECRET)
     .sort((a, b) => b.length - a.length)

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { AIMessage, type BaseMessage, HumanMessage, ToolMessage } from "@langchain/core/messages";
 import { Annotation } from "@langchain/langgraph";
 import type { WireMessage } from "../contract/chat.ts";
@@ -76,7 +77,8 @@ export function requestedCalls(state: Conversation): GraphCall[] {
 }
 
 export function toolMessage({ id = "", name }: GraphCall, content: string, isError: boolean): ToolMessage {
-  return new ToolMessage({ tool_call_id: id, name, content, status: isError ? "error" : "success" });
+  // Without an id the reducer would add one, and the message would be stored both before and after.
+  return new ToolMessage({ id: randomUUID(), tool_call_id: id, name, content, status: isError ? "error" : "success" });
 }
 
 export const toolsNode = governed(async (state: Conversation, { scope, task }): Promise<Partial<Conversation>> => {

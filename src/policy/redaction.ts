@@ -1,8 +1,6 @@
 import { type Json, type JsonObject, parseJson } from "../contract/json.ts";
 import { boundedCache } from "./bounded-cache.ts";
-import { findSpans, MASK, maskSpans } from "./redaction-spans.ts";
-
-export { MASK };
+import { findSpans, maskSpans } from "./redaction-spans.ts";
 
 export interface RedactingStream {
   /** The text that can be released so far, which may be none. */
@@ -23,7 +21,7 @@ export interface Redactor {
 }
 
 /** A shorter secret is ignored: masking it would mangle ordinary words, and give it away by where the masks fall. */
-export const MIN_SECRET_LENGTH = 8;
+const MIN_SECRET_LENGTH = 8;
 /** With patterns, a stream runs this many characters behind. A match that needs more to be recognised can slip out. */
 export const PATTERN_WINDOW = 256;
 /** A match still growing at this length is masked as it stands, and no longer held. */

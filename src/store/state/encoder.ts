@@ -12,7 +12,7 @@ const MAX_INLINE_LIST_LENGTH = 8;
 /** A wider object is stored as two lists, so that one that gains a key at every step stays linear too. */
 const MAX_INLINE_KEYS = 32;
 
-export class StateTooDeepError extends Error {
+class StateTooDeepError extends Error {
   override readonly name = "StateTooDeepError";
 
   constructor() {

@@ -109,7 +109,7 @@ export function registryOf(teams: Member[], tools: Record<string, object> = TOOL
 }
 
 export const DELEGATE = "delegate";
-export const BREAKAGES = ["half", "list", "mistyped", "extra", "too_many"] as const;
+const BREAKAGES = ["half", "list", "mistyped", "extra", "too_many"] as const;
 
 const call = fc.record({
   name: weighted<string>(
