@@ -5,6 +5,7 @@ import { finishCall } from "./endings.ts";
 import { MustWait } from "./flow.ts";
 import type { AgentScope } from "./governed-run.ts";
 import { type JudgedCall, reasonToAsk, totalInWindow } from "./reasons.ts";
+import type { ToolCallRecord } from "./records.ts";
 import type { Task } from "./tasks.ts";
 import { effectOf, rulesOf } from "./tool-policy.ts";
 
@@ -48,23 +49,34 @@ export function askApproval(
 }
 
 /** An approval is used up by the attempt that follows it. */
-function unusedApproval({ record }: CheckedCall) {
+function unusedApproval(record: ToolCallRecord) {
   const last = record.approvals.at(-1);
   return last?.detail.attempts === record.attempts ? last : undefined;
 }
 
-async function mayStart(scope: AgentScope, task: Task, call: CheckedCall): Promise<boolean> {
-  const decided = unusedApproval(call);
-  if (!decided) {
+/** Ends the call, and says so, if it was decided that nothing is to be sent. That takes neither the tool nor its server. */
+export function endAsDecided(scope: AgentScope, record: ToolCallRecord): boolean {
+  const approval = unusedApproval(record)?.approval;
+  if (!approval || approval.status === "approved" || approval.status === "edited") return false;
+  if (approval.status === "resolved") {
+    finishCall(scope, record, "succeeded", asText(approval.decided_value));
+  } else if (record.attempts === 0) {
+    finishCall(scope, record, "rejected", `Error: the call was not run, because ${describeRejection(approval)}`);
+  } else {
+    const why = `It was not sent again, because ${describeRejection(approval)}`;
+    finishCall(scope, record, "unknown", `Error: the call was cut off, and its outcome is unknown. ${why}`);
+  }
+  return true;
+}
+
+async function checkFirstSend(scope: AgentScope, task: Task, call: CheckedCall): Promise<void> {
+  const granted = unusedApproval(call.record);
+  if (!granted) {
     const reason = await reasonToAsk(scope, task, call);
-    return reason === undefined || askApproval(scope, call, "tool_call", reason);
+    if (reason !== undefined) askApproval(scope, call, "tool_call", reason);
+    return;
   }
-  const { approval, detail } = decided;
-  if (approval.status !== "approved" && approval.status !== "edited") {
-    finishCall(scope, call.record, "rejected", `Error: the call was not run, because ${describeRejection(approval)}`);
-    return false;
-  }
-  if (detail.fingerprint !== call.fingerprint()) {
+  if (granted.detail.fingerprint !== call.fingerprint()) {
     askApproval(
       scope,
       call,
@@ -72,44 +84,29 @@ async function mayStart(scope: AgentScope, task: Task, call: CheckedCall): Promi
       "the tool's schema or fixed arguments have changed since this call was approved",
     );
   }
-  for (const rule of approval.status === "edited" ? rulesOf(scope.run, call.record.tool) : []) {
+  for (const rule of granted.approval.status === "edited" ? rulesOf(scope.run, call.record.tool) : []) {
     if (isCountRule(rule) && rule.window_ms !== undefined) await totalInWindow(scope, rule, call);
   }
-  return true;
 }
 
-function maySendAgain(scope: AgentScope, call: CheckedCall): boolean {
+function checkResend(scope: AgentScope, call: CheckedCall): void {
   const { record } = call;
-  const decided = unusedApproval(call);
-  if (!decided) {
-    const stopped = "the runtime stopped after it had begun to send this call";
-    if (record.effect === "unsafe" || effectOf(scope.run, record.tool) === "unsafe")
-      askApproval(scope, call, "unknown_outcome", stopped);
-    const granted = record.approvals.at(-1);
-    if (!granted || granted.detail.fingerprint === call.fingerprint()) return true;
-    return askApproval(scope, call, "unknown_outcome", `${stopped}, and the tool has changed since it was approved`);
+  const ask = (reason: string) => askApproval(scope, call, "unknown_outcome", reason);
+  const last = record.approvals.at(-1);
+  const hasChanged = last !== undefined && last.detail.fingerprint !== call.fingerprint();
+  if (unusedApproval(record)) {
+    if (hasChanged) ask("the tool has changed since sending this call again was approved");
+    return;
   }
-  const { approval, detail } = decided;
-  if (approval.status === "approved") {
-    if (detail.fingerprint === call.fingerprint()) return true;
-    return askApproval(
-      scope,
-      call,
-      "unknown_outcome",
-      "the tool has changed since sending this call again was approved",
-    );
-  }
-  if (approval.status === "resolved") {
-    finishCall(scope, record, "succeeded", asText(approval.decided_value));
-  } else {
-    const why = `It was not sent again, because ${describeRejection(approval)}`;
-    finishCall(scope, record, "unknown", `Error: the call was cut off, and its outcome is unknown. ${why}`);
-  }
-  return false;
+  const stopped = "the runtime stopped after it had begun to send this call";
+  if (record.effect === "unsafe" || effectOf(scope.run, record.tool) === "unsafe") ask(stopped);
+  if (hasChanged) ask(`${stopped}, and the tool has changed since it was approved`);
 }
 
 /** Clears the call, or ends it as a reviewer decided, or throws `MustWait`. */
 export async function clear(scope: AgentScope, task: Task, call: CheckedCall): Promise<ClearedCall | undefined> {
-  const isCleared = call.record.attempts === 0 ? await mayStart(scope, task, call) : maySendAgain(scope, call);
-  return isCleared ? (call as ClearedCall) : undefined;
+  if (endAsDecided(scope, call.record)) return undefined;
+  if (call.record.attempts === 0) await checkFirstSend(scope, task, call);
+  else checkResend(scope, call);
+  return call as ClearedCall;
 }

@@ -4,7 +4,7 @@ import { messageOf } from "../contract/errors.ts";
 import { canonicalJson, digestOf, type Json, type JsonObject } from "../contract/json.ts";
 import { compileCel } from "../policy/cel.ts";
 import { describeFaults } from "./answers.ts";
-import { clear } from "./clearance.ts";
+import { clear, endAsDecided } from "./clearance.ts";
 import { dispatch } from "./dispatch.ts";
 import { finishCall, withSafeCuts } from "./endings.ts";
 import { type AgentScope, type GovernedRun, placeIn } from "./governed-run.ts";
@@ -93,14 +93,12 @@ function refuse(
     reason,
   };
   scope.run.record(type, data, { ...placeIn(scope, task), alias: call.alias }, task);
-  if (known?.attempts) {
-    finishCall(
-      scope,
-      known,
-      "unknown",
-      `Error: the call was cut off and cannot be sent again (${reason}). Whether it took effect is unknown.`,
-    );
-  }
+  if (known?.attempts) leaveInDoubt(scope, known, reason);
+}
+
+function leaveInDoubt(scope: AgentScope, record: ToolCallRecord, reason: string): void {
+  const text = `Error: the call was cut off and cannot be sent again (${reason}). Whether it took effect is unknown.`;
+  finishCall(scope, record, "unknown", text);
 }
 
 function schemaFault(call: Attempted, parameters: JsonObject, args: JsonObject | null): string | undefined {
@@ -130,7 +128,7 @@ function fixedArgumentsOf({ run }: AgentScope, sources: Record<string, string>):
 async function govern(scope: AgentScope, task: Task, call: Attempted): Promise<void> {
   const { run } = scope;
   const known = run.ledger.toolCalls.get(call.id);
-  if (known?.ending || known?.refusal) return;
+  if (known && (known.ending || known.refusal || endAsDecided(scope, known))) return;
   const unauthorized = whyRefused(scope, call.tool);
   const tool = toolOf(scope, call.tool);
   if (unauthorized !== undefined || !tool)
@@ -158,12 +156,8 @@ async function govern(scope: AgentScope, task: Task, call: Attempted): Promise<v
   }
   const record = recordOf(scope, call.id);
   if (typeof prepared === "string") {
-    return finishCall(
-      scope,
-      record,
-      record.attempts > 0 ? "unknown" : "failed",
-      `Error: the call was not sent: ${prepared}`,
-    );
+    if (record.attempts > 0) return leaveInDoubt(scope, record, prepared);
+    return finishCall(scope, record, "failed", `Error: the call was not sent: ${prepared}`);
   }
   const { shape, fixed } = prepared;
   const fingerprint = () => digestOf([shape.parameters, shape.fingerprint ?? null, fixed]);
