@@ -95,6 +95,26 @@ describe.skipIf(!hasPostgres)("with encryption on", () => {
     expect((await service.api.decide(approval)).body).toMatchObject({ status: "succeeded" });
   });
 
+  test("a waiting run whose key is lost can be cancelled, and then erased", async () => {
+    const [erased, kept] = [await pause({ subject_id: "lost" }), await pause()];
+    await restart(NEW);
+    for (const run of [erased, kept]) {
+      expect((await service.api.cancel(run)).body).toMatchObject({
+        status: "cancelled",
+        warnings: [expect.stringContaining("cannot be read")],
+      });
+    }
+    expect((await service.api.send("DELETE", "/v1/subjects/lost")).body.erased).toBe(1);
+
+    await restart(OLD, NEW);
+    expect((await service.api.decide(kept.approvals[0])).body.code).toBe("approval_closed");
+    expect(await service.api.read(kept)).toMatchObject({ status: "cancelled", approvals: [] });
+    expect((await service.api.read(kept, "/audit")).valid).toBe(true);
+    const { items } = (await service.api.get("/v1/approvals?status=cancelled")).body;
+    expect(items).toMatchObject([{ approval_id: kept.approvals[0].approval_id }]);
+    await restart(OLD);
+  });
+
   test("after a rotation and a reseal the old key can be dropped", async () => {
     const [straddling, waiting] = [
       await pause(),

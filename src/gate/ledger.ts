@@ -29,7 +29,8 @@ export class Ledger {
   readonly modelCallsByTask = new Map<string, ModelCallRecord[]>();
   readonly toolCallsByTask = new Map<string, ToolCallRecord[]>();
   readonly toolCallsByTool = new Map<string, ToolCallRecord[]>();
-  readonly startedTasks = new Set<string>();
+  /** Each task that has started, to the task that it ran in. */
+  readonly startedTasks = new Map<string, string | undefined>();
   readonly startedSteps = new Set<string>();
   readonly governance: StoredEvent[] = [];
   readonly warnings: string[] = [];
@@ -67,6 +68,15 @@ export class Ledger {
     return [...this.approvals.values()].findLast(({ detail }) => detail.subject === subject);
   }
 
+  /** The calls that were sent by subgraphs and tasks inside the task, at any depth. */
+  sentBelow(task: string): ToolCallRecord[] {
+    const isBelow = (inner: string): boolean => {
+      const parent = this.startedTasks.get(inner);
+      return parent !== undefined && (parent === task || isBelow(parent));
+    };
+    return [...this.toolCalls.values()].filter((call) => call.attempts > 0 && isBelow(call.task));
+  }
+
   apply(stored: StoredEvent): void {
     if (isGovernanceEvent(stored.type)) this.governance.push(stored);
     // Where masking changed what readers see, the runtime goes by what was really there.
@@ -97,10 +107,10 @@ export class Ledger {
         this.warnings.push(event.data.message);
         break;
       case "invocation.ended":
-        this.ending = { ...event.data, time: event.time };
+        this.#end(event);
         break;
       case "node.started":
-        this.startedTasks.add(event.data.task);
+        this.startedTasks.set(event.data.task, event.data.parent);
         if (!this.startedSteps.has(event.detail.step)) this.#spend(chainOf(event), "max_graph_steps", 1);
         this.startedSteps.add(event.detail.step);
         break;
@@ -128,6 +138,15 @@ export class Ledger {
       case "approval.closed":
         this.#updateApproval(event);
         break;
+    }
+  }
+
+  #end({ data, time }: EventOf<"invocation.ended">): void {
+    this.ending = { ...data, time };
+    // A run that was cancelled while its log could not be read has no event that closes these.
+    for (const record of this.approvals.values()) {
+      if (record.approval.status !== "pending") continue;
+      record.approval = { ...record.approval, status: "cancelled", closed_at: new Date(time).toISOString() };
     }
   }
 

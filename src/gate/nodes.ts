@@ -46,6 +46,8 @@ export function enterNode(scope: AgentScope, start: NodeStart): Task | undefined
   if (run.flow.isHalted) return undefined;
   const task = run.flow.tasks.start(ns, node, scope.id, place);
   task.isRetry = earlierTry !== undefined;
+  // Only the nodes of an agent's outermost graph are sure to go on from where their last try was.
+  if (task.isRetry && task.parent?.agentId === scope.id) task.sentBeforeRetry = run.ledger.sentBelow(task.key);
   // An earlier try may be long over, if it is a node around this one that is being retried.
   run.replay.prepareRetry(task.key);
   const stepKey = `${taskKeyOf(enclosingNs(ns))}/${step}`;

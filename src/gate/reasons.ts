@@ -5,7 +5,7 @@ import { addToWindow } from "../store/tallies.ts";
 import type { AgentScope } from "./governed-run.ts";
 import { argumentsOf, statusOf, type ToolCallRecord } from "./records.ts";
 import { callsLike } from "./repeats.ts";
-import { isWithinRetry, type Task } from "./tasks.ts";
+import { isWithinRetry, mayResendInRetry, type Task } from "./tasks.ts";
 import { effectOf, rulesOf } from "./tool-policy.ts";
 
 export interface JudgedCall {
@@ -64,7 +64,9 @@ function reasonsForAction(scope: AgentScope, task: Task, { record, args }: Judge
   const isFromEarlierTry = (call: ToolCallRecord) => call.attempts > 0 && call.task !== task.key;
   const alike = callsLike(scope, record.tool, args);
   const mayBeRepeat =
-    run.replay.mayRepeatAction(task.key, record.tool) || (isWithinRetry(task) && alike.some(isFromEarlierTry));
+    run.replay.mayRepeatAction(task.key, record.tool) ||
+    mayResendInRetry(task, record.tool) ||
+    (isWithinRetry(task) && alike.some(isFromEarlierTry));
   return [
     run.plan.from !== undefined && "a replay or fork needs approval for every action",
     run.ledger.tainted && !chain.every(trusts) && "the run has read an untrusted result",

@@ -13,6 +13,8 @@ export interface Task {
   isUnsaved?: boolean;
   /** A retry policy is running it again. */
   isRetry?: boolean;
+  /** What its earlier tries sent from subgraphs and tasks that this try may start afresh, under new keys. */
+  sentBeforeRetry?: readonly { tool: string; task: string }[];
   node: string;
   agentId: string;
   parent: Task | undefined;
@@ -36,6 +38,14 @@ export function enclosingNs(ns: string): string {
 
 export function isWithinRetry(task: Task | undefined): boolean {
   return task !== undefined && (task.isRetry === true || isWithinRetry(task.parent));
+}
+
+/** Whether an earlier try of a node around the task may have sent this very call, with other arguments. */
+export function mayResendInRetry(task: Task, tool: string): boolean {
+  for (let outer = task.parent; outer; outer = outer.parent) {
+    if (outer.sentBeforeRetry?.some((call) => call.tool === tool && call.task !== task.key)) return true;
+  }
+  return false;
 }
 
 export function waitsWithin(task: Task): boolean {

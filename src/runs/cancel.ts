@@ -1,12 +1,30 @@
 import type { Envelope } from "../contract/envelope.ts";
+import { Refusal } from "../contract/errors.ts";
 import { type Caller, hasEnded } from "../contract/vocabulary.ts";
+import type { Events } from "../gate/events.ts";
+import { readPendingApprovalRows } from "../store/approval-rows.ts";
 import { seize } from "../store/leases.ts";
+import { type RunRow, readRun } from "../store/run-rows.ts";
 import { requireRole, requireRun } from "./access.ts";
 import { contended } from "./contended.ts";
 import { endRun } from "./ending.ts";
-import { envelopeAfterCommit, readEnvelope } from "./envelope.ts";
-import { openForEvents } from "./open.ts";
+import { envelopeAfterCommit, readEnvelope, toEnvelope } from "./envelope.ts";
+import { openForEvents, openJournalAt } from "./open.ts";
 import type { Runtime } from "./runtime.ts";
+
+/** Only a run that has ended can be erased, so one whose key is lost or whose log is damaged must end too. */
+async function cancelUnreadable(runtime: Runtime, run: RunRow, { keyName }: Caller): Promise<Envelope> {
+  const { store, log } = runtime;
+  const journal = openJournalAt(runtime, run);
+  for (const { id, created_at } of await readPendingApprovalRows(store, run.id))
+    journal.indexApproval({ id, status: "cancelled", created_at: created_at.toISOString(), expires_at: null });
+  const status = "cancelled";
+  const ending: Events["invocation.ended"]["data"] = { status, output: null, failure: null };
+  journal.append("invocation.ended", keyName === null ? ending : { ...ending, cancelled_by: keyName });
+  await journal.commit({ status });
+  log.warn({ tenant: run.tenant, invocation_id: run.invocation_id }, "cancelled a run whose content cannot be read");
+  return toEnvelope(runtime, run, await readRun(store, run.id), undefined);
+}
 
 /**
  * Ends a run from any replica. Its owner need not be alive: it can commit nothing afterwards, and closes its sockets
@@ -23,7 +41,10 @@ export async function cancel(runtime: Runtime, caller: Caller, invocationId: str
     // A busy owner commits faster than its log can be read, so it is fenced off first.
     const run = (found.status === "running" && (await seize(store, found.id, replica.id))) || found;
     local?.halt({ kind: "abandon" });
-    const recorder = await openForEvents(runtime, run);
+    const recorder = await openForEvents(runtime, run).catch((error: unknown) => {
+      if (!(error instanceof Refusal && error.code === "content_unreadable")) throw error;
+    });
+    if (!recorder) return cancelUnreadable(runtime, run, caller);
     await endRun(recorder, { status: "cancelled", by: caller.keyName });
     return envelopeAfterCommit(runtime, recorder, "cancelled");
   });

@@ -46,7 +46,7 @@ function failureOf(ledger: Ledger, mask: (text: string) => string): Envelope["fa
   return failure ? { ...failure, message: mask(failure.message) } : null;
 }
 
-/** An erased run has no ledger. */
+/** A run that is erased, or cannot be read, has no ledger. */
 export function toEnvelope(
   runtime: Runtime,
   run: RunIdentity,
@@ -68,7 +68,9 @@ export function toEnvelope(
     actions: ledger ? actionsOf(ledger) : [],
     approvals: ledger?.pendingApprovals() ?? [],
     events: ledger?.governance.map((event) => publicEvent(run, event)) ?? [],
-    warnings: ledger?.warnings.map(mask) ?? ["the content of this run has been erased"],
+    warnings: ledger?.warnings.map(mask) ?? [
+      `the content of this run ${standing.erased_at ? "has been erased" : "cannot be read"}`,
+    ],
     usage: ledger ? usageOf(ledger) : UNKNOWN_USAGE,
     thread_id: run.thread_id,
     deployment_mode: run.mode,

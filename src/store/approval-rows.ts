@@ -40,6 +40,11 @@ export async function findRunsWithExpiredApprovals({ database }: Store, limit: n
   return [...new Set(rows.map((row) => row.run_id))];
 }
 
+export function readPendingApprovalRows({ database }: Store, runId: string): Promise<ApprovalRow[]> {
+  const sql = "select id, run_id, created_at from synedrix.approvals where run_id = $1 and status = 'pending'";
+  return database.query<ApprovalRow>(sql, [runId]);
+}
+
 export async function hasApprovals({ database }: Store, runId: string): Promise<boolean> {
   return (await database.query("select 1 from synedrix.approvals where run_id = $1 limit 1", [runId])).length > 0;
 }
