@@ -77,9 +77,10 @@ services:
         exec litellm --config /etc/litellm.yaml --port 4000
     environment:
       LITELLM_MASTER_KEY: ${LITELLM_API_KEY:-}
-      OPENAI_API_KEY:
-      ANTHROPIC_API_KEY:
-      GEMINI_API_KEY:
+      # Under other names in .env: given OPENAI_API_KEY, the runtime could fall back past the proxy and its budgets.
+      OPENAI_API_KEY: ${LITELLM_OPENAI_API_KEY:-}
+      ANTHROPIC_API_KEY: ${LITELLM_ANTHROPIC_API_KEY:-}
+      GEMINI_API_KEY: ${LITELLM_GEMINI_API_KEY:-}
     volumes:
       - ./deploy/litellm.yaml:/etc/litellm.yaml:ro
     networks: [synedrix_core]
