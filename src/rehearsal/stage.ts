@@ -61,13 +61,7 @@ export class Stage {
   static async open(settings: Settings): Promise<Stage> {
     const standIns = new StandIns();
     const started = await startRuntime(sealedOff(settings), { substitutes: standIns.substitutes });
-    try {
-      await standIns.attach(started.runtime);
-      return new Stage(started, standIns);
-    } catch (error) {
-      await started.close();
-      throw error;
-    }
+    return new Stage(started, standIns);
   }
 
   get registry(): Registry {

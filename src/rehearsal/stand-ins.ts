@@ -5,17 +5,15 @@ import type { Mode } from "../contract/vocabulary.ts";
 import { isCloudTagged } from "../models/bindings.ts";
 import type { ChatRequest, ChatResult } from "../models/models.ts";
 import { modelsMustBeLocal } from "../policy/modes.ts";
-import type { PromptReference, Registry, ToolDefinition } from "../registry/definitions.ts";
+import { MEMORY_TOOLS, type PromptReference, type Registry, type ToolDefinition } from "../registry/definitions.ts";
 import type { Substitutes } from "../runs/catalog.ts";
-import type { Runtime } from "../runs/runtime.ts";
 import { failed } from "../tools/outcome.ts";
 import { ANY_OBJECT, shapeOf } from "../tools/shape.ts";
 import type { Tool, Toolbox, ToolContext, ToolOutcome, ToolRequest, ToolShape } from "../tools/tool.ts";
-import { openToolbox } from "../tools/toolbox.ts";
+import { openToolbox, type ToolboxParts } from "../tools/toolbox.ts";
 
 /** Lets a tool with no URL be built, for its schema. Nothing is ever sent there. */
 const NOWHERE = "http://nowhere.invalid";
-const MEMORY_TOOLS = ["remember", "recall"];
 const WOUND_DOWN = "The run has left its script.";
 
 /** The run has asked for something that its script cannot answer. */
@@ -40,50 +38,55 @@ interface Take {
   offScript?: string;
 }
 
+function addressed(tool: ToolDefinition): ToolDefinition {
+  return tool.kind !== "mcp" && "url" in tool && tool.url === "" ? { ...tool, url: NOWHERE } : tool;
+}
+
+/** By labels alone, as if every URL were set. */
+function isPermitted(registry: Registry, model: string, mode: Mode): boolean {
+  const bindings = registry.models.get(model) ?? [];
+  return bindings.some((one) => !modelsMustBeLocal(mode) || (one.locality === "local" && !isCloudTagged(one)));
+}
+
 /** Puts the script of the run in hand in the place of every model, tool and prompt server. */
 export class StandIns {
   #take: Take | undefined;
-  #registry: Registry | undefined;
-  #unaddressed: Toolbox | undefined;
 
   readonly substitutes: Substitutes = {
-    models: () => ({
-      isPermitted: (model, mode) => this.#isPermitted(model, mode),
+    models: (registry) => ({
+      isPermitted: (model, mode) => isPermitted(registry, model, mode),
       chat: (request) => this.#chat(request),
       embed: () => Promise.reject(new RunFailure("model_unavailable", "No model is called in a rehearsal.")),
     }),
-    tool: (name, real) => this.#tool(name, (context) => this.#shape(name, real, context)),
+    toolbox: (parts) => this.#openToolbox(parts),
+    prompts: {
+      resolve: async (reference) => ({
+        text: this.#take?.script.prompt(reference) ?? "",
+        name: reference.langfuse,
+        version: reference.version ?? 0,
+      }),
+    },
   };
-
-  /** Takes over the parts that `Substitutes` does not reach. */
-  async attach({ catalog, http, prompts }: Runtime): Promise<void> {
-    const { registry, toolbox, models } = catalog;
-    this.#registry = registry;
-    const tools = new Map<string, ToolDefinition>();
-    for (const [name, tool] of registry.tools)
-      if (tool.kind !== "mcp" && "url" in tool && tool.url === "") tools.set(name, { ...tool, url: NOWHERE });
-    this.#unaddressed = await openToolbox({ registry: { ...registry, tools }, http, models });
-    const declared = toolbox.get;
-    toolbox.get = (name) => {
-      const shape = MEMORY_TOOLS.includes(name) ? this.#take?.script.shape?.(name) : undefined;
-      return declared(name) ?? (shape && this.#tool(name, () => shape));
-    };
-    prompts.resolve = async (reference) => ({
-      text: this.#take?.script.prompt(reference) ?? "",
-      name: reference.langfuse,
-      version: reference.version ?? 0,
-    });
-  }
 
   begin(invocationId: string, script: Script): Take {
     this.#take = { invocationId, script };
     return this.#take;
   }
 
-  /** By labels alone, as if every URL were set. */
-  #isPermitted(model: string, mode: Mode): boolean {
-    const bindings = this.#registry?.models.get(model) ?? [];
-    return bindings.some((one) => !modelsMustBeLocal(mode) || (one.locality === "local" && !isCloudTagged(one)));
+  /** The real tools are built for their schemas, and never run. */
+  async #openToolbox({ registry, ...parts }: ToolboxParts): Promise<Toolbox> {
+    const tools = new Map([...registry.tools].map(([name, definition]) => [name, addressed(definition)]));
+    const real = await openToolbox({ ...parts, registry: { ...registry, tools } });
+    const get = (name: string) => {
+      const [definition, tool] = [tools.get(name), real.get(name)];
+      const recorded = () => this.#take?.script.shape?.(name);
+      if (definition?.kind === "mcp")
+        return this.#tool(name, () => shapeOf(definition, recorded() ?? { description: "", parameters: ANY_OBJECT }));
+      if (tool) return this.#tool(name, (context) => tool.shape(context));
+      const shape = MEMORY_TOOLS.some((one) => one === name) ? recorded() : undefined;
+      return shape && this.#tool(name, () => shape);
+    };
+    return { get, close: () => real.close() };
   }
 
   async #chat(request: ChatRequest): Promise<ChatResult> {
@@ -102,12 +105,6 @@ export class StandIns {
       run: async (request) =>
         (await this.#ask(request, (script, agentId) => script.result(agentId, name, request))) ?? failed(WOUND_DOWN),
     };
-  }
-
-  #shape(name: string, real: Tool, context: ToolContext): ReturnType<Tool["shape"]> {
-    const definition = this.#registry?.tools.get(name);
-    if (definition?.kind !== "mcp") return (this.#unaddressed?.get(name) ?? real).shape(context);
-    return shapeOf(definition, this.#take?.script.shape?.(name) ?? { description: "", parameters: ANY_OBJECT });
   }
 
   /** Undefined once the run has left its script: a supervisor or a vote would carry on past one failure. */

@@ -3,13 +3,14 @@ import { canonicalJson } from "../contract/json.ts";
 import { createModels } from "../models/create-models.ts";
 import type { Models } from "../models/models.ts";
 import type { HttpClient } from "../outbound/http.ts";
+import type { Prompts } from "../outbound/prompts.ts";
 import { Graphs, graphKeyOf } from "../patterns/graphs.ts";
 import { boundedCache } from "../policy/bounded-cache.ts";
 import { toolsInScope } from "../policy/scope.ts";
 import type { Registry } from "../registry/definitions.ts";
 import { type Pinned, pin } from "../registry/pinned.ts";
-import type { Tool, Toolbox } from "../tools/tool.ts";
-import { openToolbox } from "../tools/toolbox.ts";
+import type { Toolbox } from "../tools/tool.ts";
+import { openToolbox, type ToolboxParts } from "../tools/toolbox.ts";
 
 const MAX_CACHED_LINEUPS = 1000;
 
@@ -33,8 +34,9 @@ export interface Catalog {
 
 /** Stand-ins for the outside, for running agents against scripts or records. */
 export interface Substitutes {
-  models?(real: Models): Models;
-  tool?(name: string, real: Tool): Tool;
+  models?(registry: Registry): Models;
+  toolbox?(parts: ToolboxParts): Promise<Toolbox>;
+  prompts?: Prompts;
 }
 
 function lineupOf(pinned: Pinned): Lineup {
@@ -47,19 +49,13 @@ export async function openCatalog(
   { http, earlier, substitutes = {} }: { http: HttpClient; earlier?: Catalog; substitutes?: Substitutes },
 ): Promise<Catalog> {
   const graphs = await Graphs.load(registry, earlier?.graphs);
-  const realModels = createModels({ registry, http });
-  const models = substitutes.models?.(realModels) ?? realModels;
-  const realTools = await openToolbox({ registry, http, models });
-  const tools = new Map<string, Tool>();
-  for (const name of registry.tools.keys()) {
-    const real = realTools.get(name);
-    if (real) tools.set(name, substitutes.tool?.(name, real) ?? real);
-  }
+  const models = substitutes.models?.(registry) ?? createModels({ registry, http });
+  const toolbox = await (substitutes.toolbox ?? openToolbox)({ registry, http, models });
   const lineups = boundedCache<Lineup>(MAX_CACHED_LINEUPS);
   return {
     registry,
     models,
-    toolbox: { get: (name) => tools.get(name), close: () => realTools.close() },
+    toolbox,
     graphs,
     offers: [...[...registry.agents.keys()].map((id) => `agent:${id}`), ...graphs.fileKeys],
     lineupOf: (agentId, roles) =>

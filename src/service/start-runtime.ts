@@ -86,7 +86,9 @@ async function assemble(settings: Settings, options: RuntimeOptions, closers: Cl
     tracing,
     store,
     courier,
-    prompts: createPrompts({ langfuse: settings.langfuse, http, copies: promptCopies(database, codec) }),
+    prompts:
+      options.substitutes?.prompts ??
+      createPrompts({ langfuse: settings.langfuse, http, copies: promptCopies(database, codec) }),
     definitions: new Definitions(store),
     rateLimiter: new RateLimiter(settings),
     replica: new Replica(runtime),
