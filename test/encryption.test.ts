@@ -18,7 +18,10 @@ describe.skipIf(!hasPostgres)("with encryption on", () => {
   const service = shareDeployment({
     registry: {
       tools: { pay: httpTool("pay", { approval: "always" }) },
-      agents: { agent: iterativeAgent(["pay"], { prompt: "private-prompt", memory_profile: { long_term: true } }) },
+      agents: {
+        agent: iterativeAgent(["pay"], { prompt: "private-prompt", memory_profile: { long_term: true } }),
+        hasty: iterativeAgent(["pay"], { approval_ttl_ms: 1 }),
+      },
     },
     env: ({ TOOL_URL }) => ({ ...withKeys(OLD), CALLBACK_ALLOWED_ORIGINS: TOOL_URL }),
   });
@@ -112,6 +115,23 @@ describe.skipIf(!hasPostgres)("with encryption on", () => {
     expect((await service.api.read(kept, "/audit")).valid).toBe(true);
     const { items } = (await service.api.get("/v1/approvals?status=cancelled")).body;
     expect(items).toMatchObject([{ approval_id: kept.approvals[0].approval_id }]);
+    await restart(OLD);
+  });
+
+  test("a whole batch of expired approvals whose key is lost holds up no other expiry", async () => {
+    service.model.script(callsInTurn(Array.from({ length: 100 }, (_, index) => ["pay", { index }])));
+    const lost = (await service.api.invoke({ active_tool_set: ["pay"] })).body;
+    expect(lost.approvals).toHaveLength(100);
+    await restart(NEW);
+    await service.database.query("update synedrix.approvals set expires_at = '2020-01-01' where id = any($1)", [
+      lost.approvals.map(({ approval_id }) => approval_id),
+    ]);
+
+    const run = await pause({ agent_id: "hasty", active_tool_set: ["pay"] });
+    await expect.poll(async () => (await service.api.read(run)).status, { timeout: 30_000 }).toBe("succeeded");
+    await service.api.send("DELETE", `/v1/invocations/${run.invocation_id}`);
+    await restart(OLD, NEW);
+    await service.api.cancel(lost);
     await restart(OLD);
   });
 

@@ -1,4 +1,4 @@
-import { findRunsWithExpiredApprovals } from "../store/approval-rows.ts";
+import { findExpiredApprovals } from "../store/approval-rows.ts";
 import { eraseEndedBefore } from "../store/erasure.ts";
 import { forgetDeadReplicas, heartbeat, requeueOrphans } from "../store/leases.ts";
 import { dropLapsedTallies } from "../store/tallies.ts";
@@ -28,6 +28,8 @@ export class Keeper {
   readonly #isAlone: boolean;
   #suspects: ReadonlySet<string> = new Set();
   #strays: string[] = [];
+  /** Approvals that could not be expired, for want of a key say, and that must not hold up those behind them. */
+  #stuckExpiries = 0;
 
   /** `isAlone`: no other replica can be using the database. */
   constructor(runtime: Runtime, { isAlone }: { isAlone: boolean }) {
@@ -103,11 +105,15 @@ export class Keeper {
   }
 
   async #expire(): Promise<void> {
-    const runIds = await findRunsWithExpiredApprovals(this.#runtime.store, EXPIRY_BATCH);
+    const due = await findExpiredApprovals(this.#runtime.store, EXPIRY_BATCH, this.#stuckExpiries);
+    const runIds = [...new Set(due)];
     const results = await Promise.allSettled(runIds.map((runId) => expireApprovals(this.#runtime, runId)));
+    const moved = runIds.filter((_, index) => results[index]?.status === "fulfilled" && results[index].value);
+    const stuck = due.filter((runId) => !moved.includes(runId)).length;
+    this.#stuckExpiries = due.length < EXPIRY_BATCH ? 0 : this.#stuckExpiries + stuck;
+    if (moved.length > 0) this.expire();
     const failed = results.find((result) => result.status === "rejected");
     if (failed) throw failed.reason;
-    if (results.some((result) => result.status === "fulfilled" && result.value)) this.expire();
   }
 
   #lostDatabase(error: unknown): void {

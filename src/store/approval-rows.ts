@@ -32,12 +32,14 @@ export function listApprovalRows(
   );
 }
 
-export async function findRunsWithExpiredApprovals({ database }: Store, limit: number): Promise<string[]> {
+/** The run of each, longest expired first. */
+export async function findExpiredApprovals({ database }: Store, limit: number, offset: number): Promise<string[]> {
   const rows = await database.query<{ run_id: string }>(
-    "select run_id from synedrix.approvals where status = 'pending' and expires_at <= $1 order by expires_at limit $2",
-    [new Date(), limit],
+    `select run_id from synedrix.approvals where status = 'pending' and expires_at <= $1
+     order by expires_at limit $2 offset $3`,
+    [new Date(), limit, offset],
   );
-  return [...new Set(rows.map((row) => row.run_id))];
+  return rows.map((row) => row.run_id);
 }
 
 export function readPendingApprovalRows({ database }: Store, runId: string): Promise<ApprovalRow[]> {
