@@ -94,7 +94,7 @@ function complete({ type, data, time: ended }) {
     case "model.replied": {
       const { input_tokens: read, output_tokens: written } = data.usage;
       const note = read === null ? undefined : `${count(read)} tokens in, ${count(written)} out`;
-      return [data.model_call_id, { status: "succeeded", name: data.binding.model, note, ended }];
+      return [data.model_call_id, { status: "replied", name: data.binding.model, note, ended }];
     }
     case "model.failed":
       return [data.model_call_id, { status: "failed", note: `${inWords(data.code)}: ${data.message}`, ended }];

@@ -11,7 +11,7 @@ const MAX_ERROR_CHARACTERS = 2000;
 
 /** @type {[Tone, string[]][]} */
 const TONES = [
-  ["good", ["succeeded", "approved", "edited", "resolved", "delivered"]],
+  ["good", ["succeeded", "replied", "approved", "edited", "resolved", "delivered"]],
   ["bad", ["failed", "rejected", "unauthorized", "invalid", "blocked"]],
   ["wait", ["awaiting_approval", "pending", "unknown", "unsafe", "untrusted"]],
   ["info", ["running", "queued"]],
