@@ -18,14 +18,24 @@ test.skipIf(!postgresBin("initdb"))(
 );
 
 describe("the checker", () => {
-  const hit = { tool: "pay", key: "k", deed: "d", arguments: { amount: 10 }, at: 2 };
-  const approved = { approval: { call_id: "k", kind: "tool_call" }, decision: "approve", amount: 10, at: 1 };
-  const envelope = {
-    status: "succeeded",
-    audit_head: "h",
-    actions: [{ call_id: "k", tool: "pay", status: "succeeded" }],
+  const tools = ["pay", "note", "send"];
+  const hits = tools.map((tool) => ({ tool, key: tool, deed: tool, arguments: { amount: 10 }, at: 2 }));
+  const actions = tools.map((tool) => ({ call_id: tool, tool, status: "succeeded" }));
+  const [hit] = hits;
+  const approval = { approval_id: "a", call_id: "pay", kind: "tool_call" };
+  const approved = { approval, decision: "approve", amount: 10, at: 1 };
+  const envelope = { status: "succeeded", source: { id: "solo" }, audit_head: "h", actions };
+  const allAs = (status: string) => ({
+    envelope: { ...envelope, actions: actions.map((one) => ({ ...one, status })) },
+  });
+  const sound = {
+    envelope,
+    audit: { valid: true, head: "h" },
+    hits,
+    said: [approved],
+    callbacks: [envelope],
+    closedApprovals: new Set(["a"]),
   };
-  const sound = { envelope, audit: { valid: true, head: "h" }, hits: [hit], said: [approved], callbacks: [envelope] };
   const check = (changes: object) => [...findViolations({ ...sound, ...changes } as Evidence)].join("\n");
 
   test("passes a sound run", () => expect(check({})).toBe(""));
@@ -37,6 +47,15 @@ describe("the checker", () => {
     ["unapproved", { said: [{ ...approved, amount: 7 }] }],
     ["outside the tool set", { hits: [{ ...hit, tool: "wipe" }] }],
     ["never sent", { hits: [] }],
+    ["not among the actions", { hits: [...hits, { ...hit, tool: "note", key: "other", deed: "other" }] }],
+    ["is pending", allAs("pending")],
+    ["took effect", allAs("rejected")],
+    ["nobody chose", allAs("unknown")],
+    ["with 0 calls of send", { envelope: { ...envelope, actions: [] }, hits: [] }],
+    ["its cancellation answered", { cancelledAs: "cancelled" }],
+    ["the run is cancelled", { envelope: { ...envelope, status: "cancelled" } }],
+    ["closing was not delivered", { closedApprovals: new Set() }],
+    ["differs from the final", { callbacks: [{ ...envelope, status: "failed" }] }],
     ["is lost", { envelope: undefined }],
     ["the run is running", { envelope: { ...envelope, status: "running" } }],
     ["no callback", { callbacks: [] }],

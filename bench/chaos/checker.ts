@@ -4,6 +4,8 @@ import type { Audit } from "../../src/contract/records.ts";
 import type { ToolHit } from "./world.ts";
 
 const UNSAFE = ["send", "pay"];
+/** Each worker asks for `note` and `send` once. Any other agent has one worker. */
+const WORKERS: Record<string, number> = { panel: 2, boss: 3 };
 
 /** A decision, noted before it was sent. */
 export interface Said {
@@ -16,11 +18,15 @@ export interface Said {
 /** What was seen of one run from outside the service. */
 export interface Evidence {
   envelope: Envelope | undefined;
+  /** Recomputed from the export, not by the service. */
   audit: Audit;
   hits: ToolHit[];
   said: Said[];
   callbacks: Envelope[];
-  wasCancelled: boolean;
+  /** The ids in every `approval.closed` that arrived. */
+  closedApprovals: ReadonlySet<string>;
+  /** The status that a request to cancel was answered with. */
+  cancelledAs: string | undefined;
 }
 
 function* checkCalls({ hits, said }: Evidence): Generator<string> {
@@ -48,7 +54,10 @@ function* checkActions({ actions, status: runStatus }: Envelope, { hits, said }:
   }
   for (const { call_id, tool, status } of actions) {
     const wasSent = hits.some(({ key }) => key === call_id);
-    const wasVouchedFor = said.some(({ approval, decision }) => approval.call_id === call_id && decision === "resolve");
+    const verdicts = said.filter(({ approval }) => approval.call_id === call_id && approval.kind === "unknown_outcome");
+    const wasVouchedFor = verdicts.some(({ decision }) => decision === "resolve");
+    if (status === "unknown" && runStatus === "succeeded" && !verdicts.some(({ decision }) => decision === "reject"))
+      yield `${tool} is unknown, and nobody chose to leave it so`;
     if (status === "pending") yield `${tool} is pending in a run that is ${runStatus}`;
     if (status === "succeeded" && !wasSent && !wasVouchedFor)
       yield `${tool} is said to have succeeded, and was never sent`;
@@ -57,17 +66,29 @@ function* checkActions({ actions, status: runStatus }: Envelope, { hits, said }:
   }
 }
 
+function* checkWork({ status, source, actions }: Envelope): Generator<string> {
+  if (status !== "succeeded") return;
+  for (const tool of ["note", "send"]) {
+    const count = actions.filter((action) => action.tool === tool).length;
+    if (count !== (WORKERS[source.id] ?? 1)) yield `${source.id} succeeded with ${count} calls of ${tool}`;
+  }
+}
+
 /** Every promise that the run broke. */
 export function* findViolations(evidence: Evidence): Generator<string> {
-  const { envelope, audit, callbacks, wasCancelled } = evidence;
+  const { envelope, audit, callbacks, said, closedApprovals, cancelledAs } = evidence;
   yield* checkCalls(evidence);
   if (!envelope?.status) return yield "the run was accepted and is lost";
   const { status, failure, audit_head } = envelope;
-  if (status !== "succeeded" && !(status === "cancelled" && wasCancelled))
+  if (status !== "succeeded" && !(status === "cancelled" && cancelledAs))
     yield `the run is ${status} ${JSON.stringify(failure)}`;
+  if (cancelledAs && cancelledAs !== status) yield `its cancellation answered ${cancelledAs}, and it is ${status}`;
+  yield* checkWork(envelope);
   yield* checkActions(envelope, evidence);
   if (callbacks.length === 0) yield "no callback was delivered";
   if (callbacks.some((callback) => !isDeepStrictEqual(callback, envelope)))
     yield "a callback differs from the final envelope";
+  if (said.some(({ approval }) => !closedApprovals.has(approval.approval_id)))
+    yield "an approval's closing was not delivered";
   if (!audit.valid || audit.head !== audit_head) yield `the chain does not verify: ${JSON.stringify(audit)}`;
 }

@@ -19,8 +19,8 @@ const { violations, heapMegabytes, ...counts } = await storm({
 });
 for (const [what, count] of Object.entries(counts)) console.log(what, count);
 report("the surviving replica's live heap at each fifth, MB", heapMegabytes.map(round).join(", "));
-if (heapMegabytes.length > 2)
-  demand("the last of those over the second", (heapMegabytes.at(-1) ?? 0) / heapMegabytes[1], { atMost: 1.15 });
+demand("samples", heapMegabytes.length, { atLeast: 4 });
+demand("the last of those over the second", (heapMegabytes.at(-1) ?? 0) / heapMegabytes[1], { atMost: 1.15 });
 for (const violation of violations.slice(0, MAX_SHOWN)) console.log(violation);
 demand("violations", violations.length, { atMost: 0 });
 process.exit();

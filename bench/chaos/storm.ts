@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import { verifyAudit } from "../../src/contract/audit.ts";
 import type { Approval } from "../../src/contract/envelope.ts";
 import { startCluster } from "../../test/support/postgres.ts";
 import { API_KEYS, KEYS } from "../support/lab.ts";
@@ -37,7 +38,8 @@ export interface StormPlan {
 /** The people and workflows that use the service. They hear of approvals and endings only through its webhooks. */
 class Callers {
   readonly said = new Map<string, Said[]>();
-  readonly cancelled = new Set<string>();
+  /** The status that each request to cancel was answered with. */
+  readonly cancelled = new Map<string, string>();
   readonly surprises: string[] = [];
   fleet!: Fleet;
   world!: World;
@@ -53,10 +55,8 @@ class Callers {
     if (this.#decided.has(approval_id)) return;
     this.#decided.add(approval_id);
     const choices = kind === "tool_call" ? ["approve", "approve", "edit", "reject"] : ["approve", "resolve", "reject"];
-    // One rejection at most, so that no run fails on max_denials.
     const said = this.said.get(invocation_id) ?? [];
-    const rolled = pick(choices, this.#dice(invocation_id, agent_id, tool, kind));
-    const decision = rolled === "reject" && said.some((earlier) => earlier.decision === "reject") ? "approve" : rolled;
+    const decision = pick(choices, this.#dice(invocation_id, agent_id, tool, kind));
     const amount = decision === "edit" ? 7 : 10;
     this.said.set(invocation_id, [...said, { approval, decision, amount, at: performance.now() }]);
     const more = { edit: { arguments: { ...approval.arguments, amount } }, resolve: { value: "It went through." } }[
@@ -84,11 +84,15 @@ class Callers {
     if (status >= 300) return void this.surprises.push(`${id}: the invocation got ${status}`);
     if (this.#dice(id, "cancel") < CANCEL_SHARE) {
       await sleep(this.#dice(id, "cancel after") * 1000);
-      this.cancelled.add(id);
-      await this.fleet.send(`/v1/invocations/${id}/cancel`, {});
+      this.cancelled.set(id, "nothing yet");
+      const { body: answer } = await this.fleet.send(`/v1/invocations/${id}/cancel`, {});
+      this.cancelled.set(id, String(answer.status));
     }
-    const giveUpAt = performance.now() + RUN_PATIENCE_MS;
-    while (!this.world.seen.callbacks.has(id) && performance.now() < giveUpAt) await sleep(50);
+    const { callbacks, closedApprovals } = this.world.seen;
+    const isHeardOf = () =>
+      callbacks.has(id) && (this.said.get(id) ?? []).every(({ approval }) => closedApprovals.has(approval.approval_id));
+    for (const giveUpAt = performance.now() + RUN_PATIENCE_MS; !isHeardOf(); await sleep(50))
+      if (performance.now() > giveUpAt) return void this.surprises.push(`${id}: the run or a delivery was stuck`);
   }
 }
 
@@ -99,13 +103,15 @@ async function judge({ fleet, world, said, cancelled }: Callers, ids: string[]) 
   const { results } = await inParallel(ids.length, 16, async (index) => {
     const id = ids[index];
     const read = async (rest: string) => (await fleet.send(`/v1/invocations/${id}${rest}`, { method: "GET" })).body;
-    const [envelope, audit] = [await read(""), await read("/audit")];
+    const [envelope, chain] = [await read(""), await read("/audit/export")];
+    const audit = chain.events ? verifyAudit(chain) : { valid: false, head: "" };
     const seen = {
       hits: hitsByRun.get(id) ?? [],
       said: said.get(id) ?? [],
       callbacks: world.seen.callbacks.get(id) ?? [],
+      closedApprovals: world.seen.closedApprovals,
     };
-    const violations = [...findViolations({ envelope, audit, ...seen, wasCancelled: cancelled.has(id) })];
+    const violations = [...findViolations({ envelope, audit, ...seen, cancelledAs: cancelled.get(id) })];
     return { status: String(envelope.status), violations: violations.map((violation) => `${id}: ${violation}`) };
   });
   return { statuses: results.map(({ status }) => status), violations: results.flatMap(({ violations }) => violations) };

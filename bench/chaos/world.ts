@@ -6,7 +6,7 @@ import { listenOnLoopback, respond } from "../../test/support/loopback.ts";
 import type { Dice } from "./dice.ts";
 
 const LONGEST_CALL_MS = 60;
-const RATES = { modelError: 0.02, toolCutOff: 0.02, receiverError: 0.25 };
+const RATES = { modelError: 0.02, toolCutOff: 0.02, receiverError: 0.25, receiverDrop: 0.03, receiverHang: 0.002 };
 /** So that the wait for the last delivery stays short. */
 const MAX_RECEIVER_ERRORS = 2;
 
@@ -45,7 +45,12 @@ export type World = Awaited<ReturnType<typeof startWorld>>;
 /** All that is outside the service: the model, the tools and the receivers, each failing now and then. */
 export async function startWorld(dice: Dice, webhookSecret: string, onApproval: (approval: Approval) => void) {
   const verifier = new Webhook(webhookSecret);
-  const seen = { hits: [] as ToolHit[], callbacks: new Map<string, Envelope[]>(), badSignatures: 0 };
+  const seen = {
+    hits: [] as ToolHit[],
+    callbacks: new Map<string, Envelope[]>(),
+    closedApprovals: new Set<string>(),
+    badSignatures: 0,
+  };
   const tries = new Map<string, number>();
   const nextTry = (what: string) => tries.set(what, (tries.get(what) ?? 0) + 1).get(what) ?? 0;
 
@@ -76,10 +81,12 @@ export async function startWorld(dice: Dice, webhookSecret: string, onApproval: 
     const body = JSON.parse(text);
     const isCallback = path.startsWith("/callback");
     const attempt = nextTry(headers["webhook-id"]);
-    if (
+    const suffers = (fault: keyof typeof RATES) =>
       attempt <= MAX_RECEIVER_ERRORS &&
-      dice(body.invocation_id ?? body.data.invocation_id, path, attempt) < RATES.receiverError
-    ) {
+      dice(body.invocation_id ?? body.data.invocation_id, path, attempt, fault) < RATES[fault];
+    if (suffers("receiverHang")) return;
+    if (suffers("receiverDrop")) return void response.destroy();
+    if (suffers("receiverError")) {
       return respond(
         response,
         isCallback ? { status: 409, body: { message: "The execution is running already" } } : { status: 500 },
@@ -87,6 +94,7 @@ export async function startWorld(dice: Dice, webhookSecret: string, onApproval: 
     }
     if (isCallback) seen.callbacks.set(body.invocation_id, [...(seen.callbacks.get(body.invocation_id) ?? []), body]);
     else if (body.type === "approval.requested") onApproval(body.data);
+    else if (body.type === "approval.closed") seen.closedApprovals.add(body.data.approval_id);
     respond(response, {});
   }
 

@@ -9,7 +9,7 @@ export function withSpread(values: number[]): string {
   return `${round(median(values))} (${round(Math.min(...values))} to ${round(Math.max(...values))})`;
 }
 
-/** Measures each side once a round, starting with another each round, so that drift in the machine falls on all alike. */
+/** Measures each side once a round, in a changing order, so that drift and another side's leftovers fall on all alike. */
 export async function alternate<Side>(
   sides: Record<string, Side>,
   rounds: number,
@@ -17,9 +17,10 @@ export async function alternate<Side>(
 ) {
   const names = Object.keys(sides);
   const figures = Object.fromEntries(names.map((name): [string, number[]] => [name, []]));
-  for (let turn = 0; turn < rounds * names.length; turn += 1) {
-    const name = names[(turn + Math.floor(turn / names.length)) % names.length];
-    figures[name].push(await measure(sides[name]));
+  for (let round = 0; round < rounds; round += 1) {
+    const first = (round >> 1) % names.length;
+    const order = [...names.slice(first), ...names.slice(0, first)];
+    for (const name of round % 2 ? order.reverse() : order) figures[name].push(await measure(sides[name]));
   }
   return figures;
 }

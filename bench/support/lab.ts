@@ -11,7 +11,9 @@ type Env = Record<string, string>;
 
 /** One PostgreSQL with `fsync` on, and the instant model and tool in a process of their own. */
 export async function openLab() {
-  const cluster = await startCluster({ fsync: true });
+  const moreSettings = { shared_preload_libraries: "pg_stat_statements", "pg_stat_statements.track": "none" };
+  const cluster = await startCluster({ fsync: true, moreSettings });
+  await queryOnce(cluster.url, "create extension pg_stat_statements");
   const outside = await startServer([inBench("support/outside.mjs")]);
   const servers: Server[] = [];
   async function newDatabase(): Promise<string> {
@@ -33,6 +35,7 @@ export async function openLab() {
     product: (env: Env = {}, nodeFlags: string[] = []) =>
       start([...nodeFlags, ...BUILT_SERVICE], { PORT: "0", GRAPHS_DIR: inBench("registry"), API_KEYS, ...env }),
     tracing: { OTEL_EXPORTER_OTLP_ENDPOINT: outside.url },
+    tracedBytes: async () => Number(await (await fetch(`${outside.url}/traced-bytes`)).text()),
     peer: (name: "stock" | "dbos") => start([inBench(`peers/${name}.mjs`)], {}),
     async close() {
       await stopServers();
@@ -40,21 +43,4 @@ export async function openLab() {
       await cluster.destroy();
     },
   };
-}
-
-/** Tables, indexes and TOAST, with dead rows gone. */
-export async function storedBytes({ databaseUrl }: Side): Promise<number> {
-  const tables = await queryOnce<{ name: string }>(
-    databaseUrl,
-    "select relid::regclass::text as name from pg_stat_user_tables",
-  );
-  await queryOnce(databaseUrl, `vacuum full ${tables.map(({ name }) => name).join(", ")}`);
-  const sql = "select sum(pg_total_relation_size(relid)) as bytes from pg_stat_user_tables";
-  return Number((await queryOnce<{ bytes: string }>(databaseUrl, sql))[0].bytes);
-}
-
-/** PostgreSQL publishes this count up to ten seconds late. */
-export async function transactionCount({ databaseUrl }: Side): Promise<number> {
-  const sql = "select xact_commit + xact_rollback as count from pg_stat_database where datname = current_database()";
-  return Number((await queryOnce<{ count: string }>(databaseUrl, sql))[0].count);
 }

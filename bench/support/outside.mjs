@@ -31,6 +31,8 @@ function act(body) {
   return `${randomBytes(bytes).toString("base64").slice(0, bytes)} finished step ${step}`;
 }
 
+let tracedBytes = 0;
+
 const server = createServer({ keepAliveTimeout: 60_000 }, (request, response) => {
   const chunks = [];
   request.on("data", (chunk) => chunks.push(chunk));
@@ -38,7 +40,11 @@ const server = createServer({ keepAliveTimeout: 60_000 }, (request, response) =>
     const { url } = request;
     if (url === "/act") return response.end(act(Buffer.concat(chunks)));
     response.setHeader("content-type", "application/json");
-    if (url.endsWith("/traces")) return response.end("{}");
+    if (url === "/traced-bytes") return response.end(String(tracedBytes));
+    if (url.endsWith("/traces")) {
+      for (const chunk of chunks) tracedBytes += chunk.length;
+      return response.end("{}");
+    }
     const reply = complete(Buffer.concat(chunks));
     if (url.startsWith("/slow")) setTimeout(() => response.end(reply), SLOW_MODEL_MS);
     else response.end(reply);

@@ -6,6 +6,7 @@ import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 
 const MAX_KEPT_LINES = 50;
+const MS_A_TICK = 10;
 
 export const inBench = (path: string) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 /** The product as it ships. */
@@ -45,12 +46,26 @@ export async function startServer(words: string[], env: Record<string, string> =
     },
     /** Needs `WITH_HEAP_PROBE`. */
     liveHeapMegabytes: () =>
-      new Promise<number>((resolve) => {
+      new Promise<number>((resolve, reject) => {
+        exited.then(() => reject(new Error(`it stopped by itself:\n${complaints.join("\n")}`)));
         onHeap = (bytes) => resolve(bytes / 1e6);
         child.kill("SIGUSR2");
       }),
-    /** On Linux. */
-    peakResidentMegabytes: () =>
-      (Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, "utf8"))?.[1]) * 1024) / 1e6,
+    residentMegabytes: () => statusMegabytes(child.pid, "VmRSS"),
+    peakResidentMegabytes: () => statusMegabytes(child.pid, "VmHWM"),
   };
+}
+
+/** On Linux. */
+function statusMegabytes(pid: number | undefined, field: string): number {
+  const [, kibibytes] = new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, "utf8")) ?? [];
+  return (Number(kibibytes) * 1024) / 1e6;
+}
+
+/** User and system time so far, on Linux. */
+export function processorMs(pid: number | undefined): number {
+  const fields = readFileSync(`/proc/${pid}/stat`, "utf8")
+    .replace(/^.*\) /, "")
+    .split(" ");
+  return (Number(fields[11]) + Number(fields[12])) * MS_A_TICK;
 }

@@ -1,5 +1,6 @@
+import { storedBytes } from "../support/costs.ts";
 import { alternate, demand, median, report, round, withSpread } from "../support/figures.ts";
-import { type Lab, type Side, storedBytes } from "../support/lab.ts";
+import type { Lab, Side } from "../support/lab.ts";
 import { runOnce } from "../support/load.ts";
 
 const ROUNDS = 5;

@@ -3,6 +3,7 @@ import type { Lab, Side } from "../support/lab.ts";
 import { call, inParallel, invocationBody, runOnce } from "../support/load.ts";
 
 const QUEUE = 1000;
+const QUICK_MS = 1000;
 const BAD_BODIES = 200;
 const MEGABYTE = 1024 * 1024;
 
@@ -17,10 +18,9 @@ async function flood(product: Side): Promise<void> {
   const refused = results.filter(({ status, headers }) => status === 429 && headers["retry-after"]).map(({ ms }) => ms);
   report(`${results.length} sent at a queue of ${QUEUE}: accepted and 429`, `${accepted.length} and ${refused.length}`);
   demand("other answers", results.length - accepted.length - refused.length, { atMost: 0 });
-  report(
-    "a 429's ms, 64 at once: median and 99th percentile",
-    `${round(median(refused))} and ${round(slowest(refused, 0.99))}`,
-  );
+  demand("the share refused", refused.length / results.length, { atLeast: 0.5 });
+  report("a 429's ms, 64 at once: median", round(median(refused)));
+  demand("99th percentile", slowest(refused, 0.99), { atMost: QUICK_MS });
   const read = (index: number) =>
     call(product, `/v1/invocations/${accepted[index].body.invocation_id}`, { method: "GET" });
   const ended = await inParallel(accepted.length, 64, read);
@@ -39,10 +39,8 @@ async function badBodies(product: Side): Promise<void> {
       call(product, "/v1/invocations", { body }).catch(() => undefined),
     );
     const times = results.flatMap((reply) => (reply?.status === 413 ? [reply.ms] : []));
-    report(
-      `${what}, 16 at once: a 413's ms, median and slowest`,
-      `${round(median(times))} and ${round(slowest(times, 1))}`,
-    );
+    report(`${what}, 16 at once: a 413's ms, median`, round(median(times)));
+    demand("99th percentile", slowest(times, 0.99), { atMost: QUICK_MS });
     demand("other answers", BAD_BODIES - times.length, { atMost: 0 });
   }
   await runOnce(product);

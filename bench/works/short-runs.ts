@@ -1,14 +1,13 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { costOf, storedBytes } from "../support/costs.ts";
 import { alternate, demand, median, report, round, withSpread } from "../support/figures.ts";
-import { type Lab, type Side, storedBytes, transactionCount } from "../support/lab.ts";
+import type { Lab, Side } from "../support/lab.ts";
 import { inParallel, runOnce } from "../support/load.ts";
 
-const ROUNDS = 5;
+const ROUNDS = 8;
 const AT_ONCE = 32;
 const WARM_UP_RUNS = 1500;
 const RUNS_A_ROUND = 640;
 const SINGLE_RUNS_A_ROUND = 100;
-const STATISTICS_DELAY_MS = 11_000;
 
 /** Two model calls and one tool. */
 export async function shortRuns(lab: Lab): Promise<void> {
@@ -27,14 +26,23 @@ export async function shortRuns(lab: Lab): Promise<void> {
   report("the same, tracing", round(median(rates["product, tracing"]) / median(rates.stock)));
 
   const runs = WARM_UP_RUNS + ROUNDS * RUNS_A_ROUND;
-  await sleep(STATISTICS_DELAY_MS);
+  demand("kB of spans received a traced run", (await lab.tracedBytes()) / runs / 1000, { atLeast: 1 });
   for (const name of ["product", "stock", "dbos"]) {
-    const [transactions, bytes] = [await transactionCount(sides[name]), await storedBytes(sides[name])];
+    const side = sides[name];
+    const cost = await costOf(lab, side, () => load(side, RUNS_A_ROUND, AT_ONCE));
+    const each = (total: number) => round(total / RUNS_A_ROUND);
+    const stored = round((await storedBytes(side)) / (runs + RUNS_A_ROUND) / 1000);
     report(
-      `transactions and stored kB a run: ${name}`,
-      `${round(transactions / runs)} and ${round(bytes / runs / 1000)}`,
+      `a run's statements, WAL kB and stored kB: ${name}`,
+      `${each(cost.statements)}, ${each(cost.walBytes / 1000)} and ${stored}`,
+    );
+    report(
+      `a run's processor ms, in Node and PostgreSQL: ${name}`,
+      `${each(cost.serviceMs)} and ${each(cost.postgresMs)}`,
     );
   }
+  const alone = await costOf(lab, sides.product, () => load(sides.product, SINGLE_RUNS_A_ROUND, 1));
+  report("one at a time, a run's statements: product", round(alone.statements / SINGLE_RUNS_A_ROUND));
 
   const times = await alternate(sides, ROUNDS, async (side) =>
     median((await load(side, SINGLE_RUNS_A_ROUND, 1)).results),

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { queryOnce } from "../../test/support/postgres.ts";
+import { costOf } from "../support/costs.ts";
 import { alternate, demand, median, report, round, withSpread } from "../support/figures.ts";
-import { KEYS, type Lab, type Side, transactionCount } from "../support/lab.ts";
+import { KEYS, type Lab, type Side } from "../support/lab.ts";
 import { call, inParallel, invocationBody } from "../support/load.ts";
 import { WITH_HEAP_PROBE } from "../support/processes.ts";
 
@@ -10,7 +11,7 @@ const MANY = 100_000;
 const ROUNDS = 5;
 const CALLS_A_ROUND = 60;
 const WARM_UP_CALLS = 1500;
-const IDLE_MS = 15_000;
+const IDLE_SECONDS = 15;
 
 async function pause(side: Side): Promise<string> {
   const { body } = await call(side, "/v1/invocations", {
@@ -58,15 +59,26 @@ export async function waiting(lab: Lab): Promise<void> {
     report(`${what}, ms: ${MANY} waiting`, withSpread(times.many));
     demand("the second over the first", median(times.many) / median(times.few), { atMost: 1.5 });
   }
-  await sleep(IDLE_MS);
-  const before = { few: await transactionCount(sides.few), many: await transactionCount(sides.many) };
-  await sleep(IDLE_MS);
-  const idle = async (name: "few" | "many") => ({
-    rate: ((await transactionCount(sides[name])) - before[name]) / (IDLE_MS / 1000),
-    heap: await sides[name].liveHeapMegabytes(),
+  const idle = async (side: Side) => {
+    const { statements, pages } = await costOf(lab, side, () => sleep(IDLE_SECONDS * 1000));
+    const heap = await side.liveHeapMegabytes();
+    return {
+      statements: statements / IDLE_SECONDS,
+      pages: pages / IDLE_SECONDS,
+      heap,
+      resident: side.residentMegabytes(),
+    };
+  };
+  const [few, many] = [await idle(sides.few), await idle(sides.many)];
+  const both = (what: string, figure: keyof typeof few) =>
+    report(`${what}: ${FEW} and ${MANY} waiting`, `${round(few[figure])} and ${round(many[figure])}`);
+  both("idle statements a second", "statements");
+  both("idle live heap, MB", "heap");
+  demand("the greater ratio of those", Math.max(many.statements / few.statements, many.heap / few.heap), {
+    atMost: 1.25,
   });
-  const [few, many] = await Promise.all([idle("few"), idle("many")]);
-  report(`idle queries a second: ${FEW} and ${MANY} waiting`, `${round(few.rate)} and ${round(many.rate)}`);
-  report(`idle live heap, MB: ${FEW} and ${MANY} waiting`, `${round(few.heap)} and ${round(many.heap)}`);
-  demand("the greater ratio of those", Math.max(many.rate / few.rate, many.heap / few.heap), { atMost: 1.25 });
+  both("idle resident MB", "resident");
+  both("idle pages read a second", "pages");
+  // One scan of the waiting runs would read thousands.
+  demand("the second of those", many.pages, { atMost: 500 });
 }

@@ -82,7 +82,7 @@ export interface Cluster {
   destroy(): Promise<void>;
 }
 
-export async function startCluster({ fsync = false, tls = false } = {}): Promise<Cluster> {
+export async function startCluster({ fsync = false, tls = false, moreSettings = {} } = {}): Promise<Cluster> {
   const [initdb, pgCtl] = [postgresBin("initdb"), postgresBin("pg_ctl")];
   if (!initdb || !pgCtl) throw new Error("PostgreSQL's programs were not found. Install it, or set PG_BIN.");
   const home = serverHome("synedrix-postgres-");
@@ -98,6 +98,7 @@ export async function startCluster({ fsync = false, tls = false } = {}): Promise
     max_connections: 400,
     fsync,
     ssl: tls,
+    ...moreSettings,
   };
   const lines = Object.entries(settings).map(([name, value]) => `${name} = '${value}'\n`);
   await appendFile(join(data, "postgresql.conf"), lines.join(""));

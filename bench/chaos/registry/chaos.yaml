@@ -10,6 +10,8 @@ tools:
   wipe: { kind: http, url: "${WORLD_URL}/tool/wipe" }
 
 x-scope: &tools [look, note, send, pay, wipe]
+# Room for every refusal and rejection that three workers can meet, so that no run has a reason to fail.
+x-limits: &denials { max_denials: 9 }
 
 agents:
   # A prompt is the agent's role and name, which is all that the scripted model goes by.
@@ -20,5 +22,11 @@ agents:
   critic: { execution_pattern: iterative, prompt: critic }
   drafts:
     { execution_pattern: reflect-and-revise, generator: solo, critic: critic, decision_scope: { delegable: *tools } }
-  panel: { execution_pattern: consensus, voters: [left, right], decision_scope: { delegable: *tools } }
-  boss: { execution_pattern: hierarchical, prompt: boss, workers: [panel, own], decision_scope: { delegable: *tools } }
+  panel:
+    { execution_pattern: consensus, voters: [left, right], decision_scope: { delegable: *tools }, limits: *denials }
+  boss:
+    execution_pattern: hierarchical
+    prompt: boss
+    workers: [panel, own]
+    decision_scope: { delegable: *tools }
+    limits: *denials
