@@ -13,7 +13,7 @@ const FLAGS = [
   "--disable-sync",
 ];
 
-const { CHROMIUM_PATH, PATH = "", CI, REQUIRE_POSTGRES } = process.env;
+const { CHROMIUM_PATH, PATH = "", REQUIRE_POSTGRES } = process.env;
 const onPath = PATH.split(delimiter).flatMap((folder) =>
   ["chromium", "chromium-browser"].map((name) => join(folder, name)),
 );
@@ -22,7 +22,7 @@ const executablePath = CHROMIUM_PATH || onPath.find((path) => existsSync(path));
 export const hasBrowser = executablePath !== undefined;
 if (!hasBrowser) {
   const message = "The console's browser tests need Chromium: put `chromium` on PATH or set CHROMIUM_PATH.";
-  if (CI === "true" && REQUIRE_POSTGRES === "1") throw new Error(message);
+  if (REQUIRE_POSTGRES === "1") throw new Error(message);
   console.warn(`${message} Skipping them.`);
 }
 
