@@ -92,7 +92,7 @@ export class Flow {
 
   /** Runs one of a task's calls. It settles only if the run goes on, and then with a value or the agent's own failure. */
   async call<Result>(task: Task, work: () => Promise<Result>): Promise<Result> {
-    if (this.#halt) return never();
+    if (this.#halt || task.isSuperseded) return never();
     this.#callsInFlight += 1;
     task.openCalls += 1;
     try {

@@ -61,7 +61,9 @@ export function enterNode(scope: AgentScope, start: NodeStart): Task | undefined
     run.flow.wait(task);
     return undefined;
   }
-  if (!run.ledger.startedTasks.has(task.key)) {
+  if (run.ledger.startedTasks.has(task.key)) {
+    task.sentBeforeRerun = new Set(run.ledger.sentBelow(task.key).map(({ id }) => id));
+  } else {
     const data = { agent_id: scope.id, node, task: task.key, parent: task.parent?.key };
     run.record("node.started", data, { step: stepKey, above: agentsAbove(scope.chain) });
   }

@@ -5,7 +5,7 @@ import { addToWindow } from "../store/tallies.ts";
 import type { AgentScope } from "./governed-run.ts";
 import { argumentsOf, statusOf, type ToolCallRecord } from "./records.ts";
 import { callsLike } from "./repeats.ts";
-import { isWithinRetry, mayResendInRetry, type Task } from "./tasks.ts";
+import { isWithinRetry, mayResendInRetry, type Task, wasSentBeforeRerun } from "./tasks.ts";
 import { effectOf, rulesOf } from "./tool-policy.ts";
 
 export interface JudgedCall {
@@ -61,11 +61,15 @@ function reasonsForAction(scope: AgentScope, task: Task, { record, args }: Judge
   const trusts = (id: string) =>
     agentOf(run.pinned, id).trust_results && run.services.registry.agents.get(id)?.trust_results;
   const isInDoubt = (call: ToolCallRecord) => call !== record && statusOf(call, false) === "unknown";
-  const isFromEarlierTry = (call: ToolCallRecord) => call.attempts > 0 && call.task !== task.key;
   const alike = callsLike(scope, record.tool, args);
+  // Two tries may be running at once, so a call that is about to be sent counts too.
+  const isAhead = (call: ToolCallRecord, index: number) => !call.ending && index < alike.indexOf(record);
+  const isFromEarlierTry = (call: ToolCallRecord, index: number) =>
+    call.task !== task.key && (call.attempts > 0 || isAhead(call, index));
   const mayBeRepeat =
     run.replay.mayRepeatAction(task.key, record.tool) ||
     mayResendInRetry(task, record.tool) ||
+    alike.some((call) => wasSentBeforeRerun(task, call)) ||
     (isWithinRetry(task) && alike.some(isFromEarlierTry));
   return [
     run.plan.from !== undefined && "a replay or fork needs approval for every action",

@@ -15,6 +15,10 @@ export interface Task {
   isRetry?: boolean;
   /** What its earlier tries sent from subgraphs and tasks that this try may start afresh, under new keys. */
   sentBeforeRetry?: readonly { tool: string; task: string }[];
+  /** The ids of the calls that its subgraphs and tasks had sent when it began to run again. */
+  sentBeforeRerun?: ReadonlySet<string>;
+  /** A later try has begun. Its code may run on, but the later try makes its calls. */
+  isSuperseded?: boolean;
   node: string;
   agentId: string;
   parent: Task | undefined;
@@ -44,6 +48,14 @@ export function isWithinRetry(task: Task | undefined): boolean {
 export function mayResendInRetry(task: Task, tool: string): boolean {
   for (let outer = task.parent; outer; outer = outer.parent) {
     if (outer.sentBeforeRetry?.some((call) => call.tool === tool && call.task !== task.key)) return true;
+  }
+  return false;
+}
+
+/** A node that runs again may start its subgraphs and tasks in another order, which gives them new keys. */
+export function wasSentBeforeRerun(task: Task, call: { id: string; task: string }): boolean {
+  for (let outer = task.parent; outer?.agentId === task.agentId; outer = outer.parent) {
+    if (call.task !== task.key && outer.sentBeforeRerun?.has(call.id)) return true;
   }
   return false;
 }

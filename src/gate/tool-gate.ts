@@ -7,6 +7,7 @@ import { describeFaults } from "./answers.ts";
 import { clear, endAsDecided } from "./clearance.ts";
 import { dispatch } from "./dispatch.ts";
 import { finishCall, withSafeCuts } from "./endings.ts";
+import { Halted } from "./flow.ts";
 import { type AgentScope, type GovernedRun, placeIn } from "./governed-run.ts";
 import { DELEGATION_SCHEMA, toolContext, toolOf, whyRefused } from "./offer.ts";
 import { argumentsOf, replyOf, resultOf, type ToolCallRecord } from "./records.ts";
@@ -70,10 +71,11 @@ function identify({ run, id: agentId }: AgentScope, task: Task, call: GraphCall)
   };
 }
 
-function recordOf({ run }: AgentScope, id: string): ToolCallRecord {
+function recordOf({ run }: AgentScope, task: Task, id: string): ToolCallRecord {
   const record = run.ledger.toolCalls.get(id);
   if (!record) throw new Error(`tool call ${id} was not recorded`);
-  run.replay.markUsed(record);
+  // A call that outlives its try is left for the retry to find.
+  if (!task.isSuperseded) run.replay.markUsed(record);
   return record;
 }
 
@@ -144,6 +146,8 @@ async function govern(scope: AgentScope, task: Task, call: Attempted): Promise<v
     fixed: fixedArgumentsOf(scope, sources),
   }))().catch(messageOf);
   run.flow.throwIfHalted();
+  // The retry could not find this call on record, so it makes its own.
+  if (task.isSuperseded && !known && call.alias !== undefined) throw new Halted();
   const fault = schemaFault(call, typeof prepared === "string" ? {} : prepared.shape.parameters, args);
   if (fault !== undefined || args === null) return refuse(scope, task, call, "tool.invalid", fault ?? "");
 
@@ -154,7 +158,7 @@ async function govern(scope: AgentScope, task: Task, call: Attempted): Promise<v
     const data = { call_id: call.id, agent_id: scope.id, tool: call.tool, effect, arguments: args };
     run.record("tool.requested", data, { ...placeIn(scope, task), alias: call.alias });
   }
-  const record = recordOf(scope, call.id);
+  const record = recordOf(scope, task, call.id);
   if (typeof prepared === "string") {
     if (record.attempts > 0) return leaveInDoubt(scope, record, prepared);
     return finishCall(scope, record, "failed", `Error: the call was not sent: ${prepared}`);
@@ -180,7 +184,7 @@ export function callTool(scope: AgentScope, task: Task, graphCall: GraphCall): P
   return run.flow.call(task, async () => {
     const call = identify(scope, task, graphCall);
     await governOnce(scope, task, call);
-    const record = recordOf(scope, call.id);
+    const record = recordOf(scope, task, call.id);
     run.enforceLimits(scope);
     if (record.effect === "read" && record.ending) enforceRepeats(scope, record.tool, argumentsOf(record), record);
     const args = argumentsOf(record);
@@ -198,5 +202,5 @@ export function delegationFault(scope: AgentScope, task: Task, graphCall: GraphC
   const fault = schemaFault(call, DELEGATION_SCHEMA, call.args);
   if (fault === undefined) return undefined;
   if (!scope.run.ledger.toolCalls.has(call.id)) refuse(scope, task, call, "tool.invalid", fault);
-  return resultOf(recordOf(scope, call.id), scope.run.state);
+  return resultOf(recordOf(scope, task, call.id), scope.run.state);
 }

@@ -1,4 +1,6 @@
 import type { LangGraphRunnableConfig } from "@langchain/langgraph";
+import { never } from "../gate/flow.ts";
+import { currentTask } from "../gate/langchain/current-task.ts";
 import { makeRoomForTask } from "./listener-room.ts";
 import { AGENT_KEY, agentIn } from "./pattern.ts";
 
@@ -32,6 +34,15 @@ function withDropSignal(config: LangGraphRunnableConfig | undefined): LangGraphR
   return own;
 }
 
+/** A superseded try starts no more tasks. They would take the numbers of its retry's, and repeat their actions. */
+function withTaskGuard(config: LangGraphRunnableConfig | undefined): LangGraphRunnableConfig | undefined {
+  const call: ((...args: unknown[]) => unknown) | undefined = config?.configurable?.__pregel_call;
+  if (!call || !config?.configurable?.[AGENT_KEY]) return config;
+  const { scope } = agentIn(config);
+  const guarded = (...args: unknown[]) => (currentTask(scope).isSuperseded ? never() : call(...args));
+  return { ...config, configurable: { ...config.configurable, __pregel_call: guarded } };
+}
+
 /** Does for a node of a user's graph what needs its config, which no callback is shown. */
 export function prepareNode(work: unknown): void {
   const node = work as Invocable | undefined;
@@ -42,6 +53,6 @@ export function prepareNode(work: unknown): void {
   node.invoke = (input, config) => {
     makeRoomForTask(config);
     rewindForRetry(config);
-    return invoke(input, isSubgraph ? config : withDropSignal(config));
+    return invoke(input, isSubgraph ? config : withDropSignal(withTaskGuard(config)));
   };
 }

@@ -30,6 +30,9 @@ export class NodeWatcher extends BaseCallbackHandler {
   readonly #scope: AgentScope;
   readonly #gatedNodes: readonly string[] | "*";
   readonly #tasks = new Map<string, Task>();
+  /** By LangChain's run id, the try that each runnable is part of. A namespace is the same for every try. */
+  readonly #owners = new Map<string | undefined, Task>();
+  readonly #lastTries = new Map<string, Task>();
 
   /** `gatedNodes` are those that the graph was compiled to interrupt before. */
   constructor(scope: AgentScope, gatedNodes: readonly string[] | "*") {
@@ -43,27 +46,39 @@ export class NodeWatcher extends BaseCallbackHandler {
     return this;
   }
 
+  ownerOf(runId: string | undefined): Task | undefined {
+    return this.#owners.get(runId);
+  }
+
   override async handleChainStart(...call: unknown[]): Promise<void> {
-    const [, , runId, , tags = [], metadata = {}] = call as [
+    const [, , runId, parentRunId, tags = [], metadata = {}] = call as [
       unknown,
       unknown,
       string,
-      unknown,
+      string?,
       string[]?,
       NodeMetadata?,
     ];
     const { langgraph_node: node, langgraph_checkpoint_ns: ns, langgraph_step = 0, langgraph_path } = metadata;
+    const owner = this.ownerOf(parentRunId);
+    if (owner) this.#owners.set(runId, owner);
     if (!tags.some((tag) => tag.startsWith("graph:step:")) || ns === undefined || node === undefined || node === START)
       return;
     const { run } = this.#scope;
     // Functional API tasks all share their entrypoint's step, however many it starts.
     const isCall = langgraph_path?.at(-1) === true;
+    // The retry runs the subgraph on. A task is let through, since the engine waits for every task that has begun.
+    if (owner?.isSuperseded && !isCall) return never();
     const step = isCall ? taskKeyOf(ns) : langgraph_step;
     const isGatedByGraph = this.#gatedNodes === "*" || this.#gatedNodes.includes(node);
     const place = this.#isUnsaved(ns, isCall) ? placeOf(ns, metadata) : undefined;
     const task = enterNode(this.#scope, { ns, node, step, isGatedByGraph, place });
     if (!task) return never();
     this.#tasks.set(runId, task);
+    this.#owners.set(runId, task);
+    const lastTry = this.#lastTries.get(task.key);
+    if (lastTry) lastTry.isSuperseded = true;
+    this.#lastTries.set(task.key, task);
     // The node may act without asking the gate, so the checkpoint before it must be safe first.
     await run.flow.call(task, () => run.beforeEffect(false));
   }
