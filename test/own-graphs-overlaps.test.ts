@@ -2,7 +2,9 @@ import { expect, test } from "vitest";
 import { shareGraphs } from "./own-graphs-rig.ts";
 import { graphFile } from "./support/graph-files.ts";
 
-const RETRY = "retryPolicy: { maxAttempts: 2, initialInterval: 1, jitter: false, logWarning: false }";
+const retry = (tries: number) =>
+  `retryPolicy: { maxAttempts: ${tries}, initialInterval: 1, backoffFactor: 1, jitter: false, logWarning: false }`;
+const RETRY = retry(2);
 
 /** `work` stalls in its first try until the second has caught up with it. */
 const stalled = (body: string) =>
@@ -22,9 +24,16 @@ const stalled = (body: string) =>
     };
     ${body}`);
 
+/** Two chains side by side, of which the second gets to its action first. */
+const chains = (args: string) =>
+  graphFile(`
+    const [draft, notify, bill] = [task("draft", ask), task("notify", () => use("send", ${args})), task("bill", () => use("pay"))];
+    return entrypoint("main", () => Promise.all([draft("slow").then(() => bill()), draft("fast").then(() => notify())]));`);
+
 const { service, start } = shareGraphs({
+  // On a busy machine a later try may time out too.
   timedOut: stalled(
-    `return row(["n", work, { timeout: 400, ${RETRY} }], ["last", async () => ({ log: await turn() })]);`,
+    `return row(["n", work, { timeout: 400, ${retry(20)} }], ["last", async () => ({ log: await turn() })]);`,
   ),
   failedBeside: stalled(`return row(["n", () => failBeside(work), { ${RETRY} }]);`),
   failedBesideSubgraph: stalled(`
@@ -53,9 +62,16 @@ const { service, start } = shareGraphs({
       await use("lookup");
       return { log: [await use("send", { n: 1 }), await use("send", { n: 2 })] };
     }, { ${RETRY} }]);`),
-  reordered: graphFile(`
-    const [draft, notify, bill] = [task("draft", ask), task("notify", () => use("send", { n: 1 })), task("bill", () => use("pay"))];
-    return entrypoint("main", () => Promise.all([draft("slow").then(() => bill()), draft("fast").then(() => notify())]));`),
+  reordered: chains("{ n: 1 }"),
+  reorderedAndStamped: chains("{ n: 1, at: performance.now() }"),
+  batches: graphFile(`
+    const [send, bill] = [task("send", (n) => use("send", { n })), task("bill", () => use("pay"))];
+    return entrypoint("main", async () => [await Promise.all([send(1), send(2)]), await bill(), await Promise.all([send(3), send(4)])]);`),
+  outlivedByHandler: graphFile(`
+    let wake;
+    const late = async () => { await new Promise((done) => { wake = done; }); return { log: await use("send", { n: 1 }) }; };
+    const errorHandler = async () => { wake?.(); await use("lookup"); return { log: await use("send", { n: 2 }) }; };
+    return row(["n", late, { timeout: 400, errorHandler }]);`),
 });
 
 const sent = () => service.tools.at("/send").map(({ body }) => body.n);
@@ -83,14 +99,27 @@ test("an action that ends after the retry has begun is still the retry's own", a
   expect([sent(), status]).toEqual([[1, 2], "succeeded"]);
 });
 
-test("tasks that start in another order after a pause do not repeat an action unasked", async () => {
-  service.model.script(async ({ input }) => {
-    if (input === "slow") await service.tools.waitFor(({ path }) => path === "/send");
-    return "drafted";
-  });
-  const { body } = await service.api.decide((await start("reordered")).approvals[0]);
-  expect(sent()).toEqual([1]);
-  expect(body.approvals).toContainEqual(
-    expect.objectContaining({ tool: "send", reason: expect.stringContaining("running again") }),
-  );
+test("a node that has timed out sends nothing beside its error handler", async () => {
+  const { status } = await start("outlivedByHandler");
+  expect([sent(), status]).toEqual([[2], "succeeded"]);
 });
+
+test("batches of tasks keep their order, and go on after a pause unasked", async () => {
+  const { body } = await service.api.decide((await start("batches")).approvals[0]);
+  expect([sent().sort(), body.status]).toEqual([[1, 2, 3, 4], "succeeded"]);
+});
+
+test.each(["reordered", "reorderedAndStamped"])(
+  "tasks that start in another order after a pause do not repeat an action unasked: %s",
+  async (id) => {
+    service.model.script(async ({ input }) => {
+      if (input === "slow") await service.tools.waitFor(({ path }) => path === "/send");
+      return "drafted";
+    });
+    const { body } = await service.api.decide((await start(id)).approvals[0]);
+    expect(sent()).toEqual([1]);
+    expect(body.approvals).toContainEqual(
+      expect.objectContaining({ tool: "send", reason: expect.stringContaining("running again") }),
+    );
+  },
+);

@@ -81,6 +81,7 @@ export class RunCheckpointer extends JournalCheckpointer {
     const stored = written.get(ERROR);
     const error =
       stored === undefined ? undefined : (task.error ?? new Error(isJsonObject(stored) ? String(stored.message) : ""));
+    if (error !== undefined) task.isSuperseded = true;
     const endsRun = error !== undefined && !task.parent && !written.has(HAS_ERROR_HANDLER) && !waitsWithin(task);
     // Nobody should be asked to approve a call for a run that is bound to fail.
     if (endsRun && run.flow.hasWaitingCalls) run.flow.halt({ kind: "failure", failure: toFailure(error) });

@@ -6,6 +6,7 @@ import type { StoredEvent } from "../store/journal.ts";
 import type { JournalEntry } from "../store/journal-rows.ts";
 import type { Events, Plan, TypedEvent } from "./events.ts";
 import type { ApprovalRecord, ModelCallRecord, ToolCallRecord } from "./records.ts";
+import { TaskHistory } from "./task-history.ts";
 
 type EventOf<Type extends TypedEvent["type"]> = Extract<TypedEvent, { type: Type }>;
 
@@ -29,8 +30,7 @@ export class Ledger {
   readonly modelCallsByTask = new Map<string, ModelCallRecord[]>();
   readonly toolCallsByTask = new Map<string, ToolCallRecord[]>();
   readonly toolCallsByTool = new Map<string, ToolCallRecord[]>();
-  /** Each task that has started, to the task that it ran in. */
-  readonly startedTasks = new Map<string, string | undefined>();
+  readonly tasks = new TaskHistory();
   readonly startedSteps = new Set<string>();
   readonly governance: StoredEvent[] = [];
   readonly warnings: string[] = [];
@@ -70,11 +70,7 @@ export class Ledger {
 
   /** The calls that were sent by subgraphs and tasks inside the task, at any depth. */
   sentBelow(task: string): ToolCallRecord[] {
-    const isBelow = (inner: string): boolean => {
-      const parent = this.startedTasks.get(inner);
-      return parent !== undefined && (parent === task || isBelow(parent));
-    };
-    return [...this.toolCalls.values()].filter((call) => call.attempts > 0 && isBelow(call.task));
+    return [...this.toolCalls.values()].filter((call) => call.attempts > 0 && this.tasks.isBelow(call.task, task));
   }
 
   apply(stored: StoredEvent): void {
@@ -110,9 +106,13 @@ export class Ledger {
         this.#end(event);
         break;
       case "node.started":
-        this.startedTasks.set(event.data.task, event.data.parent);
+        // A Functional API task is a step of its own.
+        this.tasks.noteStart(event.data.task, event.data.parent, event.detail.step.endsWith(`/${event.data.task}`));
         if (!this.startedSteps.has(event.detail.step)) this.#spend(chainOf(event), "max_graph_steps", 1);
         this.startedSteps.add(event.detail.step);
+        break;
+      case "node.finished":
+        this.tasks.noteFinish(event.data.task);
         break;
       case "model.requested":
         this.#addModelCall(event);

@@ -47,7 +47,8 @@ export function enterNode(scope: AgentScope, start: NodeStart): Task | undefined
   const task = run.flow.tasks.start(ns, node, scope.id, place);
   task.isRetry = earlierTry !== undefined;
   // Only the nodes of an agent's outermost graph are sure to go on from where their last try was.
-  if (task.isRetry && task.parent?.agentId === scope.id) task.sentBeforeRetry = run.ledger.sentBelow(task.key);
+  const startsAfresh = task.isRetry && task.parent?.agentId === scope.id;
+  if (startsAfresh || run.ledger.tasks.hasRunChains(task.key)) task.sentUnderOldKeys = run.ledger.sentBelow(task.key);
   // An earlier try may be long over, if it is a node around this one that is being retried.
   run.replay.prepareRetry(task.key);
   const stepKey = `${taskKeyOf(enclosingNs(ns))}/${step}`;
@@ -61,7 +62,7 @@ export function enterNode(scope: AgentScope, start: NodeStart): Task | undefined
     run.flow.wait(task);
     return undefined;
   }
-  if (run.ledger.startedTasks.has(task.key)) {
+  if (run.ledger.tasks.hasStarted(task.key)) {
     task.sentBeforeRerun = new Set(run.ledger.sentBelow(task.key).map(({ id }) => id));
   } else {
     const data = { agent_id: scope.id, node, task: task.key, parent: task.parent?.key };

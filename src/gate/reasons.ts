@@ -5,7 +5,7 @@ import { addToWindow } from "../store/tallies.ts";
 import type { AgentScope } from "./governed-run.ts";
 import { argumentsOf, statusOf, type ToolCallRecord } from "./records.ts";
 import { callsLike } from "./repeats.ts";
-import { isWithinRetry, mayResendInRetry, type Task, wasSentBeforeRerun } from "./tasks.ts";
+import { isWithinRetry, mayResendUnderNewKey, type Task, wasSentBeforeRerun } from "./tasks.ts";
 import { effectOf, rulesOf } from "./tool-policy.ts";
 
 export interface JudgedCall {
@@ -68,7 +68,7 @@ function reasonsForAction(scope: AgentScope, task: Task, { record, args }: Judge
     call.task !== task.key && (call.attempts > 0 || isAhead(call, index));
   const mayBeRepeat =
     run.replay.mayRepeatAction(task.key, record.tool) ||
-    mayResendInRetry(task, record.tool) ||
+    mayResendUnderNewKey(task, record.tool) ||
     alike.some((call) => wasSentBeforeRerun(task, call)) ||
     (isWithinRetry(task) && alike.some(isFromEarlierTry));
   return [

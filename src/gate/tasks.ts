@@ -13,11 +13,11 @@ export interface Task {
   isUnsaved?: boolean;
   /** A retry policy is running it again. */
   isRetry?: boolean;
-  /** What its earlier tries sent from subgraphs and tasks that this try may start afresh, under new keys. */
-  sentBeforeRetry?: readonly { tool: string; task: string }[];
+  /** What it sent before from subgraphs and tasks that may now start afresh or in another order, and so get new keys. */
+  sentUnderOldKeys?: readonly { tool: string; task: string }[];
   /** The ids of the calls that its subgraphs and tasks had sent when it began to run again. */
   sentBeforeRerun?: ReadonlySet<string>;
-  /** A later try has begun. Its code may run on, but the later try makes its calls. */
+  /** It has failed, or a later try has begun. Its code may run on, but makes no more calls. */
   isSuperseded?: boolean;
   node: string;
   agentId: string;
@@ -44,10 +44,10 @@ export function isWithinRetry(task: Task | undefined): boolean {
   return task !== undefined && (task.isRetry === true || isWithinRetry(task.parent));
 }
 
-/** Whether an earlier try of a node around the task may have sent this very call, with other arguments. */
-export function mayResendInRetry(task: Task, tool: string): boolean {
+/** Whether a node around the task, when it ran before, may have sent this very call with other arguments. */
+export function mayResendUnderNewKey(task: Task, tool: string): boolean {
   for (let outer = task.parent; outer; outer = outer.parent) {
-    if (outer.sentBeforeRetry?.some((call) => call.tool === tool && call.task !== task.key)) return true;
+    if (outer.sentUnderOldKeys?.some((call) => call.tool === tool && call.task !== task.key)) return true;
   }
   return false;
 }
