@@ -7,6 +7,7 @@ import { DatabaseUnavailable } from "../src/store/database.ts";
 import { migrateJobs, startJobs, type WakeKind } from "../src/store/jobs.ts";
 import { migrate } from "../src/store/migrate.ts";
 import { openPostgres, POSTGRES_TIMEOUTS } from "../src/store/postgres.ts";
+import { latch } from "./support/latch.ts";
 import { hasPgBouncer, startPgBouncer } from "./support/pgbouncer.ts";
 import {
   type Cluster,
@@ -216,4 +217,31 @@ describe.skipIf(!postgresBin("initdb"))("a server with a private CA", () => {
     await jobs.stop();
     await expect(database.query("select 1")).rejects.toThrow(DatabaseUnavailable);
   });
+});
+
+test.skipIf(!hasPostgres)("the job queue can be stopped while its LISTEN is failing", async () => {
+  const { pool } = await open(await newDatabaseUrl());
+  const [listening, refused, released] = [latch(), latch(), latch()];
+  let goodbyes = 0;
+  pool.on("acquire", (client) => {
+    client.query = function (this: unknown, sql, ...rest) {
+      if (String(sql).startsWith("LISTEN")) {
+        listening.open();
+        return refused.opened.then(() => Promise.reject(new Error("read ECONNRESET")));
+      }
+      const result = Object.getPrototypeOf(client).query.call(this, sql, ...rest);
+      if (String(sql).startsWith("UNLISTEN") && ++goodbyes === 2) result.then(() => setImmediate(released.open));
+      return result;
+    };
+  });
+  const jobs = await startJobs({ pool, log: silentLog, onWake: () => {}, onHourly: async () => {} });
+  await listening.opened;
+  await jobs.stop();
+  const rejections: unknown[] = [];
+  const note = (error: unknown) => rejections.push(error);
+  process.on("unhandledRejection", note);
+  onTestFinished(() => void process.off("unhandledRejection", note));
+  refused.open();
+  await released.opened;
+  expect(rejections).toEqual([]);
 });

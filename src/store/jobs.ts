@@ -113,7 +113,24 @@ function briefly(work: Promise<void>): Promise<void> {
 }
 
 function connection(pool: pg.Pool): RunnerOptions {
-  return { pgPool: pool, schema: "synedrix_jobs", noPreparedStatements: true };
+  return { pgPool: forgivingSecondRelease(pool), schema: "synedrix_jobs", noPreparedStatements: true };
+}
+
+type OnConnect = Parameters<pg.Pool["connect"]>[0];
+
+/** Stopped while its `LISTEN` is failing, Graphile Worker releases that client twice, where nothing can catch the error. */
+function forgivingSecondRelease(pool: pg.Pool): pg.Pool {
+  const connect = (onConnect?: OnConnect) => {
+    if (!onConnect) return pool.connect();
+    return pool.connect((error, client, release) => {
+      let isReleased = false;
+      onConnect(error, client, (cause) => {
+        if (!isReleased) release(cause);
+        isReleased = true;
+      });
+    });
+  };
+  return new Proxy(pool, { get: (target, name) => (name === "connect" ? connect : Reflect.get(target, name)) });
 }
 
 /** Jobs that failed, or whose worker was killed. `complete_jobs` spares those locked in the last four hours. */
