@@ -29,7 +29,7 @@ export function endpointOf(binding: Binding, secrets: readonly string[] = []): E
   return {
     binding,
     origin: url.origin,
-    locality: isCloudTagged(binding) ? "external" : binding.locality,
+    locality: localityOf(binding),
     chatUrl: urlOf("/chat/completions"),
     embeddingsUrl: urlOf("/embeddings"),
     headers: {
@@ -45,6 +45,10 @@ export function isCloudTagged(binding: Binding): boolean {
   return CLOUD_TAG.test(binding.model.trim());
 }
 
-export function modePermits(mode: Mode, endpoint: Endpoint): boolean {
-  return endpoint.locality === "local" || !modelsMustBeLocal(mode);
+export function localityOf(binding: Binding): Locality {
+  return isCloudTagged(binding) ? "external" : binding.locality;
+}
+
+export function modePermits(mode: Mode, { locality }: Pick<Endpoint, "locality">): boolean {
+  return locality === "local" || !modelsMustBeLocal(mode);
 }

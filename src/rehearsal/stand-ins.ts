@@ -2,9 +2,8 @@ import type { Approval, RunEvent } from "../contract/envelope.ts";
 import { RunFailure } from "../contract/errors.ts";
 import type { Decision } from "../contract/invocation.ts";
 import type { Mode } from "../contract/vocabulary.ts";
-import { isCloudTagged } from "../models/bindings.ts";
+import { localityOf, modePermits } from "../models/bindings.ts";
 import type { ChatRequest, ChatResult } from "../models/models.ts";
-import { modelsMustBeLocal } from "../policy/modes.ts";
 import { MEMORY_TOOLS, type PromptReference, type Registry, type ToolDefinition } from "../registry/definitions.ts";
 import type { Substitutes } from "../runs/catalog.ts";
 import { failed } from "../tools/outcome.ts";
@@ -45,7 +44,7 @@ function addressed(tool: ToolDefinition): ToolDefinition {
 /** By labels alone, as if every URL were set. */
 function isPermitted(registry: Registry, model: string, mode: Mode): boolean {
   const bindings = registry.models.get(model) ?? [];
-  return bindings.some((one) => !modelsMustBeLocal(mode) || (one.locality === "local" && !isCloudTagged(one)));
+  return bindings.some((binding) => modePermits(mode, { locality: localityOf(binding) }));
 }
 
 /** Puts the script of the run in hand in the place of every model, tool and prompt server. */
