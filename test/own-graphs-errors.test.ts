@@ -15,6 +15,16 @@ const retriedAround = (compiled: string) =>
     }]);
     return row(["n", ${compiled}, { retryPolicy: ${RETRY} }]);`);
 
+/** A retried node that sends from a task and always fails, in a subgraph that its node does not name. */
+const retriedUnseen = (send: string) =>
+  graphFile(`
+    const send = task("send", () => ${send});
+    const unseen = row(["flaky", async () => {
+      await send();
+      throw new Error("flaky");
+    }, { retryPolicy: ${RETRY} }]).compile();
+    return row(["n", () => unseen.invoke({})]);`);
+
 const { service, registry, start, paths, expectEachCallOnce } = shareGraphs({
   retried: graphFile(`return row(["n", async (_, { executionInfo }) => {
     const log = [await use("send", { at: performance.now() }), await use("pay")];
@@ -39,20 +49,8 @@ const { service, registry, start, paths, expectEachCallOnce } = shareGraphs({
       if (++tries < 3) throw new Error("flaky");
       return { log: [sent, await use("pay")] };
     }, { retryPolicy: ${RETRY} }]);`),
-  retriedUnseen: graphFile(`
-    const send = task("send", () => use("send"));
-    const unseen = row(["flaky", async () => {
-      await send();
-      throw new Error("flaky");
-    }, { retryPolicy: ${RETRY} }]).compile();
-    return row(["n", () => unseen.invoke({})]);`),
-  retriedUnseenStamped: graphFile(`
-    const send = task("send", () => use("send", { at: performance.now() }));
-    const unseen = row(["flaky", async () => {
-      await send();
-      throw new Error("flaky");
-    }, { retryPolicy: ${RETRY} }]).compile();
-    return row(["n", () => unseen.invoke({})]);`),
+  retriedUnseen: retriedUnseen('use("send")'),
+  retriedUnseenStamped: retriedUnseen('use("send", { at: performance.now() })'),
   retriedOuterTask: graphFile(`
     const send = task("send", () => use("send", { at: performance.now() }));
     const flaky = task({ name: "flaky", retry: ${RETRY} }, async () => {
