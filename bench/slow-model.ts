@@ -1,8 +1,8 @@
 /** Node's own fetch gives up after 300 s of silence, which a slow local model exceeds. Run: npx tsx bench/slow-model.ts */
 import { setTimeout as sleep } from "node:timers/promises";
+import { bindingSchema } from "../src/definitions/model.ts";
 import { createModels } from "../src/models/create-models.ts";
 import { createHttpClient } from "../src/outbound/client.ts";
-import { bindingSchema } from "../src/registry/definitions.ts";
 import { startModelServer } from "../test/support/model-server.ts";
 
 const SILENCE_MS = 310_000;

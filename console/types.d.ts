@@ -1,5 +1,5 @@
 import type { Envelope, RunEvent } from "../src/contract/envelope.ts";
-import type { Events, EventType } from "../src/gate/events.ts";
+import type { Events, EventType } from "../src/run-log/events.ts";
 
 export type { ComponentChildren as View } from "preact";
 export type { Approval, ApprovalKind, Envelope, Problem } from "../src/contract/envelope.ts";

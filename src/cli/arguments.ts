@@ -2,7 +2,7 @@ import { decodeText } from "../contract/decode-text.ts";
 import { messageOf } from "../contract/errors.ts";
 import { isJsonObject, type Json, type JsonObject, MAX_JSON_DEPTH, parseJson } from "../contract/json.ts";
 import { didYouMean, quote } from "../contract/wording.ts";
-import { fileFaultOf } from "../settings/environment.ts";
+import { fileErrorOf } from "../settings/environment.ts";
 import { UsageError } from "./exit.ts";
 
 export function choice<Name extends string>(option: string, text: string, names: readonly Name[]): Name {
@@ -45,7 +45,7 @@ export async function readText(name: string, source: AsyncIterable<Buffer>, maxB
     }
     return decodeText(Buffer.concat(chunks));
   } catch (error) {
-    throw new UsageError(`${name}: ${"code" in Object(error) ? fileFaultOf(error) : messageOf(error)}.`);
+    throw new UsageError(`${name}: ${"code" in Object(error) ? fileErrorOf(error) : messageOf(error)}.`);
   }
 }
 

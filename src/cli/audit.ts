@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { verifyAudit } from "../contract/audit.ts";
 import { ConfigurationError } from "../contract/errors.ts";
 import { type AuditExport, auditExportSchema } from "../contract/records.ts";
-import { parseWith } from "../contract/schema-faults.ts";
+import { parseWith } from "../contract/schema-errors.ts";
 import { pathText } from "../contract/wording.ts";
 import { readText } from "./arguments.ts";
 import { connect } from "./connect.ts";
@@ -26,12 +26,12 @@ function exportIn(name: string, text: string): AuditExport {
     throw notAnExport("it is not whole, valid JSON");
   }
   const parsed = parseWith(auditExportSchema, value);
-  if (!parsed.faults) return parsed.data;
-  const [{ path, message } = { path: [], message: "" }] = parsed.faults;
+  if (!parsed.errors) return parsed.data;
+  const [{ path, message } = { path: [], message: "" }] = parsed.errors;
   throw notAnExport(`${pathText(path) || "it"} ${message}`);
 }
 
-function faultIn(chain: AuditExport, badSeq: number | undefined, anchor: string | undefined): string | undefined {
+function errorIn(chain: AuditExport, badSeq: number | undefined, anchor: string | undefined): string | undefined {
   if (badSeq !== undefined) return `The chain breaks at event ${badSeq}.`;
   const [first] = chain.events;
   if (!first) return "The chain has no events.";
@@ -51,12 +51,12 @@ export async function verifyChain(terminal: Terminal, file: string, { head }: { 
   const [name, source] = file === "-" ? ["standard input", stdin] : [file, createReadStream(resolve(cwd, file))];
   const chain = exportIn(name, await readText(name, source, MAX_EXPORT_BYTES));
   const { first_bad_seq } = verifyAudit(chain);
-  const fault = faultIn(chain, first_bad_seq, head);
+  const error = errorIn(chain, first_bad_seq, head);
   const { invocation_id, erased, events } = chain;
-  terminal.say(fault ? `Not valid. ${fault}` : `Valid: ${counted(events.length, "event")}, ending in ${chain.head}.`);
-  if (!fault && erased) terminal.say("The run is marked as erased, so content that is missing was not checked.");
-  if (!fault && !head) terminal.note("A chain rewritten from end to end would pass too. --head rules that out.");
-  const anchored = !fault && head !== undefined;
-  terminal.data({ valid: !fault, anchored, invocation_id, head: chain.head, erased, first_bad_seq, fault });
-  return fault ? EXIT.failed : EXIT.ok;
+  terminal.say(error ? `Not valid. ${error}` : `Valid: ${counted(events.length, "event")}, ending in ${chain.head}.`);
+  if (!error && erased) terminal.say("The run is marked as erased, so content that is missing was not checked.");
+  if (!error && !head) terminal.note("A chain rewritten from end to end would pass too. --head rules that out.");
+  const anchored = !error && head !== undefined;
+  terminal.data({ valid: !error, anchored, invocation_id, head: chain.head, erased, first_bad_seq, fault: error });
+  return error ? EXIT.failed : EXIT.ok;
 }

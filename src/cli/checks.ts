@@ -1,13 +1,13 @@
 import { accessSync, constants, existsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { messageOf } from "../contract/errors.ts";
+import { callsModel } from "../definitions/pinned.ts";
+import type { Registry } from "../definitions/registry.ts";
 import { endpointOf, modePermits } from "../models/bindings.ts";
 import { probeBinding } from "../models/probe.ts";
 import type { HttpClient } from "../outbound/http.ts";
 import { createPrompts } from "../outbound/prompts.ts";
 import { everythingMustBeLocal } from "../policy/modes.ts";
-import type { Registry } from "../registry/definitions.ts";
-import { callsModel } from "../registry/pinned.ts";
 import type { Catalog } from "../runs/catalog.ts";
 import type { Settings } from "../settings/settings.ts";
 import { openPostgres, POSTGRES_TIMEOUTS } from "../store/postgres.ts";
@@ -26,12 +26,12 @@ export interface Check {
 
 const skipped = (subject: string, detail: string): Check => ({ subject, status: "skipped", detail });
 
-function outcome(subject: string, fault: string | undefined, fine: string): Check {
-  return { subject, status: fault === undefined ? "ok" : "failed", detail: fault ?? fine };
+function outcome(subject: string, error: string | undefined, fine: string): Check {
+  return { subject, status: error === undefined ? "ok" : "failed", detail: error ?? fine };
 }
 
 /** It is not opened: a running service holds its lock. */
-function faultInDataDir(dataDir: string): string | undefined {
+function errorInDataDir(dataDir: string): string | undefined {
   let nearest = dataDir;
   while (!existsSync(nearest)) nearest = dirname(nearest);
   try {
@@ -44,7 +44,7 @@ function faultInDataDir(dataDir: string): string | undefined {
 
 export async function checkDatabase(settings: Settings): Promise<Check> {
   const { databaseUrl, dataDir } = settings;
-  if (!databaseUrl) return outcome("database", faultInDataDir(dataDir), `embedded, and ${dataDir} is writable`);
+  if (!databaseUrl) return outcome("database", errorInDataDir(dataDir), `embedded, and ${dataDir} is writable`);
   try {
     const log = createLogger({ level: "silent", mask: String });
     const database = await openPostgres({ ...settings, databaseUrl }, log, { ...POSTGRES_TIMEOUTS, startUpMs: 0 });
@@ -55,8 +55,8 @@ export async function checkDatabase(settings: Settings): Promise<Check> {
                     has_database_privilege(current_database(), 'create')) as usable`,
       )
       .finally(() => database.close());
-    const fault = "The schema synedrix cannot be used or made. Grant the user in DATABASE_URL CREATE on the database.";
-    return outcome("database", facts?.usable ? undefined : fault, `PostgreSQL ${facts?.version}`);
+    const error = "The schema synedrix cannot be used or made. Grant the user in DATABASE_URL CREATE on the database.";
+    return outcome("database", facts?.usable ? undefined : error, `PostgreSQL ${facts?.version}`);
   } catch (error) {
     return outcome("database", messageOf(error), "");
   }
@@ -70,8 +70,8 @@ export function checkModels({ deploymentMode }: Settings, registry: Registry, ht
       const which = `${endpoint.binding.model} at ${endpoint.origin}`;
       if (!modePermits(deploymentMode, endpoint))
         return skipped(subject, `${which} is external, and DEPLOYMENT_MODE is ${deploymentMode}`);
-      const fault = await probeBinding(endpoint.binding, http, AbortSignal.timeout(MODEL_TIMEOUT_MS));
-      return outcome(subject, fault, `${which} answers`);
+      const error = await probeBinding(endpoint.binding, http, AbortSignal.timeout(MODEL_TIMEOUT_MS));
+      return outcome(subject, error, `${which} answers`);
     });
     if (endpoints.some((endpoint) => modePermits(deploymentMode, endpoint))) return checks;
     const detail =
@@ -97,7 +97,7 @@ export function checkTools({ deploymentMode }: Settings, { registry, toolbox }: 
 
 export async function checkLangfuse({ langfuse, deploymentMode }: Settings, http: HttpClient): Promise<Check> {
   if (!langfuse) return skipped("Langfuse", "LANGFUSE_BASE_URL is not set");
-  const check = (fault?: string) => outcome("Langfuse", fault, "it takes the keys");
+  const check = (error?: string) => outcome("Langfuse", error, "it takes the keys");
   try {
     const response = await http.request({
       url: `${langfuse.baseUrl}/api/public/projects`,
@@ -111,8 +111,8 @@ export async function checkLangfuse({ langfuse, deploymentMode }: Settings, http
     const { status, headers } = response;
     await response.text(1);
     if (status === 200 && String(headers["content-type"]).includes("json")) return check();
-    const cure = status === 401 || status === 403 ? "LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY" : "LANGFUSE_BASE_URL";
-    return check(`It answered HTTP ${status}, and not with the keys' project. Check ${cure}.`);
+    const hint = status === 401 || status === 403 ? "LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY" : "LANGFUSE_BASE_URL";
+    return check(`It answered HTTP ${status}, and not with the keys' project. Check ${hint}.`);
   } catch (error) {
     return check(`${messageOf(error)}. Check LANGFUSE_BASE_URL, and LOCAL_HOSTS if the mode is air-gapped.`);
   }

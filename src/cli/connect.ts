@@ -7,7 +7,7 @@ import type { Host } from "./terminal.ts";
 const ANSWER_TIMEOUT_MS = 60_000;
 
 /** Bounds the wait for an answer to begin, and not a live stream's length. */
-const impatientFetch: typeof fetch = async (input, init) => {
+const fetchWithTimeout: typeof fetch = async (input, init) => {
   const late = new AbortController();
   const timer = setTimeout(() => late.abort(new Error(`silent for ${ANSWER_TIMEOUT_MS / 1000} s`)), ANSWER_TIMEOUT_MS);
   return fetch(input, { ...init, signal: late.signal }).finally(() => clearTimeout(timer));
@@ -17,9 +17,9 @@ const impatientFetch: typeof fetch = async (input, init) => {
 export function connect({ env, cwd }: Host): Client {
   const variables = new Variables(env, cwd);
   const [url, port, apiKey] = ["SYNEDRIX_URL", "PORT", "SYNEDRIX_API_KEY"].map((name) => variables.read(name, String));
-  variables.throwFaults();
+  variables.throwErrors();
   try {
-    return new Client({ url: url ?? (port && `http://127.0.0.1:${port}`), apiKey, fetch: impatientFetch });
+    return new Client({ url: url ?? (port && `http://127.0.0.1:${port}`), apiKey, fetch: fetchWithTimeout });
   } catch (error) {
     throw new ConfigurationError(`${messageOf(error)} Check SYNEDRIX_URL and SYNEDRIX_API_KEY.`);
   }

@@ -37,8 +37,8 @@ export async function rekey(terminal: Terminal): Promise<ExitCode> {
   const settings = loadSettings(terminal.host.env, terminal.host.cwd);
   const [key] = settings.encryptionKeys;
   if (!key) {
-    const cure = "`synedrix-runtime keygen encryption` makes a key. Put it first, before any old ones.";
-    throw new ConfigurationError(`ENCRYPTION_KEYS is not set. ${cure}`);
+    const hint = "`synedrix-runtime keygen encryption` makes a key. Put it first, before any old ones.";
+    throw new ConfigurationError(`ENCRYPTION_KEYS is not set. ${hint}`);
   }
   let toldAt = performance.now();
   const tell = (soFar: number) => {

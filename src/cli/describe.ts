@@ -1,7 +1,7 @@
 import type { Approval, ApprovalKind, Envelope, RunEvent } from "../contract/envelope.ts";
 import { asText, type JsonObject } from "../contract/json.ts";
-import type { TypedEvent } from "../gate/events.ts";
-import { describeCall } from "../rehearsal/conduct.ts";
+import { describeCall } from "../rehearsal/activity.ts";
+import type { TypedEvent } from "../run-log/events.ts";
 import { counted, indented, oneLine, type Terminal } from "./terminal.ts";
 
 const [approve, reject] = ["let it go ahead", "turn it down"];

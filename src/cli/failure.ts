@@ -4,7 +4,7 @@ import { DatabaseUnavailable } from "../store/database.ts";
 import { EXIT, type ExitCode, UsageError } from "./exit.ts";
 import { oneLine, type Terminal } from "./terminal.ts";
 
-const CURES: Partial<Record<RefusalCode, string>> = {
+const HINTS: Partial<Record<RefusalCode, string>> = {
   unauthenticated: "Set SYNEDRIX_API_KEY to the secret of one of the service's API_KEYS.",
   forbidden: "The key is the one in SYNEDRIX_API_KEY.",
   not_found: "Check the id, and that SYNEDRIX_URL and SYNEDRIX_API_KEY lead to the same service and tenant.",
@@ -14,13 +14,13 @@ function explain(error: unknown): { exit: ExitCode; code: string; message: strin
   const message = messageOf(error);
   if (error instanceof UsageError) return { exit: EXIT.usage, code: "usage", message };
   if (error instanceof RefusedError)
-    return { exit: EXIT.service, code: error.code, message: `${oneLine(message)}\n${CURES[error.code] ?? ""}`.trim() };
+    return { exit: EXIT.service, code: error.code, message: `${oneLine(message)}\n${HINTS[error.code] ?? ""}`.trim() };
   if (error instanceof ConnectionError) {
-    const cure = "Start it with `synedrix-runtime serve`, or set SYNEDRIX_URL to where it is.";
-    return { exit: EXIT.service, code: "unreachable", message: `${message}\n${cure}` };
+    const hint = "Start it with `synedrix-runtime serve`, or set SYNEDRIX_URL to where it is.";
+    return { exit: EXIT.service, code: "unreachable", message: `${message}\n${hint}` };
   }
-  const isFileFault = error instanceof Error && "syscall" in error;
-  if (isFileFault || [ConfigurationError, DatabaseUnavailable, Refusal].some((kind) => error instanceof kind))
+  const isFileError = error instanceof Error && "syscall" in error;
+  if (isFileError || [ConfigurationError, DatabaseUnavailable, Refusal].some((kind) => error instanceof kind))
     return { exit: EXIT.failed, code: "configuration", message };
   return { exit: EXIT.failed, code: "internal_error", message: (error instanceof Error && error.stack) || message };
 }

@@ -8,13 +8,13 @@ import { withCatalog } from "./with-catalog.ts";
 
 /** The service would find these faults only when a run starts. */
 async function buildGraphs({ registry, graphs }: Catalog): Promise<void> {
-  const faults: string[] = [];
+  const errors: string[] = [];
   for (const [id, agent] of registry.agents) {
     await graphs.sketch(id, agent).catch((error: unknown) => {
-      faults.push(`${registry.origins.get(`agents.${id}`)}: ${agent.graph} does not build: ${messageOf(error)}`);
+      errors.push(`${registry.origins.get(`agents.${id}`)}: ${agent.graph} does not build: ${messageOf(error)}`);
     });
   }
-  if (faults.length > 0) throw new ConfigurationError(faults.join("\n"));
+  if (errors.length > 0) throw new ConfigurationError(errors.join("\n"));
 }
 
 export function validate(terminal: Terminal): Promise<ExitCode> {

@@ -53,14 +53,14 @@ export class Client {
 
   /** Waits, however long and across restarts of the service, until the run has ended or awaits approval. */
   async wait(id: string, { signal }: RequestOptions = {}): Promise<Envelope> {
-    for (let faults = 0; ; ) {
+    for (let errors = 0; ; ) {
       try {
         const envelope = await this.getInvocation(id, { waitSeconds: POLL_SECONDS, signal });
         if (envelope.status !== "queued" && envelope.status !== "running") return envelope;
-        faults = 0;
+        errors = 0;
         await pause(POLL_GAP_MS, signal);
       } catch (error) {
-        await backOff(error, faults++, signal);
+        await backOff(error, errors++, signal);
       }
     }
   }

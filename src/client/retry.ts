@@ -19,9 +19,9 @@ export function pause(delayMs: number, signal: AbortSignal | undefined): Promise
 }
 
 /** Waits before the next try, or throws `error` if it will not pass or too many have come in a row. */
-export async function backOff(error: unknown, faultsBefore: number, signal: AbortSignal | undefined): Promise<void> {
+export async function backOff(error: unknown, errorsBefore: number, signal: AbortSignal | undefined): Promise<void> {
   const mayPass = error instanceof ConnectionError || (error instanceof RefusedError && error.code === "unavailable");
-  const delayMs = RETRY_DELAYS_MS[faultsBefore];
+  const delayMs = RETRY_DELAYS_MS[errorsBefore];
   if (!mayPass || delayMs === undefined) throw error;
   await pause(delayMs, signal);
 }

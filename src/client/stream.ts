@@ -49,7 +49,7 @@ export async function* streamRun(
   const route = path`/v1/invocations/${invocationId}/events`;
   const query = { stream: include.join() || undefined };
   let lastSeq = after;
-  for (let faults = 0; ; faults += 1) {
+  for (let errors = 0; ; errors += 1) {
     try {
       const headers = { accept: "text/event-stream", "last-event-id": String(lastSeq) };
       const response = await connection.send("GET", route, { query, headers, signal });
@@ -57,15 +57,15 @@ export async function* streamRun(
       for await (const { event, id, data: text } of messagesOf(connection, response, signal)) {
         const data = JSON.parse(text);
         if (event === "problem") throw new RefusedError(data);
-        if (id) [lastSeq, faults] = [Number(id), 0];
+        if (id) [lastSeq, errors] = [Number(id), 0];
         yield { kind: id ? "event" : event, data } as StreamItem;
         if (event === "invocation.ended") return;
       }
       // The service closed it in good order, as it does at each restart of a long wait.
-      faults = 0;
+      errors = 0;
       throw new ConnectionError("The stream ended before the run did.");
     } catch (error) {
-      await backOff(error, faults, signal);
+      await backOff(error, errors, signal);
     }
   }
 }

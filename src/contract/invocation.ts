@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { jsonObjectSchema, jsonSchema } from "./json.ts";
+import { type JsonObject, jsonObjectSchema, jsonSchema } from "./json.ts";
 import { DURABILITIES, limitsSchema, MODES, PATTERNS } from "./vocabulary.ts";
 
 export const MAX_BODY_BYTES = 4 * 1024 * 1024;
@@ -48,6 +48,18 @@ export const invocationSchema = z.object({
   metadata: jsonObjectSchema.optional(),
 });
 export type Invocation = z.infer<typeof invocationSchema>;
+
+/** What a graph file and a `module` tool are told of the invocation that they serve. */
+export interface InvocationInfo {
+  tenant: string;
+  invocation_id: string;
+  correlation_id: string;
+  causation_id: string | null;
+  agent_id: string;
+  thread_id: string | null;
+  subject_id: string | null;
+  metadata: JsonObject;
+}
 
 export const DECISIONS = ["approve", "reject", "edit", "resolve"] as const;
 

@@ -33,6 +33,11 @@ export function parseJson(text: string): Json | undefined {
   }
 }
 
+/** The JSON text of a value that goes to a model, a tool or a caller. */
+export function stringifyJson(value: unknown): string {
+  return JSON.stringify(value);
+}
+
 /** JSON with sorted keys, so that equal values are equal text. */
 export function canonicalJson(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(canonicalJson).join(",")}]`;

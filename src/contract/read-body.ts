@@ -3,7 +3,7 @@ import { messageOf, Refusal } from "./errors.ts";
 import { type Json, MAX_JSON_DEPTH } from "./json.ts";
 
 const MAX_EXTRA_ENCODINGS = 2;
-const JSON_CURE =
+const JSON_HINT =
   "JSON has no comments, trailing commas, code fences or NaN. " +
   'In n8n, an expression that comes out empty or holds quotes or line breaks also breaks it: choose "Using Fields Below", ' +
   "or write each value as {{ JSON.stringify($json.value ?? null) }} with no quotes around it.";
@@ -44,7 +44,7 @@ function parse(text: string): Json {
     // The parser's own message quotes the body, which may hold a callback's signature.
     const position = /at position (\d+)/.exec(messageOf(error))?.[1];
     throw invalid(
-      `The body is not valid JSON${position ? ` (at character ${Number(position) + 1})` : ""}. ${JSON_CURE}`,
+      `The body is not valid JSON${position ? ` (at character ${Number(position) + 1})` : ""}. ${JSON_HINT}`,
     );
   }
 }

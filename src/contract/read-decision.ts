@@ -1,7 +1,7 @@
 import type { FieldError } from "./errors.ts";
 import { type Decision, decisionSchema } from "./invocation.ts";
 import * as read from "./read-fields.ts";
-import { unknownKeyMessage } from "./schema-faults.ts";
+import { unknownKeyMessage } from "./schema-errors.ts";
 
 const { optional } = read;
 
@@ -17,16 +17,16 @@ const READERS: Record<keyof Decision, read.FieldReader> = {
 /** Takes a decision in any form that has one meaning. Anything doubtful is a `Refusal`, and so never an approval. */
 export function readDecision(body: unknown): Decision {
   const given = read.fieldsOf(body);
-  const faults: FieldError[] = [];
+  const errors: FieldError[] = [];
   for (const key of Object.keys(given)) {
-    if (!Object.hasOwn(READERS, key)) read.report(faults, [key], unknownKeyMessage(key, Object.keys(READERS)));
+    if (!Object.hasOwn(READERS, key)) read.report(errors, [key], unknownKeyMessage(key, Object.keys(READERS)));
   }
-  const decision = read.checked(decisionSchema, read.readMembers(given, READERS, [], faults), faults);
+  const decision = read.checked(decisionSchema, read.readMembers(given, READERS, [], errors), errors);
   // Forms send null for a field left empty, so it is a value only where the decision has nothing else to carry.
   const needsValue = decision.decision === "resolve" || (decision.decision === "edit" && !decision.arguments);
   if (decision.value === null && !needsValue) delete decision.value;
-  const fault = mismatchIn(decision);
-  if (fault) throw read.refusalOf([fault]);
+  const error = mismatchIn(decision);
+  if (error) throw read.refusalOf([error]);
   return decision;
 }
 

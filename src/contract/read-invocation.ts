@@ -12,8 +12,8 @@ const MODE_NUMBERS = MODES.flatMap((mode, index): [string, string][] => [
   [`mode${index + 1}`, mode],
 ]);
 
-const readToolSet: read.FieldReader = (value, path, faults) => {
-  const names = read.names(value, path, faults);
+const readToolSet: read.FieldReader = (value, path, errors) => {
+  const names = read.names(value, path, errors);
   return Array.isArray(names) ? [...new Set(names)] : names;
 };
 
@@ -23,31 +23,31 @@ const readRequirementMembers = read.object({
   output: optional(read.boolean),
 });
 
-const readRequirement: read.FieldReader = (value, path, faults) => {
-  const requirement = readRequirementMembers(value, path, faults);
+const readRequirement: read.FieldReader = (value, path, errors) => {
+  const requirement = readRequirementMembers(value, path, errors);
   const keys = isJsonObject(requirement) ? Object.keys(requirement) : [];
   if (keys.length === 1) return requirement;
-  return read.report(faults, path, 'must be exactly one of {"tool": "name"}, {"node": "name"} and {"output": true}');
+  return read.report(errors, path, 'must be exactly one of {"tool": "name"}, {"node": "name"} and {"output": true}');
 };
 
 /** No message repeats the URL: its query is a secret. */
-const readCallbackUrl: read.FieldReader = (value, path, faults) => {
+const readCallbackUrl: read.FieldReader = (value, path, errors) => {
   if (typeof value !== "string") return value;
   const text = value.trim();
   const mistake = read.n8nMistakeIn(text);
-  if (mistake) return read.report(faults, path, mistake);
+  if (mistake) return read.report(errors, path, mistake);
   if (!/^https?:\/\/[^\s\p{Cc}\p{Cs}]+$/iu.test(text) || !URL.canParse(text)) {
-    return read.report(faults, path, "must be an http or https URL, such as n8n's {{ $execution.resumeUrl }}");
+    return read.report(errors, path, "must be an http or https URL, such as n8n's {{ $execution.resumeUrl }}");
   }
   const { username, password } = new URL(text);
-  return username || password ? read.report(faults, path, "must not hold a user name or password") : text;
+  return username || password ? read.report(errors, path, "must not hold a user name or password") : text;
 };
 
 /** An object whose members were all left blank is itself absent. */
 function optionalObject(readers: Record<string, read.FieldReader>): read.FieldReader {
   const readObject = optional(read.object(readers));
-  return (value, path, faults) => {
-    const members = readObject(value, path, faults);
+  return (value, path, errors) => {
+    const members = readObject(value, path, errors);
     return isJsonObject(members) && Object.keys(members).length === 0 ? undefined : members;
   };
 }
@@ -55,8 +55,8 @@ function optionalObject(readers: Record<string, read.FieldReader>): read.FieldRe
 const READERS: Record<keyof Invocation, read.FieldReader> = {
   invocation_id: read.addressableId,
   correlation_id: read.id,
-  causation_id: (value, path, faults) =>
-    read.isBlank(value) || value === "null" ? null : read.id(value, path, faults),
+  causation_id: (value, path, errors) =>
+    read.isBlank(value) || value === "null" ? null : read.id(value, path, errors),
   agent_id: read.name,
   execution_pattern: read.choice(PATTERNS, [["reflect&revise", "reflect-and-revise"]]),
   deployment_mode: read.choice(MODES, MODE_NUMBERS),
@@ -88,22 +88,22 @@ const FIELD_NAMES = Object.keys(READERS);
 /** Takes an invocation in any form that has one meaning. Throws a `Refusal` that names each field at fault. */
 export function readInvocation(body: unknown): { invocation: Invocation; warnings: string[] } {
   const given = read.fieldsOf(body);
-  const faults: FieldError[] = [];
+  const errors: FieldError[] = [];
   const warnings: string[] = [];
   for (const key of Object.keys(given)) {
     if (Object.hasOwn(READERS, key)) continue;
     const meant = fieldMeantBy(key);
-    if (meant) read.report(faults, [key], `is not a known field (did you mean ${quote(meant)}?)`);
+    if (meant) read.report(errors, [key], `is not a known field (did you mean ${quote(meant)}?)`);
     else warnings.push(`The field ${quote(key)} is not known, and was ignored.`);
   }
-  const fields = read.readMembers(given, READERS, [], faults);
-  if (fields.input === undefined) read.report(faults, ["input"], "is required");
+  const fields = read.readMembers(given, READERS, [], errors);
+  if (fields.input === undefined) read.report(errors, ["input"], "is required");
   if (fields.from !== undefined && fields.thread_id !== undefined) {
-    read.report(faults, ["from"], "cannot go with thread_id, as a replay or fork joins no conversation: send only one");
+    read.report(errors, ["from"], "cannot go with thread_id, as a replay or fork joins no conversation: send only one");
   }
   const rounded = findRoundedNumber({ input: fields.input, metadata: fields.metadata });
   if (rounded) warnings.push(`${pathText(rounded)} is a number too large to keep every digit. Send it as a string.`);
-  return { invocation: read.checked(invocationSchema, fields, faults), warnings };
+  return { invocation: read.checked(invocationSchema, fields, errors), warnings };
 }
 
 /** Parsing has already rounded a long id written as a number. From 1e21 up, a number is a quantity and no id. */

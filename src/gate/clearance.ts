@@ -1,11 +1,11 @@
 import { asText, type JsonObject } from "../contract/json.ts";
 import { isCountRule } from "../policy/approval-rules.ts";
-import { describeRejection, lastModelCallId } from "./approvals.ts";
+import { describeRejection, lastModelCallId } from "../run-log/approvals.ts";
+import type { ToolCallRecord } from "../run-log/records.ts";
 import { finishCall } from "./endings.ts";
 import { MustWait } from "./flow.ts";
 import type { AgentScope } from "./governed-run.ts";
 import { type JudgedCall, reasonToAsk, totalInWindow } from "./reasons.ts";
-import type { ToolCallRecord } from "./records.ts";
 import type { Task } from "./tasks.ts";
 import { effectOf, rulesOf } from "./tool-policy.ts";
 
@@ -28,7 +28,7 @@ export function askApproval(
   const { record, args, fixed, parameters } = call;
   const subject = `call:${record.id}`;
   const modelCall = run.ledger.askedBy.get(record.alias || record.id);
-  run.wishes.set(subject, {
+  run.approvalRequests.set(subject, {
     agent_id: scope.id,
     kind,
     call_id: record.id,

@@ -1,7 +1,7 @@
+import type { ToolEnding } from "../run-log/events.ts";
+import type { ToolCallRecord } from "../run-log/records.ts";
 import type { Tool } from "../tools/tool.ts";
-import type { ToolEnding } from "./events.ts";
 import type { AgentScope } from "./governed-run.ts";
-import type { ToolCallRecord } from "./records.ts";
 import { isUntrusted } from "./tool-policy.ts";
 import { shortDigest } from "./wire.ts";
 

@@ -1,22 +1,23 @@
 import type { RunFailure } from "../contract/errors.ts";
 import type { JsonObject } from "../contract/json.ts";
 import type { DeclaredLimits } from "../contract/vocabulary.ts";
+import type { AgentDefinition } from "../definitions/agent.ts";
+import { agentOf, type Pinned } from "../definitions/pinned.ts";
+import type { Registry } from "../definitions/registry.ts";
 import type { Models } from "../models/models.ts";
 import { type Countable, findBreach } from "../policy/limits.ts";
 import type { Authority } from "../policy/scope.ts";
-import type { AgentDefinition, Registry } from "../registry/definitions.ts";
-import { agentOf, type Pinned } from "../registry/pinned.ts";
+import type { ApprovalRequest } from "../run-log/approvals.ts";
+import type { DetailOf, Events, EventType, Plan } from "../run-log/events.ts";
+import type { Ledger } from "../run-log/ledger.ts";
+import type { Recorder } from "../run-log/recorder.ts";
 import type { StateLog } from "../store/state/state-log.ts";
 import type { Store } from "../store/store.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 import type { SpanParent } from "../telemetry/tracing.ts";
 import type { Toolbox } from "../tools/tool.ts";
-import type { ApprovalWish } from "./approvals.ts";
-import type { DetailOf, Events, EventType, Plan } from "./events.ts";
 import { Flow, Halted } from "./flow.ts";
-import type { Ledger } from "./ledger.ts";
-import type { Recorder } from "./recorder.ts";
-import { Replay } from "./replay.ts";
+import { Replay } from "./identify.ts";
 import type { Task } from "./tasks.ts";
 
 /** Under `exit` durability, the most events that wait in memory. */
@@ -70,7 +71,7 @@ export class GovernedRun {
   readonly flow = new Flow();
   readonly replay: Replay;
   /** By subject. They become approvals when the pause is stored. */
-  readonly wishes = new Map<string, ApprovalWish>();
+  readonly approvalRequests = new Map<string, ApprovalRequest>();
   #isCommitScheduled = false;
 
   constructor(
@@ -104,9 +105,11 @@ export class GovernedRun {
     if (!canWait || this.recorder.hasUnannouncedEvents) this.#commitSoon();
   }
 
-  warn(message: string): void {
+  /** `code` is a stable name in snake case, so that no program has to read the English of `message`. */
+  warn(code: string, message: string): void {
     const { warnings } = this.ledger;
-    if (warnings.length < MAX_WARNINGS && !warnings.includes(message)) this.record("invocation.warning", { message });
+    if (warnings.length < MAX_WARNINGS && !warnings.includes(message))
+      this.record("invocation.warning", { code, message });
   }
 
   /** Comes before anything that the outside can see. For an action it holds whatever the run's durability. */

@@ -1,9 +1,10 @@
 import type { OfferedTool } from "../contract/chat.ts";
 import { messageOf } from "../contract/errors.ts";
 import type { JsonObject } from "../contract/json.ts";
+import { DELEGATE_PREFIX } from "../definitions/agent.ts";
+import { agentOf } from "../definitions/pinned.ts";
+import type { Registry } from "../definitions/registry.ts";
 import { whyUnauthorized } from "../policy/scope.ts";
-import { DELEGATE_PREFIX, type Registry } from "../registry/definitions.ts";
-import { agentOf } from "../registry/pinned.ts";
 import type { Tool, ToolContext, ToolShape } from "../tools/tool.ts";
 import { type AgentScope, outboundHeaders } from "./governed-run.ts";
 import { memoryTool } from "./memory.ts";
@@ -56,7 +57,7 @@ export async function shapeToOffer(scope: AgentScope, task: Task | undefined, na
     const tool = whyRefused(scope, name) === undefined ? toolOf(scope, name) : undefined;
     return (await tool?.shape(toolContext(scope, task, name))) ?? declaredShape(run.services.registry, name);
   } catch (error) {
-    if (!run.flow.isHalted) run.warn(`tool ${name}: ${messageOf(error)}`);
+    if (!run.flow.isHalted) run.warn("tool_not_described", `tool ${name}: ${messageOf(error)}`);
     return declaredShape(run.services.registry, name);
   }
 }

@@ -1,9 +1,9 @@
 import type { JsonObject } from "../contract/json.ts";
+import { agentOf } from "../definitions/pinned.ts";
 import { type CountRule, countOf, isCountRule, reasonFromCall, reasonFromTotal } from "../policy/approval-rules.ts";
-import { agentOf } from "../registry/pinned.ts";
+import { argumentsOf, statusOf, type ToolCallRecord } from "../run-log/records.ts";
 import { addToWindow } from "../store/tallies.ts";
 import type { AgentScope } from "./governed-run.ts";
-import { argumentsOf, statusOf, type ToolCallRecord } from "./records.ts";
 import { callsLike } from "./repeats.ts";
 import { isWithinRetry, mayResendUnderNewKey, type Task, wasSentBeforeRerun } from "./tasks.ts";
 import { effectOf, rulesOf } from "./tool-policy.ts";

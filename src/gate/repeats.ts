@@ -1,7 +1,7 @@
 import { canonicalJson, type JsonObject } from "../contract/json.ts";
 import { loopDetected } from "../policy/limits.ts";
+import { argumentsOf, type ToolCallRecord } from "../run-log/records.ts";
 import type { AgentScope } from "./governed-run.ts";
-import { argumentsOf, type ToolCallRecord } from "./records.ts";
 
 const texts = new WeakMap<JsonObject, string>();
 

@@ -2,8 +2,8 @@ import { hash } from "node:crypto";
 import { AIMessage, type BaseMessage, ChatMessage, ToolMessage } from "@langchain/core/messages";
 import type { WireMessage, WireToolCall } from "../contract/chat.ts";
 import type { JsonObject } from "../contract/json.ts";
+import { argumentsOf, type RecordedReply, resultOf, statusOf, type ToolCallRecord } from "../run-log/records.ts";
 import type { GovernedRun } from "./governed-run.ts";
-import { argumentsOf, type RecordedReply, resultOf, statusOf, type ToolCallRecord } from "./records.ts";
 
 const ROLES: Record<string, string> = { human: "user", ai: "assistant" };
 

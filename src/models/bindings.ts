@@ -1,7 +1,7 @@
 import type { Locality, Mode } from "../contract/vocabulary.ts";
+import type { Binding } from "../definitions/model.ts";
 import { parseHttpUrl } from "../outbound/client.ts";
 import { modelsMustBeLocal } from "../policy/modes.ts";
-import type { Binding } from "../registry/definitions.ts";
 
 /** Ollama forwards `x:cloud` and `x:120b-cloud` to its own cloud, through the local port. */
 const CLOUD_TAG = /:([^:]*-)?cloud$/i;

@@ -12,23 +12,23 @@ export type RawCall = { name: string; arguments: Json };
 
 /** Nothing is repaired: `{"amount":12` may have been on its way to 12000. */
 export function readCall({ name, arguments: given }: RawCall, isReplyWhole: boolean): RequestedCall {
-  const faulty = (fault: string) => ({ name: shortened(name), arguments: null, fault });
+  const invalid = (error: string) => ({ name: shortened(name), arguments: null, fault: error });
   if (!isReplyWhole)
-    return faulty("Your reply was cut off, so none of its calls was run. Send fewer or shorter calls.");
-  if (name === "") return faulty("The call names no tool.");
-  if (name.length > MAX_NAME_CHARS) return faulty("The name of the tool is too long.");
+    return invalid("Your reply was cut off, so none of its calls was run. Send fewer or shorter calls.");
+  if (name === "") return invalid("The call names no tool.");
+  if (name.length > MAX_NAME_CHARS) return invalid("The name of the tool is too long.");
   const value = typeof given === "string" ? parseArguments(given) : given;
-  if (value === undefined) return faulty("The arguments are not whole, valid JSON. Send one JSON object.");
+  if (value === undefined) return invalid("The arguments are not whole, valid JSON. Send one JSON object.");
   if (value === null) return { name, arguments: {} };
-  if (!isJsonObject(value)) return faulty("The arguments must be a JSON object.");
+  if (!isJsonObject(value)) return invalid("The arguments must be a JSON object.");
   if (isNestedDeeperThan(value, MAX_ARGUMENT_DEPTH)) {
-    return faulty(`The arguments are nested more than ${MAX_ARGUMENT_DEPTH} deep.`);
+    return invalid(`The arguments are nested more than ${MAX_ARGUMENT_DEPTH} deep.`);
   }
   const largest = largestNumberIn(value);
   const mayBeRounded =
     largest > Number.MAX_SAFE_INTEGER && (typeof given !== "string" || MANY_DIGITS.test(withoutStrings(given)));
   if (mayBeRounded || largest === Number.POSITIVE_INFINITY) {
-    return faulty("A number in the arguments is too large to be kept exactly. Send it as a string.");
+    return invalid("A number in the arguments is too large to be kept exactly. Send it as a string.");
   }
   return { name, arguments: value };
 }

@@ -1,6 +1,6 @@
 import type { WireMessage } from "../contract/chat.ts";
-import type { Binding } from "../registry/definitions.ts";
-import { AttemptFault } from "./faults.ts";
+import type { Binding } from "../definitions/model.ts";
+import { AttemptError } from "./errors.ts";
 import type { Prompt } from "./request-body.ts";
 import { estimateMessages, estimatePrompt } from "./tokens.ts";
 
@@ -72,8 +72,8 @@ function* expendable(messages: readonly WireMessage[]): Generator<number[]> {
   }
 }
 
-function overflow(tokens: number, room: number, window: number, advice: string): AttemptFault {
-  return new AttemptFault(
+function overflow(tokens: number, room: number, window: number, advice: string): AttemptError {
+  return new AttemptError(
     "overflow",
     `was not called: the prompt is about ${tokens} tokens, and context_tokens ${window} leaves room for ${room}`,
     `Shorten the input or raise context_tokens along with the server's own window${advice}.`,

@@ -1,7 +1,8 @@
 import type { Mode } from "../contract/vocabulary.ts";
+import type { Binding } from "../definitions/model.ts";
+import type { Registry } from "../definitions/registry.ts";
 import type { HttpClient } from "../outbound/http.ts";
 import { modelsMustBeLocal } from "../policy/modes.ts";
-import type { Binding, Registry } from "../registry/definitions.ts";
 import { type Endpoint, endpointOf, modePermits } from "./bindings.ts";
 import type { ChatRequest, ModelCallContext, Models } from "./models.ts";
 import { type Route, requestChat, requestEmbedding } from "./requests.ts";

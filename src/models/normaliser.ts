@@ -1,7 +1,7 @@
 import { isJsonObject, type Json, type JsonObject } from "../contract/json.ts";
 import { isCallAsText } from "./answer-text.ts";
 import { type RawCall, readCall } from "./calls.ts";
-import { faultInBody, invalidReply, oversizedReply } from "./faults.ts";
+import { errorInBody, invalidReply, oversizedReply } from "./errors.ts";
 import type { ChatReply } from "./models.ts";
 import { type AnswerListener, ReasoningSplitter } from "./reasoning.ts";
 
@@ -43,7 +43,7 @@ export class Normaliser {
 
   add(chunk: Json): void {
     if (!isJsonObject(chunk)) throw invalidReply("JSON that is not an object");
-    if (chunk.error || chunk.object === "error") throw faultInBody(chunk, this.#isStreamed);
+    if (chunk.error || chunk.object === "error") throw errorInBody(chunk, this.#isStreamed);
     if (isJsonObject(chunk.usage)) this.#usage = chunk.usage;
     this.#model ??= labelOf(chunk.model);
     const choice = Array.isArray(chunk.choices) ? chunk.choices[0] : undefined;

@@ -1,8 +1,8 @@
 import { isJsonObject, parseJson } from "../contract/json.ts";
+import type { Binding } from "../definitions/model.ts";
 import type { HttpClient } from "../outbound/http.ts";
-import type { Binding } from "../registry/definitions.ts";
 import { endpointOf, isCloudTagged } from "./bindings.ts";
-import { AttemptFault } from "./faults.ts";
+import { AttemptError } from "./errors.ts";
 import { type Route, requestChat, requestEmbedding } from "./requests.ts";
 import { tryOnce } from "./retry.ts";
 
@@ -15,7 +15,7 @@ const ONLY_EMBEDS = /embed|bge-|minilm|not support (chat|generat)|not a chat mod
 const ignore = () => {};
 
 /**
- * Makes one small, real call, and gives the cause and cure if the binding would not serve. A binding labelled local is
+ * Makes one small, real call, and gives the cause and hint if the binding would not serve. A binding labelled local is
  * reached only at a local address. It never rejects.
  */
 export async function probeBinding(
@@ -31,7 +31,7 @@ export async function probeBinding(
     const outcome = await tryOnce(endpoint, { signal, onBlocked: ignore }, async (_, limited) => {
       const route = { http, endpoint, localOnly, signal: limited };
       if (localOnly && (isCloudTagged(binding) || (await isRemoteInOllama(route)))) {
-        throw new AttemptFault("refused", "is labelled local, but Ollama runs it elsewhere", "Label it external.");
+        throw new AttemptError("refused", "is labelled local, but Ollama runs it elsewhere", "Label it external.");
       }
       await chatOrEmbed(route);
     });
@@ -49,13 +49,13 @@ async function chatOrEmbed(route: Route): Promise<void> {
     requestChat(route, { ...prompt, parameters }, false, { onText: ignore, onRestart: ignore });
   try {
     await chat({ [limit]: PROBE_REPLY_TOKENS });
-  } catch (fault) {
-    if (!(fault instanceof AttemptFault)) throw fault;
+  } catch (error) {
+    if (!(error instanceof AttemptError)) throw error;
     // OpenAI's reasoning models refuse the limit itself.
-    if (fault.said.includes(limit)) await chat();
-    else if (ONLY_EMBEDS.test(`${route.endpoint.binding.model} ${fault.said}`))
+    if (error.said.includes(limit)) await chat();
+    else if (ONLY_EMBEDS.test(`${route.endpoint.binding.model} ${error.said}`))
       await requestEmbedding(route, PROBE_TEXT);
-    else throw fault;
+    else throw error;
   }
 }
 

@@ -2,7 +2,7 @@ import type { Readable } from "node:stream";
 import { createParser } from "eventsource-parser";
 import type { Json } from "../contract/json.ts";
 import { type HttpResponse, OutboundError } from "../outbound/http.ts";
-import { invalidReply, oversizedReply } from "./faults.ts";
+import { invalidReply, oversizedReply } from "./errors.ts";
 import { MAX_REPLY_SIZE, Normaliser } from "./normaliser.ts";
 import type { AnswerListener } from "./reasoning.ts";
 

@@ -1,6 +1,6 @@
 import type { OfferedTool, WireMessage } from "../contract/chat.ts";
 import type { JsonObject } from "../contract/json.ts";
-import type { Binding } from "../registry/definitions.ts";
+import type { Binding } from "../definitions/model.ts";
 import type { ChatRequest } from "./models.ts";
 
 /** The runtime's to set: through these, `parameters` could swap the model or offer a tool that the gate withheld. */

@@ -2,7 +2,7 @@ import { isJsonObject } from "../contract/json.ts";
 import type { HttpClient, HttpRequest, HttpResponse } from "../outbound/http.ts";
 import type { Endpoint } from "./bindings.ts";
 import { fitToWindow } from "./context-window.ts";
-import { AttemptFault, faultInBody, faultOfStatus, invalidReply } from "./faults.ts";
+import { AttemptError, errorInBody, errorOfStatus, invalidReply } from "./errors.ts";
 import type { ChatResult } from "./models.ts";
 import { readChat, readJson } from "./read-reply.ts";
 import type { AnswerListener } from "./reasoning.ts";
@@ -40,11 +40,11 @@ export async function requestEmbedding(route: Route, text: string): Promise<numb
   const { binding, embeddingsUrl } = route.endpoint;
   if (binding.context_tokens !== undefined && estimateText(text) > binding.context_tokens) {
     const cause = `was not called: the text is over its context_tokens of ${binding.context_tokens}`;
-    throw new AttemptFault("overflow", cause, "Shorten the text.");
+    throw new AttemptError("overflow", cause, "Shorten the text.");
   }
   const request = wireJson({ ...binding.parameters, model: binding.model, input: text, encoding_format: "float" });
   const body = await readJson(await post(route, embeddingsUrl, request));
-  if (isJsonObject(body) && body.error) throw faultInBody(body, false);
+  if (isJsonObject(body) && body.error) throw errorInBody(body, false);
   const first = isJsonObject(body) && Array.isArray(body.data) ? body.data[0] : undefined;
   const vector = isJsonObject(first) ? first.embedding : undefined;
   if (Array.isArray(vector) && vector.length > 0 && vector.every(isFiniteNumber)) return vector;
@@ -62,5 +62,5 @@ async function post(route: Route, url: string, body: HttpRequest["body"]): Promi
   if (response.status < 300) return response;
   // The status stands even if the body breaks off: a 400 must not pass for a dropped connection and be sent again.
   const { text } = await response.text(MAX_ERROR_BYTES).catch(() => ({ text: "" }));
-  throw faultOfStatus(response.status, response.headers, text);
+  throw errorOfStatus(response.status, response.headers, text);
 }

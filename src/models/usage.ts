@@ -1,5 +1,5 @@
+import type { Binding } from "../definitions/model.ts";
 import type { HttpResponse } from "../outbound/http.ts";
-import type { Binding } from "../registry/definitions.ts";
 import type { ChatUsage } from "./models.ts";
 import type { Completion } from "./normaliser.ts";
 import type { Prompt } from "./request-body.ts";

@@ -1,7 +1,7 @@
 import { unescape as percentDecode } from "node:querystring";
 import { connectorToAnyHost, connectorToLocalHosts, isLocalHost } from "./connector.ts";
+import { outboundError } from "./errors.ts";
 import { abortCause, Exchange } from "./exchange.ts";
-import { outboundError } from "./faults.ts";
 import { fetchThrough } from "./fetch.ts";
 import { type HttpClient, type HttpRequest, type HttpResponse, OutboundError } from "./http.ts";
 import { parseLocalHosts, withoutBrackets } from "./local-hosts.ts";

@@ -47,7 +47,7 @@ export function judgeReply(delivery: Progress, { status, retryAfter, text }: Rep
 }
 
 /** For an attempt that got no answer. */
-export function judgeFault(delivery: Progress, error: string): Verdict {
+export function classifyError(delivery: Progress, error: string): Verdict {
   return retry(delivery, { status: null, error }, backOffMs(delivery));
 }
 

@@ -2,7 +2,7 @@ import { Readable } from "node:stream";
 import type { Dispatcher } from "undici";
 import { onAbort } from "./abort.ts";
 import { decompressed, readText } from "./body.ts";
-import { outboundError } from "./faults.ts";
+import { outboundError } from "./errors.ts";
 import type { HttpResponse } from "./http.ts";
 import type { Lease } from "./pool.ts";
 

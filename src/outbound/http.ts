@@ -24,17 +24,17 @@ export interface HttpResponse {
  * `blocked`: the address is not local. `unsent`: no byte of the request left (refused, no such name, TLS).
  * `cut_off`: the other side may have acted on it.
  */
-export type OutboundFault = "blocked" | "unsent" | "cut_off";
+export type OutboundErrorKind = "blocked" | "unsent" | "cut_off";
 
 /** Its message names the host and the cause, and never a path, query or credential. */
 export class OutboundError extends Error {
   override readonly name = "OutboundError";
-  readonly fault: OutboundFault;
+  readonly kind: OutboundErrorKind;
   readonly host: string;
 
-  constructor(fault: OutboundFault, host: string, message: string) {
+  constructor(kind: OutboundErrorKind, host: string, message: string) {
     super(message);
-    this.fault = fault;
+    this.kind = kind;
     this.host = host;
   }
 }

@@ -1,5 +1,5 @@
 /** A full origin that has begun nothing for this long is slow, not just busy, and is not worth waiting for. */
-const PATIENCE_MS = 500;
+const REPLY_TIMEOUT_MS = 500;
 
 interface Origin {
   active: number;
@@ -35,7 +35,7 @@ export class OriginSlots {
 
 function inheritSlot({ lastStartedAt, waiting }: Origin): Promise<boolean> {
   return new Promise((resolve) => {
-    const timer = setTimeout(settle, Math.max(0, lastStartedAt + PATIENCE_MS - performance.now()), false);
+    const timer = setTimeout(settle, Math.max(0, lastStartedAt + REPLY_TIMEOUT_MS - performance.now()), false);
     waiting.add(settle);
     function settle(inherited = true) {
       clearTimeout(timer);

@@ -2,8 +2,8 @@ import { z } from "zod";
 import { messageOf, Refusal } from "../contract/errors.ts";
 import { type Json, parseJson } from "../contract/json.ts";
 import type { Mode } from "../contract/vocabulary.ts";
+import type { PromptReference } from "../definitions/agent.ts";
 import { everythingMustBeLocal } from "../policy/modes.ts";
-import type { PromptReference } from "../registry/definitions.ts";
 import type { Settings } from "../settings/settings.ts";
 import { type HttpClient, OutboundError } from "./http.ts";
 
@@ -109,7 +109,7 @@ function pathOf({ langfuse: name, label = "production", version }: PromptReferen
   return `${encodeURIComponent(name)}?${query}`;
 }
 
-/** The prompt, or else the cause and its cure. It never rejects. */
+/** The prompt, or else the cause and its hint. It never rejects. */
 async function fetchPrompt(
   parts: PromptsParts,
   reference: PromptReference,
@@ -128,10 +128,10 @@ async function fetchPrompt(
       signal,
     });
     const { text, truncated } = await response.text(MAX_PROMPT_BYTES);
-    if (response.status !== 200) return `Langfuse answered HTTP ${response.status}: ${cureFor(response.status)}.`;
+    if (response.status !== 200) return `Langfuse answered HTTP ${response.status}: ${hintFor(response.status)}.`;
     return truncated ? `Langfuse sent over ${MAX_PROMPT_BYTES} bytes: shorten the prompt.` : copyIn(text);
   } catch (error) {
-    if (error instanceof OutboundError && error.fault === "blocked") {
+    if (error instanceof OutboundError && error.kind === "blocked") {
       return `The mode withholds Langfuse, as ${error.host} is not local: add it to LOCAL_HOSTS, or put the prompt in the registry.`;
     }
     const cause = signal.aborted ? `no answer within ${FETCH_TIMEOUT_MS} ms` : messageOf(error);
@@ -139,7 +139,7 @@ async function fetchPrompt(
   }
 }
 
-function cureFor(status: number): string {
+function hintFor(status: number): string {
   if (status === 401 || status === 403) return "check LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY";
   if (status === 404) return "check that the project has a prompt of this name, with this label or version";
   return status >= 500 || status === 429 ? "check its health" : "check LANGFUSE_BASE_URL";

@@ -3,9 +3,9 @@ import type { RunnableConfig } from "@langchain/core/runnables";
 import { Annotation, END, Send, START, StateGraph } from "@langchain/langgraph";
 import { RunFailure } from "../contract/errors.ts";
 import { canonicalJson, type Json, type JsonObject } from "../contract/json.ts";
-import { agentOf } from "../registry/pinned.ts";
-import { Direct } from "./direct.ts";
-import { agentIn, commonState, concludeWith, governed, type NodeContext } from "./pattern.ts";
+import { agentOf } from "../definitions/pinned.ts";
+import { agentIn, commonState, concludeWith, governed, type NodeContext } from "../langgraph/agent-graph.ts";
+import { Direct } from "../langgraph/direct.ts";
 
 const VOTE_SCHEMA: JsonObject = {
   type: "object",
@@ -59,7 +59,7 @@ async function ask(
 const voteNode = governed(async (seat: Seat, context) => {
   const cast = await ask(seat, context).catch((error: unknown) => {
     if (!(error instanceof RunFailure)) throw error;
-    context.scope.run.warn(`voter ${seat.voter} abstains (${error.code}): ${error.message}`);
+    context.scope.run.warn("voter_abstained", `voter ${seat.voter} abstains (${error.code}): ${error.message}`);
     return { vote: null, reason: `abstained: ${error.code}` };
   });
   return { ballot: [{ seat: seat.seat, voter: seat.voter, ...cast }] };

@@ -4,17 +4,17 @@ import { Annotation } from "@langchain/langgraph";
 import type { WireMessage } from "../contract/chat.ts";
 import { messageOf, RunFailure } from "../contract/errors.ts";
 import { isJsonObject, type Json } from "../contract/json.ts";
+import { DELEGATE_PREFIX } from "../definitions/agent.ts";
+import { ownToolsOf } from "../definitions/pinned.ts";
 import { answerSchemasOf } from "../gate/answers.ts";
 import type { AgentScope } from "../gate/governed-run.ts";
-import { askModel } from "../gate/model-gate.ts";
+import { askModel } from "../gate/model-call.ts";
 import { delegateOf } from "../gate/offer.ts";
-import { callTool, type GraphCall } from "../gate/tool-gate.ts";
+import { callTool, type GraphCall } from "../gate/tool-call.ts";
 import { replyAsMessage, toWire, wireMessage } from "../gate/wire.ts";
+import { commonState, governed, promptOf } from "../langgraph/agent-graph.ts";
 import { asCorrection } from "../models/context-window.ts";
 import { compileCel } from "../policy/cel.ts";
-import { DELEGATE_PREFIX } from "../registry/definitions.ts";
-import { ownToolsOf } from "../registry/pinned.ts";
-import { commonState, governed, promptOf } from "./pattern.ts";
 
 // The two nodes that `iterative` and `hierarchical` share.
 

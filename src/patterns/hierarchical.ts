@@ -3,7 +3,9 @@ import { END, Send, START, StateGraph } from "@langchain/langgraph";
 import { RunFailure } from "../contract/errors.ts";
 import { asText } from "../contract/json.ts";
 import { delegateOf } from "../gate/offer.ts";
-import { delegationFault, type GraphCall } from "../gate/tool-gate.ts";
+import { delegationError, type GraphCall } from "../gate/tool-call.ts";
+import { agentIn, governed } from "../langgraph/agent-graph.ts";
+import { Direct } from "../langgraph/direct.ts";
 import {
   type Conversation,
   ConversationState,
@@ -12,8 +14,6 @@ import {
   toolMessage,
   toolsNode,
 } from "./conversation.ts";
-import { Direct } from "./direct.ts";
-import { agentIn, governed } from "./pattern.ts";
 
 /** The call is JSON text, since `Send` reshapes any object that looks like one of LangGraph's own. */
 type Delegation = { call: string };
@@ -29,14 +29,14 @@ function afterModel(state: Conversation, config: RunnableConfig) {
 const delegateNode = governed(async (delegation: Delegation, { scope, task, delegate }) => {
   const call: GraphCall = JSON.parse(delegation.call);
   const worker = delegateOf(scope, call.name);
-  const fault = worker === undefined ? "Error: there is no such worker." : delegationFault(scope, task, call);
-  if (worker === undefined || fault !== undefined) return { messages: [toolMessage(call, fault ?? "", true)] };
+  const refusal = worker === undefined ? "Error: there is no such worker." : delegationError(scope, task, call);
+  if (worker === undefined || refusal !== undefined) return { messages: [toolMessage(call, refusal ?? "", true)] };
   try {
     const answer = await delegate(worker, { input: call.args?.task ?? "" });
     return { messages: [toolMessage(call, asText(answer), false)] };
   } catch (error) {
     if (!(error instanceof RunFailure)) throw error;
-    scope.run.warn(`worker ${worker} failed (${error.code}): ${error.message}`);
+    scope.run.warn("worker_failed", `worker ${worker} failed (${error.code}): ${error.message}`);
     return { messages: [toolMessage(call, `Error: ${worker} failed (${error.code}): ${error.message}`, true)] };
   }
 });

@@ -1,7 +1,7 @@
 import { AIMessage } from "@langchain/core/messages";
 import { END, START, StateGraph } from "@langchain/langgraph";
+import { Direct } from "../langgraph/direct.ts";
 import { type Conversation, ConversationState, modelNode, toolsNode } from "./conversation.ts";
-import { Direct } from "./direct.ts";
 
 function afterModel({ messages }: Conversation) {
   const last = messages.at(-1);

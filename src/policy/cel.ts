@@ -27,7 +27,7 @@ export function compileCel(source: string): CelProgram {
 }
 
 /** What is wrong with an expression over these variables, as far as can be told with no data. */
-export function celFault(source: string, variables: readonly string[], types?: readonly string[]): string | undefined {
+export function celError(source: string, variables: readonly string[], types?: readonly string[]): string | undefined {
   const scope = environment.clone({ unlistedVariablesAreDyn: false });
   for (const name of variables) scope.registerVariable(name, "dyn");
   const { valid, type = "dyn", error } = scope.check(source);

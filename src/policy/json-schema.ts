@@ -77,8 +77,8 @@ function compile(dialect: Dialect, schema: JsonObject, allErrors: boolean): Vali
   try {
     return ajv.compile(schema);
   } catch (error) {
-    const cure = error instanceof Ajv.MissingRefError ? ": a $ref must point within the schema" : "";
-    throw new Error(messageOf(error) + cure, { cause: error });
+    const hint = error instanceof Ajv.MissingRefError ? ": a $ref must point within the schema" : "";
+    throw new Error(messageOf(error) + hint, { cause: error });
   }
 }
 

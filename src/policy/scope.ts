@@ -1,6 +1,7 @@
 import type { Mode } from "../contract/vocabulary.ts";
-import { type AgentDefinition, type Registry, subAgentsOf } from "../registry/definitions.ts";
-import { agentOf, callsModel, gateOf, ownToolsOf, type Pinned } from "../registry/pinned.ts";
+import { type AgentDefinition, subAgentsOf } from "../definitions/agent.ts";
+import { agentOf, callsModel, gateOf, ownToolsOf, type Pinned } from "../definitions/pinned.ts";
+import type { Registry } from "../definitions/registry.ts";
 import { everythingMustBeLocal } from "./modes.ts";
 
 /** All that decides which tools a run may call. None of it is in graph state. */

@@ -1,9 +1,9 @@
 import { messageOf } from "../contract/errors.ts";
 import { MAX_ID_LENGTH } from "../contract/invocation.ts";
 import { PATTERNS, type Pattern } from "../contract/vocabulary.ts";
+import { type AgentDefinition, DELEGATE_PREFIX, MEMORY_TOOLS, subAgentsOf } from "../definitions/agent.ts";
 import { compilePattern } from "../policy/redaction.ts";
 import { checkCel, checkReference, checkSchema, FUNCTION_NAME } from "./check-values.ts";
-import { type AgentDefinition, DELEGATE_PREFIX, MEMORY_TOOLS, subAgentsOf } from "./definitions.ts";
 import type { Entry } from "./entry.ts";
 
 export type DeclaredNames = Record<"models" | "tools" | "agents", ReadonlySet<string>>;
@@ -20,7 +20,7 @@ const PATTERN_KEYS: Record<Pattern, { required: AgentKey[]; optional: AgentKey[]
 /** What can be told of an agent without the rest of the registry. */
 export function checkAgent(entry: Entry, id: string, agent: AgentDefinition): void {
   if (id === "" || id.length > MAX_ID_LENGTH || /^\s|\s$|[\p{Cc}\p{Cs}]/u.test(id)) {
-    entry.fault(
+    entry.report(
       [],
       `must have an id of 1 to ${MAX_ID_LENGTH} characters, with no control character or space at an end`,
     );
@@ -30,21 +30,24 @@ export function checkAgent(entry: Entry, id: string, agent: AgentDefinition): vo
   checkSchema(entry, "output_schema", agent.output_schema);
   if (agent.until) checkCel(entry, ["until"], agent.until, ["output", "iteration"], ["bool"]);
   if (agent.voters && (agent.quorum ?? 0) > agent.voters.length) {
-    entry.fault(["quorum"], `is ${agent.quorum}, more than the ${agent.voters.length} voters: lower it, or add voters`);
+    entry.report(
+      ["quorum"],
+      `is ${agent.quorum}, more than the ${agent.voters.length} voters: lower it, or add voters`,
+    );
   }
   if (typeof agent.prompt === "object" && agent.prompt.label && agent.prompt.version) {
-    entry.fault(["prompt"], "has both label and version: keep one of them");
+    entry.report(["prompt"], "has both label and version: keep one of them");
   }
   for (const [index, worker] of (agent.workers ?? []).entries()) {
     if (FUNCTION_NAME.test(DELEGATE_PREFIX + worker)) continue;
     const rule = `up to ${64 - DELEGATE_PREFIX.length} letters, digits, _ and -`;
-    entry.fault(["workers", index], `cannot be part of a function's name (${DELEGATE_PREFIX}<id>): use ${rule}`);
+    entry.report(["workers", index], `cannot be part of a function's name (${DELEGATE_PREFIX}<id>): use ${rule}`);
   }
   for (const [index, pattern] of agent.redact.entries()) {
     try {
       compilePattern(pattern);
     } catch (error) {
-      entry.fault(["redact", index], `is not a valid regular expression: ${messageOf(error).split(": ").at(-1)}`);
+      entry.report(["redact", index], `is not a valid regular expression: ${messageOf(error).split(": ").at(-1)}`);
     }
   }
 }
@@ -54,15 +57,16 @@ function checkPatternKeys(entry: Entry, agent: AgentDefinition): void {
   for (const pattern of PATTERNS) {
     const { required, optional } = PATTERN_KEYS[pattern];
     if (pattern === own) {
-      for (const key of required) if (agent[key] === undefined) entry.fault([key], `is required by the ${own} pattern`);
+      for (const key of required)
+        if (agent[key] === undefined) entry.report([key], `is required by the ${own} pattern`);
       continue;
     }
     const cause = own
       ? `belongs to the ${pattern} pattern, not to ${own}`
       : "cannot go with graph, which has its own topology";
-    for (const key of [...required, ...optional]) if (agent[key] !== undefined) entry.fault([key], cause);
+    for (const key of [...required, ...optional]) if (agent[key] !== undefined) entry.report([key], cause);
   }
-  if (agent.graph_version && !agent.graph) entry.fault(["graph_version"], "needs a graph file to be the version of");
+  if (agent.graph_version && !agent.graph) entry.report(["graph_version"], "needs a graph file to be the version of");
 }
 
 export function checkAgentReferences(entry: Entry, agent: AgentDefinition, declared: DeclaredNames): void {

@@ -1,6 +1,7 @@
 import { invocationSchema } from "../contract/invocation.ts";
+import { DELEGATE_PREFIX, MEMORY_TOOLS } from "../definitions/agent.ts";
+import type { ToolDefinition } from "../definitions/tool.ts";
 import { checkCel, checkHeaders, checkHeaderValue, checkSchema, checkUrl, FUNCTION_NAME } from "./check-values.ts";
-import { DELEGATE_PREFIX, MEMORY_TOOLS, type ToolDefinition } from "./definitions.ts";
 import type { Entry } from "./entry.ts";
 
 const FIXED_ARGS_VARIABLES = [...Object.keys(invocationSchema.shape), "tenant"];
@@ -10,7 +11,7 @@ export function checkTool(entry: Entry, name: string, tool: ToolDefinition): voi
   checkName(entry, name);
   checkSchema(entry, "parameters", tool.parameters);
   if (![tool.parameters?.type ?? "object"].flat().includes("object")) {
-    entry.fault(["parameters", "type"], "must be object: a model sends its arguments by name");
+    entry.report(["parameters", "type"], "must be object: a model sends its arguments by name");
   }
   for (const [argument, source] of Object.entries(tool.fixed_args)) {
     checkCel(entry, ["fixed_args", argument], source, FIXED_ARGS_VARIABLES);
@@ -20,10 +21,13 @@ export function checkTool(entry: Entry, name: string, tool: ToolDefinition): voi
     else checkCel(entry, ["approval", "count"], tool.approval.count, ["args"], ["int", "double"]);
   }
   if (tool.kind === "http" && /^[^/]*(\/\/[^/?#]*)?\{/.test(tool.url)) {
-    entry.fault(["url"], "has a {slot} in its scheme, host or port: the model may fill in only the path and the query");
+    entry.report(
+      ["url"],
+      "has a {slot} in its scheme, host or port: the model may fill in only the path and the query",
+    );
   }
   if (tool.kind === "mcp" && (tool.url === undefined) === (tool.command === undefined)) {
-    entry.fault([], "needs exactly one of url (Streamable HTTP) and command (stdio)");
+    entry.report([], "needs exactly one of url (Streamable HTTP) and command (stdio)");
   }
   if ("url" in tool) checkUrl(entry, "url", tool.url ?? "");
   if ("headers" in tool) checkHeaders(entry, tool.headers);
@@ -32,11 +36,11 @@ export function checkTool(entry: Entry, name: string, tool: ToolDefinition): voi
 
 function checkName(entry: Entry, name: string): void {
   if (!FUNCTION_NAME.test(name)) {
-    entry.fault([], "cannot be a function's name for a model: use up to 64 letters, digits, _ and -");
+    entry.report([], "cannot be a function's name for a model: use up to 64 letters, digits, _ and -");
   } else if (MEMORY_TOOLS.some((reserved) => reserved === name)) {
-    entry.fault([], "is reserved for long-term memory: choose another name");
+    entry.report([], "is reserved for long-term memory: choose another name");
   } else if (name.startsWith(DELEGATE_PREFIX)) {
-    entry.fault(
+    entry.report(
       [],
       `starts with ${DELEGATE_PREFIX}, which is reserved for a supervisor's workers: choose another name`,
     );

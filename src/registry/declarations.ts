@@ -1,10 +1,10 @@
 import { EncodingError } from "../contract/decode-text.ts";
 import { messageOf } from "../contract/errors.ts";
 import { isJsonObject } from "../contract/json.ts";
-import { unknownKeyMessage } from "../contract/schema-faults.ts";
+import { unknownKeyMessage } from "../contract/schema-errors.ts";
 import { pathText } from "../contract/wording.ts";
 import { readTextFile } from "../settings/environment.ts";
-import type { Fault, Place } from "./entry.ts";
+import type { Place, RegistryError } from "./entry.ts";
 import { parseYaml, type YamlSource } from "./yaml-source.ts";
 
 const SECTIONS = ["models", "tools", "agents"] as const;
@@ -18,21 +18,21 @@ export interface Declaration {
   place: Place;
 }
 
-export function readDeclarations(file: string, faults: Fault[]): Declaration[] {
+export function readDeclarations(file: string, errors: RegistryError[]): Declaration[] {
   try {
-    const sources = parseYaml(readTextFile(file), (line, cause) => faults.push({ file, line, cause }));
-    return sources.flatMap((source) => declarationsIn(file, source, faults));
+    const sources = parseYaml(readTextFile(file), (line, cause) => errors.push({ file, line, cause }));
+    return sources.flatMap((source) => declarationsIn(file, source, errors));
   } catch (error) {
     if (error instanceof EncodingError)
-      faults.push({ file, line: error.line, cause: `${error.message}: save it as UTF-8` });
-    else faults.push({ file, cause: messageOf(error) });
+      errors.push({ file, line: error.line, cause: `${error.message}: save it as UTF-8` });
+    else errors.push({ file, cause: messageOf(error) });
     return [];
   }
 }
 
-function declarationsIn(file: string, source: YamlSource, faults: Fault[]): Declaration[] {
+function declarationsIn(file: string, source: YamlSource, errors: RegistryError[]): Declaration[] {
   const refuse = (path: string[], cause: string): [] => {
-    faults.push({ file, line: source.lineOf(path), cause: `${pathText(path)} ${cause}`.trim() });
+    errors.push({ file, line: source.lineOf(path), cause: `${pathText(path)} ${cause}`.trim() });
     return [];
   };
   if (source.value === null) return [];

@@ -1,13 +1,13 @@
 import type { z } from "zod";
 import { messageOf } from "../contract/errors.ts";
 import { isJsonObject, MAX_JSON_DEPTH } from "../contract/json.ts";
-import { parseWith, type SchemaFault } from "../contract/schema-faults.ts";
+import { parseWith, type SchemaError } from "../contract/schema-errors.ts";
 import { pathText } from "../contract/wording.ts";
 import type { Environment } from "../settings/environment.ts";
 import { type Expansion, expand } from "./expand.ts";
 import type { Path, YamlSource } from "./yaml-source.ts";
 
-export interface Fault {
+export interface RegistryError {
   /** Absolute. */
   file: string;
   line?: number;
@@ -28,13 +28,13 @@ const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?$/;
 /** One binding, tool or agent as it was written. Paths given to its methods start from it. */
 export class Entry {
   readonly #place: Place;
-  readonly #faults: Fault[];
+  readonly #errors: RegistryError[];
   readonly #expansions = new Map<string, Expansion & { path: Path }>();
-  readonly #faultyPaths = new Set<string>();
+  readonly #invalidPaths = new Set<string>();
 
-  constructor(place: Place, faults: Fault[]) {
+  constructor(place: Place, errors: RegistryError[]) {
     this.#place = place;
-    this.#faults = faults;
+    this.#errors = errors;
   }
 
   get file(): string {
@@ -51,32 +51,32 @@ export class Entry {
   }
 
   /** Only the first fault at a path is kept: any others follow from it. */
-  fault(path: Path, message: string): void {
+  report(path: Path, message: string): void {
     const fullPath = [...this.#place.path, ...path];
     const subject = pathText(fullPath);
-    if (this.#faultyPaths.has(subject)) return;
-    this.#faultyPaths.add(subject);
-    this.#faults.push({ file: this.file, line: this.#place.source.lineOf(fullPath), cause: `${subject} ${message}` });
+    if (this.#invalidPaths.has(subject)) return;
+    this.#invalidPaths.add(subject);
+    this.#errors.push({ file: this.file, line: this.#place.source.lineOf(fullPath), cause: `${subject} ${message}` });
   }
 
   /** Undefined, with the faults reported, if it does not fit the schema. */
   read<Value>(schema: z.ZodType<Value>, written: unknown, environment: Environment): Value | undefined {
     const value = this.#prepare(written, [], environment);
     let result = parseWith(schema, value);
-    if (result.faults) {
-      for (const fault of result.faults) this.#mend(value, fault);
+    if (result.errors) {
+      for (const error of result.errors) this.#mend(value, error);
       result = parseWith(schema, value);
     }
-    for (const { path, message } of result.faults ?? []) this.fault(path, message);
-    return result.faults || this.#faultyPaths.size > 0 ? undefined : result.data;
+    for (const { path, message } of result.errors ?? []) this.report(path, message);
+    return result.errors || this.#invalidPaths.size > 0 ? undefined : result.data;
   }
 
   /** A copy with references filled in. */
   #prepare(value: unknown, path: Path, environment: Environment): unknown {
-    if (path.length > MAX_JSON_DEPTH) return this.fault(path.slice(0, 1), `is nested over ${MAX_JSON_DEPTH} deep`);
+    if (path.length > MAX_JSON_DEPTH) return this.report(path.slice(0, 1), `is nested over ${MAX_JSON_DEPTH} deep`);
     if (typeof value === "string") return value.includes("${") ? this.#expand(value, path, environment) : value;
     if (Array.isArray(value)) return value.map((item, index) => this.#prepare(item, [...path, index], environment));
-    if (typeof value === "number" && !Number.isFinite(value)) return this.fault(path, "must be a finite number");
+    if (typeof value === "number" && !Number.isFinite(value)) return this.report(path, "must be a finite number");
     if (!isJsonObject(value)) return value;
     const members = Object.entries(value).map(
       ([key, member]) => [key, this.#prepare(member, [...path, key], environment)] as const,
@@ -95,13 +95,13 @@ export class Entry {
       if (!isTyped) return expansion.text;
       return expansion.text === "" && typeof path.at(-1) === "string" ? undefined : typed(expansion.text);
     } catch (error) {
-      this.fault(path, messageOf(error));
+      this.report(path, messageOf(error));
       return source;
     }
   }
 
   /** Takes a blank value as absent, and gives a scalar the type that the schema asks for where it has one meaning. */
-  #mend(root: unknown, { path, expected, message, isUnknownKey }: SchemaFault): void {
+  #mend(root: unknown, { path, expected, message, isUnknownKey }: SchemaError): void {
     const parent = path.slice(0, -1).reduce(memberOf, root);
     const key = path.at(-1);
     if (isUnknownKey || key === undefined || typeof parent !== "object" || parent === null) return;

@@ -1,11 +1,11 @@
 import { readdirSync, realpathSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { fileFaultOf } from "../settings/environment.ts";
+import { fileErrorOf } from "../settings/environment.ts";
 
 const MAX_ENTRIES = 100_000;
 
 /** The registry's files in a stable order, each once however many links lead to it. */
-export function findRegistryFiles(directory: string, onFault: (path: string, cause: string) => void): string[] {
+export function findRegistryFiles(directory: string, onError: (path: string, cause: string) => void): string[] {
   const files: string[] = [];
   const seen = new Set<string>();
   const pending = [directory];
@@ -23,10 +23,10 @@ export function findRegistryFiles(directory: string, onFault: (path: string, cau
     } catch (error) {
       const isBrokenLink = ["ENOENT", "ELOOP"].includes((error as NodeJS.ErrnoException).code ?? "");
       // Only root may read `lost+found`, which a mounted volume brings with it.
-      if (isRegistryFile(path) || !(isBrokenLink || path.endsWith("lost+found"))) onFault(path, fileFaultOf(error));
+      if (isRegistryFile(path) || !(isBrokenLink || path.endsWith("lost+found"))) onError(path, fileErrorOf(error));
     }
     if (pending.length > MAX_ENTRIES) {
-      onFault(directory, `holds over ${MAX_ENTRIES} files: point GRAPHS_DIR at the registry's own folder`);
+      onError(directory, `holds over ${MAX_ENTRIES} files: point GRAPHS_DIR at the registry's own folder`);
       return [];
     }
   }

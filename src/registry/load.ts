@@ -3,46 +3,41 @@ import { statSync } from "node:fs";
 import { relative, resolve } from "node:path";
 import { ConfigurationError, messageOf } from "../contract/errors.ts";
 import { clip } from "../contract/wording.ts";
-import { type Environment, fileFaultOf, readTextFile } from "../settings/environment.ts";
+import { type AgentDefinition, agentSchema } from "../definitions/agent.ts";
+import { type Binding, bindingSchema } from "../definitions/model.ts";
+import type { Registry } from "../definitions/registry.ts";
+import { type ToolDefinition, toolSchema } from "../definitions/tool.ts";
+import { type Environment, fileErrorOf, readTextFile } from "../settings/environment.ts";
 import { checkAgent, checkAgentReferences, type DeclaredNames, findCycles } from "./check-agents.ts";
 import { checkTool } from "./check-tools.ts";
 import { checkHeaders, checkHeaderValue, checkReference, checkUrl, locateFile } from "./check-values.ts";
 import { type Declaration, readDeclarations } from "./declarations.ts";
-import {
-  type AgentDefinition,
-  agentSchema,
-  type Binding,
-  bindingSchema,
-  type Registry,
-  type ToolDefinition,
-  toolSchema,
-} from "./definitions.ts";
-import { Entry, type Fault } from "./entry.ts";
+import { Entry, type RegistryError } from "./entry.ts";
 import { findRegistryFiles } from "./files.ts";
 import { checkHoldsNoSecret, secretsIn } from "./secrets.ts";
 
-const MAX_REPORTED_FAULTS = 50;
+const MAX_REPORTED_ERRORS = 50;
 const MAX_CAUSE_LENGTH = 600;
 
 /** Throws one `ConfigurationError` with a line, `file:line: cause`, for each fault. */
 export function loadRegistry(directory: string, environment: Environment): Registry {
   const root = resolve(directory);
   assertFolder(root);
-  const faults: Fault[] = [];
-  const files = findRegistryFiles(root, (file, cause) => faults.push({ file, cause }));
-  const declarations = files.flatMap((file) => readDeclarations(file, faults));
+  const errors: RegistryError[] = [];
+  const files = findRegistryFiles(root, (file, cause) => errors.push({ file, cause }));
+  const declarations = files.flatMap((file) => readDeclarations(file, errors));
   // A file that could not be read may define the very names that would be reported as missing.
-  const areAllNamesKnown = faults.length === 0;
-  const builder = new RegistryBuilder(environment, faults);
+  const areAllNamesKnown = errors.length === 0;
+  const builder = new RegistryBuilder(environment, errors);
   for (const declaration of declarations) builder.add(declaration);
   if (areAllNamesKnown) builder.checkReferences();
-  if (faults.length > 0) throw new ConfigurationError(describe(faults));
+  if (errors.length > 0) throw new ConfigurationError(describe(errors));
   return builder.registryAt(root);
 }
 
 class RegistryBuilder {
   readonly #environment: Environment;
-  readonly #faults: Fault[];
+  readonly #errors: RegistryError[];
   readonly #models = new Map<string, Binding[]>();
   readonly #tools = new Map<string, ToolDefinition>();
   readonly #agents = new Map<string, AgentDefinition>();
@@ -56,17 +51,17 @@ class RegistryBuilder {
     agents: new Map<string, Entry>(),
   };
 
-  constructor(environment: Environment, faults: Fault[]) {
+  constructor(environment: Environment, errors: RegistryError[]) {
     this.#environment = environment;
-    this.#faults = faults;
+    this.#errors = errors;
   }
 
   add(declaration: Declaration): void {
     const { section, name, value, place } = declaration;
-    const entry = new Entry(place, this.#faults);
+    const entry = new Entry(place, this.#errors);
     const first = this.#origins.get(`${section}.${name}`);
     if (first) {
-      entry.fault([], `is defined twice: here and at ${first}`);
+      entry.report([], `is defined twice: here and at ${first}`);
       return;
     }
     this.#origins.set(`${section}.${name}`, locationOf(place.file, place.source.lineOf(place.path)));
@@ -93,7 +88,7 @@ class RegistryBuilder {
       if (agent) checkAgentReferences(entry, agent, declared);
     }
     for (const cycle of findCycles(this.#agents)) {
-      agents.get(cycle[0] ?? "")?.fault([], `is its own sub-agent, in the cycle ${cycle.join(" -> ")}`);
+      agents.get(cycle[0] ?? "")?.report([], `is its own sub-agent, in the cycle ${cycle.join(" -> ")}`);
     }
   }
 
@@ -111,9 +106,9 @@ class RegistryBuilder {
 
   #addModel(model: Entry, { name, value, place }: Declaration): void {
     const written: unknown[] = Array.isArray(value) ? value : [value];
-    if (written.length === 0) model.fault([], "needs at least one binding");
+    if (written.length === 0) model.report([], "needs at least one binding");
     const bindings = written.flatMap((item, index) => {
-      const entry = Array.isArray(value) ? new Entry({ ...place, path: [...place.path, index] }, this.#faults) : model;
+      const entry = Array.isArray(value) ? new Entry({ ...place, path: [...place.path, index] }, this.#errors) : model;
       const binding = entry.read(bindingSchema, item, this.#environment);
       if (!binding) return [];
       checkUrl(entry, "base_url", binding.base_url);
@@ -146,7 +141,7 @@ class RegistryBuilder {
     try {
       agent.graph_version ??= `sha256:${hash("sha256", readTextFile(graphFile))}`;
     } catch (error) {
-      entry.fault(["graph"], `names a file that ${messageOf(error)}`);
+      entry.report(["graph"], `names a file that ${messageOf(error)}`);
     }
   }
 }
@@ -156,7 +151,7 @@ function assertFolder(path: string): void {
   try {
     if (statSync(path).isDirectory()) return;
   } catch (error) {
-    cause = fileFaultOf(error);
+    cause = fileErrorOf(error);
   }
   throw new ConfigurationError(
     `${path} ${cause}. Set GRAPHS_DIR to the registry's folder, or make one with \`synedrix-runtime init\`.`,
@@ -169,11 +164,11 @@ function locationOf(file: string, line: number | undefined): string {
   return `${fromHere === "" || fromHere.startsWith("..") ? file : fromHere}${line ? `:${line}` : ""}`;
 }
 
-function describe(faults: Fault[]): string {
-  const inOrder = faults.toSorted((a, b) => a.file.localeCompare(b.file) || (a.line ?? 0) - (b.line ?? 0));
+function describe(errors: RegistryError[]): string {
+  const inOrder = errors.toSorted((a, b) => a.file.localeCompare(b.file) || (a.line ?? 0) - (b.line ?? 0));
   const lines = inOrder
-    .slice(0, MAX_REPORTED_FAULTS)
+    .slice(0, MAX_REPORTED_ERRORS)
     .map(({ file, line, cause }) => `${locationOf(file, line)}: ${clip(cause, MAX_CAUSE_LENGTH)}`);
-  if (faults.length > lines.length) lines.push(`and ${faults.length - lines.length} more`);
+  if (errors.length > lines.length) lines.push(`and ${errors.length - lines.length} more`);
   return lines.join("\n");
 }

@@ -1,5 +1,6 @@
+import type { Binding } from "../definitions/model.ts";
+import type { ToolDefinition } from "../definitions/tool.ts";
 import { credentialsIn, passwordsIn } from "../settings/values.ts";
-import type { Binding, ToolDefinition } from "./definitions.ts";
 import type { Entry } from "./entry.ts";
 
 const SECRET_VARIABLE = /(^|_)((API|SECRET|ACCESS|PRIVATE|MASTER|SERVICE|ROLE)_?KEY|SECRET|TOKEN|PASSWORD)$/i;
@@ -33,6 +34,7 @@ export function secretsIn(entry: Entry, definition: Binding | ToolDefinition): s
 export function checkHoldsNoSecret(entry: Entry): void {
   for (const { path, used } of entry.expansions) {
     const name = [...used.keys()].find((variable) => SECRET_VARIABLE.test(variable));
-    if (name) entry.fault(path, `would store ${name} with every run and show it in the API: give it to a tool instead`);
+    if (name)
+      entry.report(path, `would store ${name} with every run and show it in the API: give it to a tool instead`);
   }
 }

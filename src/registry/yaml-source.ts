@@ -30,7 +30,7 @@ export interface YamlSource {
 const MAX_ALIAS_COUNT = 10_000;
 
 /** The documents that could be read. Each of the others is reported. */
-export function parseYaml(text: string, onFault: (line: number, cause: string) => void): YamlSource[] {
+export function parseYaml(text: string, onError: (line: number, cause: string) => void): YamlSource[] {
   const lineCounter = new LineCounter();
   const lineAt = (offset: number) => lineCounter.linePos(offset).line;
   const lineOfNode = (node: unknown) => lineAt((isNode(node) && node.range?.[0]) || 0);
@@ -41,11 +41,11 @@ export function parseYaml(text: string, onFault: (line: number, cause: string) =
     const [error] = [...document.errors, ...document.warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED")];
     if (error) {
       const line = lineAt(error.pos[0]);
-      onFault(line, `is not valid YAML: ${error.message}${cureFor(error, text.split("\n")[line - 1] ?? "")}`);
+      onError(line, `is not valid YAML: ${error.message}${hintFor(error, text.split("\n")[line - 1] ?? "")}`);
       return [];
     }
     try {
-      if (!checkNodes(document, lineOfNode, onFault)) return [];
+      if (!checkNodes(document, lineOfNode, onError)) return [];
       const source: YamlSource = {
         value: document.toJS({ maxAliasCount: MAX_ALIAS_COUNT }),
         lineOf: (path) => lineOfNode(follow(document, path).written),
@@ -53,13 +53,13 @@ export function parseYaml(text: string, onFault: (line: number, cause: string) =
       };
       return [source];
     } catch (thrown) {
-      onFault(lineOfNode(document.contents), `is not valid YAML: ${messageOf(thrown)}`);
+      onError(lineOfNode(document.contents), `is not valid YAML: ${messageOf(thrown)}`);
       return [];
     }
   });
 }
 
-function cureFor({ code }: YAMLError, line: string): string {
+function hintFor({ code }: YAMLError, line: string): string {
   if (code === "TAB_AS_INDENT") return ". Indent with spaces";
   if (line.startsWith("```")) return ". Take out the Markdown code fence";
   if (line.includes("\u00a0")) return ". The line holds a no-break space: type an ordinary one";
@@ -72,7 +72,7 @@ function cureFor({ code }: YAMLError, line: string): string {
 function checkNodes(
   document: Document,
   lineOf: (node: unknown) => number,
-  onFault: (line: number, cause: string) => void,
+  onError: (line: number, cause: string) => void,
 ) {
   let isUsable = true;
   visit(document, {
@@ -80,7 +80,7 @@ function checkNodes(
       const lines = new Map<string, number>();
       for (const pair of map.items.filter((item) => !isMerge(item))) {
         const first = lines.get(keyOf(pair));
-        if (first) onFault(lineOf(pair.key), `${quote(keyOf(pair))} is defined twice: here and on line ${first}`);
+        if (first) onError(lineOf(pair.key), `${quote(keyOf(pair))} is defined twice: here and on line ${first}`);
         else lines.set(keyOf(pair), lineOf(pair.key));
       }
     },
@@ -89,7 +89,7 @@ function checkNodes(
       if (target && !ancestors.includes(target)) return;
       isUsable = false;
       const cause = target ? "is inside its own anchor" : "has no anchor above it in this document";
-      onFault(lineOf(alias), `the alias ${quote(`*${alias.source}`)} ${cause}`);
+      onError(lineOf(alias), `the alias ${quote(`*${alias.source}`)} ${cause}`);
     },
   });
   return isUsable;

@@ -2,7 +2,7 @@ import type { Approval, Envelope, RunEvent } from "../contract/envelope.ts";
 import { Refusal } from "../contract/errors.ts";
 import type { Decision, Invocation } from "../contract/invocation.ts";
 import { type Caller, hasEnded, ROLES } from "../contract/vocabulary.ts";
-import type { Registry } from "../registry/definitions.ts";
+import type { Registry } from "../definitions/registry.ts";
 import { invoke } from "../runs/accept.ts";
 import { readableRun } from "../runs/access.ts";
 import { isAtRest } from "../runs/await-rest.ts";
@@ -14,11 +14,11 @@ import type { Settings } from "../settings/settings.ts";
 import { addToWindow } from "../store/tallies.ts";
 import { OffScript, type Script, StandIns } from "./stand-ins.ts";
 
-const PATIENCE = { waitMs: 60_000 };
+const WAIT_TIMEOUT = { waitMs: 60_000 };
 /** A graph may ask for input in a loop, and a script may approve without end. */
 const MAX_DECISIONS = 10_000;
 
-export interface Performance {
+export interface RehearsalResult {
   /** As it stood when the script had no more to decide. */
   envelope: Envelope;
   events: RunEvent[];
@@ -76,14 +76,14 @@ export class Stage {
   }
 
   /** Rejects with a `Refusal` if the invocation is turned away. */
-  async perform(tenant: string, invocation: Invocation, script: Script): Promise<Performance> {
+  async perform(tenant: string, invocation: Invocation, script: Script): Promise<RehearsalResult> {
     const { runtime } = this.#started;
     const caller: Caller = { keyName: null, tenant, roles: ROLES };
     const id = invocation.invocation_id;
     const take = this.#standIns.begin(id, script);
-    let envelope = await invoke(runtime, { caller, invocation, warnings: [] }, PATIENCE);
+    let envelope = await invoke(runtime, { caller, invocation, warnings: [] }, WAIT_TIMEOUT);
     for (let decisions = 0; ; decisions += 1) {
-      while (!isAtRest(envelope.status)) envelope = await getInvocation(runtime, caller, id, PATIENCE);
+      while (!isAtRest(envelope.status)) envelope = await getInvocation(runtime, caller, id, WAIT_TIMEOUT);
       const run = await readableRun(runtime, caller, id);
       const { items: events } = await listEvents(runtime, run, { limit: Number.MAX_SAFE_INTEGER });
       try {
@@ -107,11 +107,11 @@ export class Stage {
   async #decide(caller: Caller, runId: string, approval: Approval, decision: Decision): Promise<Envelope> {
     const { runtime } = this.#started;
     try {
-      return await decide(runtime, caller, approval.approval_id, decision, PATIENCE);
+      return await decide(runtime, caller, approval.approval_id, decision, WAIT_TIMEOUT);
     } catch (error) {
       if (!(error instanceof Refusal && error.code === "approval_closed")) throw error;
       await expireApprovals(runtime, runId);
-      return getInvocation(runtime, caller, approval.invocation_id, PATIENCE);
+      return getInvocation(runtime, caller, approval.invocation_id, WAIT_TIMEOUT);
     }
   }
 

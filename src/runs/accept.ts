@@ -4,19 +4,19 @@ import { Refusal } from "../contract/errors.ts";
 import type { Invocation } from "../contract/invocation.ts";
 import { digestOf } from "../contract/json.ts";
 import { quote } from "../contract/wording.ts";
-import type { Events } from "../gate/events.ts";
-import { Ledger } from "../gate/ledger.ts";
+import type { Events } from "../run-log/events.ts";
+import { Ledger } from "../run-log/ledger.ts";
 import { CommitRefused, newJournalPosition } from "../store/journal.ts";
 import { findRun, type RunIdentity, type RunRow, readCallback, replaceCallback } from "../store/run-rows.ts";
 import { StateLog } from "../store/state/state-log.ts";
 import { requireRole } from "./access.ts";
-import { awaitRest, envelopeWithin, type Patience } from "./await-rest.ts";
-import type { Lineup } from "./catalog.ts";
+import { awaitRest, envelopeWithin, type WaitTimeout } from "./await-rest.ts";
+import type { ResolvedAgent } from "./catalog.ts";
 import { envelopeAfterCommit } from "./envelope.ts";
 import { lineageOfFork } from "./fork.ts";
 import { type Lineage, lineageInThread, threadBusy } from "./lineage.ts";
 import { inheritTurns, openJournalAt, recorderOf } from "./open.ts";
-import { type Application, checkCallback, planRun } from "./plan.ts";
+import { checkCallback, type InvocationRequest, planRun } from "./plan.ts";
 import type { Runtime } from "./runtime.ts";
 
 const QUEUE_FULL_RETRY_SECONDS = 5;
@@ -30,8 +30,8 @@ function requestDigest(runId: string, invocation: Invocation): string {
 }
 
 function identityOf(
-  { caller, invocation }: Application,
-  lineup: Lineup,
+  { caller, invocation }: InvocationRequest,
+  resolved: ResolvedAgent,
   lineage: Lineage,
   { data, detail }: Events["invocation.accepted"],
 ): RunIdentity {
@@ -44,7 +44,7 @@ function identityOf(
     correlation_id: invocation.correlation_id,
     causation_id: invocation.causation_id,
     agent_id: invocation.agent_id,
-    agent_version: lineup.pinned.version,
+    agent_version: resolved.pinned.version,
     mode: data.deployment_mode,
     durability: data.durability ?? "sync",
     trace_id: detail.trace.traceId,
@@ -66,20 +66,20 @@ function refusalOf({ outcome }: CommitRefused, { thread_id }: Invocation, maxQue
 }
 
 /** Stores a new run and, if a slot is free, claims it in the same commit. Gives its id and its first envelope. */
-async function accept(runtime: Runtime, application: Application): Promise<{ runId: string; envelope: Envelope }> {
-  const { caller, invocation } = application;
+async function accept(runtime: Runtime, request: InvocationRequest): Promise<{ runId: string; envelope: Envelope }> {
+  const { caller, invocation } = request;
   const { replica, settings } = runtime;
   runtime.rateLimiter.spend(caller);
   if (replica.isDraining) throw new Refusal("unavailable", "This replica is shutting down.", { retryAfterSeconds: 1 });
-  const lineup = runtime.catalog.lineupOf(invocation.agent_id, invocation.agent_roles);
+  const resolved = runtime.catalog.resolveAgent(invocation.agent_id, invocation.agent_roles);
   const { from } = invocation;
   const lineage = await (from
-    ? lineageOfFork(runtime, caller, { ...invocation, from }, lineup)
-    : lineageInThread(runtime, caller, invocation, lineup));
-  const accepted = await planRun(runtime, application, lineup, lineage);
-  await runtime.definitions.save(lineup.pinned);
+    ? lineageOfFork(runtime, caller, { ...invocation, from }, resolved)
+    : lineageInThread(runtime, caller, invocation, resolved));
+  const accepted = await planRun(runtime, request, resolved, lineage);
+  await runtime.definitions.save(resolved.pinned);
 
-  const identity = identityOf(application, lineup, lineage, accepted);
+  const identity = identityOf(request, resolved, lineage, accepted);
   const journal = openJournalAt(runtime, newJournalPosition(identity.id));
   const state = new StateLog((line) => journal.addState(line));
   const earlierTurns = lineage.inherits ? await inheritTurns(runtime, identity, state) : [];
@@ -94,7 +94,7 @@ async function accept(runtime: Runtime, application: Application): Promise<{ run
     const run = {
       identity,
       subjectId: accepted.data.subject_id ?? null,
-      needs: lineup.needs,
+      needs: resolved.needs,
       callbackUrl,
       maxQueued: settings.maxQueuedRuns,
     };
@@ -110,7 +110,7 @@ async function accept(runtime: Runtime, application: Application): Promise<{ run
   }
 }
 
-async function join(runtime: Runtime, run: RunRow, invocation: Invocation, patience: Patience): Promise<Envelope> {
+async function join(runtime: Runtime, run: RunRow, invocation: Invocation, wait: WaitTimeout): Promise<Envelope> {
   if (run.request_digest !== requestDigest(run.id, invocation)) {
     const how = run.erased_at ? "by a run that has been erased" : "for a different request";
     throw new Refusal(
@@ -122,26 +122,26 @@ async function join(runtime: Runtime, run: RunRow, invocation: Invocation, patie
   if (url !== undefined && url !== (await readCallback(runtime.store, run.id))) {
     checkCallback(runtime, url);
     await replaceCallback(runtime.store, run.id, url);
-    runtime.courier.wake();
+    runtime.deliverer.wake();
   }
-  return envelopeWithin(runtime, run, patience);
+  return envelopeWithin(runtime, run, wait);
 }
 
 /** Starts the run that an invocation asks for, or joins the one that the same request has started. */
-export async function invoke(runtime: Runtime, application: Application, asked: Patience): Promise<Envelope> {
-  const { caller, invocation } = application;
+export async function invoke(runtime: Runtime, request: InvocationRequest, asked: WaitTimeout): Promise<Envelope> {
+  const { caller, invocation } = request;
   requireRole(caller, "invoker");
-  const patience = invocation.callback_url === undefined ? asked : { waitMs: 0 };
+  const wait = invocation.callback_url === undefined ? asked : { waitMs: 0 };
   let accepted: Awaited<ReturnType<typeof accept>>;
   try {
-    accepted = await accept(runtime, application);
+    accepted = await accept(runtime, request);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     // A repeat is never turned away, even if the same request would be refused today.
     const run = await findRun(runtime.store, caller.tenant, invocation.invocation_id);
     if (!run) throw error;
     if (error.code !== "rate_limited") runtime.rateLimiter.refund(caller);
-    return join(runtime, run, invocation, patience);
+    return join(runtime, run, invocation, wait);
   }
-  return patience.waitMs > 0 ? awaitRest(runtime, accepted.runId, patience) : accepted.envelope;
+  return wait.waitMs > 0 ? awaitRest(runtime, accepted.runId, wait) : accepted.envelope;
 }

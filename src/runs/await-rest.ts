@@ -4,7 +4,7 @@ import { type RunRow, readRun } from "../store/run-rows.ts";
 import { readEnvelope } from "./envelope.ts";
 import type { Runtime } from "./runtime.ts";
 
-export interface Patience {
+export interface WaitTimeout {
   waitMs: number;
   /** The caller has hung up. The run goes on. */
   signal?: AbortSignal;
@@ -15,21 +15,19 @@ export function isAtRest(status: Status | undefined): boolean {
 }
 
 /** The envelope, once the run has ended or paused or the wait is over. */
-export async function awaitRest(runtime: Runtime, runId: string, patience: Patience): Promise<Envelope> {
-  const { waitMs } = patience;
+export async function awaitRest(runtime: Runtime, runId: string, wait: WaitTimeout): Promise<Envelope> {
+  const { waitMs } = wait;
   const deadline = performance.now() + waitMs;
   const local = await runtime.replica.envelopeAtRest(runId, waitMs);
   if (local) return local;
   await runtime.watch.until(runId, ({ status }) => isAtRest(status), {
     timeoutMs: deadline - performance.now(),
-    signal: patience.signal,
+    signal: wait.signal,
   });
   return readEnvelope(runtime, await readRun(runtime.store, runId));
 }
 
 /** For a run whose row has just been read. */
-export function envelopeWithin(runtime: Runtime, run: RunRow, patience: Patience): Promise<Envelope> {
-  return patience.waitMs <= 0 || isAtRest(run.status)
-    ? readEnvelope(runtime, run)
-    : awaitRest(runtime, run.id, patience);
+export function envelopeWithin(runtime: Runtime, run: RunRow, wait: WaitTimeout): Promise<Envelope> {
+  return wait.waitMs <= 0 || isAtRest(run.status) ? readEnvelope(runtime, run) : awaitRest(runtime, run.id, wait);
 }

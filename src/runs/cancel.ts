@@ -1,7 +1,7 @@
 import type { Envelope } from "../contract/envelope.ts";
 import { Refusal } from "../contract/errors.ts";
 import { type Caller, hasEnded } from "../contract/vocabulary.ts";
-import type { Events } from "../gate/events.ts";
+import type { Events } from "../run-log/events.ts";
 import { readPendingApprovalRows } from "../store/approval-rows.ts";
 import { seize } from "../store/leases.ts";
 import { type RunRow, readRun } from "../store/run-rows.ts";

@@ -1,21 +1,21 @@
 import type { Invocation } from "../contract/invocation.ts";
 import { canonicalJson } from "../contract/json.ts";
+import { type Pinned, pin } from "../definitions/pinned.ts";
+import type { Registry } from "../definitions/registry.ts";
+import { Graphs, graphKeyOf } from "../langgraph/graphs.ts";
 import { createModels } from "../models/create-models.ts";
 import type { Models } from "../models/models.ts";
 import type { HttpClient } from "../outbound/http.ts";
 import type { Prompts } from "../outbound/prompts.ts";
-import { Graphs, graphKeyOf } from "../patterns/graphs.ts";
 import { boundedCache } from "../policy/bounded-cache.ts";
 import { toolsInScope } from "../policy/scope.ts";
-import type { Registry } from "../registry/definitions.ts";
-import { type Pinned, pin } from "../registry/pinned.ts";
 import type { Toolbox } from "../tools/tool.ts";
 import { openToolbox, type ToolboxParts } from "../tools/toolbox.ts";
 
 const MAX_CACHED_LINEUPS = 1000;
 
 /** An agent with its roles filled, and what follows from that alone. */
-export interface Lineup {
+export interface ResolvedAgent {
   pinned: Pinned;
   tools: ReadonlySet<string>;
   /** What a replica must offer to run it. */
@@ -29,7 +29,7 @@ export interface Catalog {
   toolbox: Toolbox;
   graphs: Graphs;
   offers: string[];
-  lineupOf(agentId: string, roles?: Invocation["agent_roles"]): Lineup;
+  resolveAgent(agentId: string, roles?: Invocation["agent_roles"]): ResolvedAgent;
 }
 
 /** Stand-ins for the outside, for running agents against scripts or records. */
@@ -39,7 +39,7 @@ export interface Substitutes {
   prompts?: Prompts;
 }
 
-function lineupOf(pinned: Pinned): Lineup {
+function resolveAgent(pinned: Pinned): ResolvedAgent {
   const graphKeys = [...pinned.agents].flatMap(([id, agent]) => (agent.graph ? [graphKeyOf(id, agent)] : []));
   return { pinned, tools: toolsInScope(pinned), needs: [`agent:${pinned.rootId}`, ...graphKeys] };
 }
@@ -51,14 +51,14 @@ export async function openCatalog(
   const graphs = await Graphs.load(registry, earlier?.graphs);
   const models = substitutes.models?.(registry) ?? createModels({ registry, http });
   const toolbox = await (substitutes.toolbox ?? openToolbox)({ registry, http, models });
-  const lineups = boundedCache<Lineup>(MAX_CACHED_LINEUPS);
+  const resolvedAgents = boundedCache<ResolvedAgent>(MAX_CACHED_LINEUPS);
   return {
     registry,
     models,
     toolbox,
     graphs,
     offers: [...[...registry.agents.keys()].map((id) => `agent:${id}`), ...graphs.fileKeys],
-    lineupOf: (agentId, roles) =>
-      lineups(canonicalJson([agentId, roles]), () => lineupOf(pin(registry, agentId, roles))),
+    resolveAgent: (agentId, roles) =>
+      resolvedAgents(canonicalJson([agentId, roles]), () => resolveAgent(pin(registry, agentId, roles))),
   };
 }

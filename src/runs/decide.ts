@@ -2,12 +2,12 @@ import type { Approval, Envelope } from "../contract/envelope.ts";
 import { Refusal, RunFailure } from "../contract/errors.ts";
 import type { Decision } from "../contract/invocation.ts";
 import type { Caller } from "../contract/vocabulary.ts";
-import { closeApproval, describeRejection } from "../gate/approvals.ts";
-import type { Recorder } from "../gate/recorder.ts";
+import { closeApproval, describeRejection } from "../run-log/approvals.ts";
+import type { Recorder } from "../run-log/recorder.ts";
 import { findRunOfApproval } from "../store/approval-rows.ts";
 import { type RunRow, readRun } from "../store/run-rows.ts";
 import { notFound, requireRole } from "./access.ts";
-import { awaitRest, envelopeWithin, isAtRest, type Patience } from "./await-rest.ts";
+import { awaitRest, envelopeWithin, isAtRest, type WaitTimeout } from "./await-rest.ts";
 import { contended } from "./contended.ts";
 import { checkDecision, isSameDecision, STATUS_AFTER } from "./decision-rules.ts";
 import { type Ending, endRun } from "./ending.ts";
@@ -81,7 +81,7 @@ export async function decide(
   caller: Caller,
   approvalId: string,
   decision: Decision,
-  patience: Patience,
+  wait: WaitTimeout,
 ): Promise<Envelope> {
   requireRole(caller, "approver");
   const { run, envelope } = await contended(async () => {
@@ -100,8 +100,8 @@ export async function decide(
     });
     return { run, envelope: await moveOn(runtime, run, recorder) };
   });
-  if (!envelope) return envelopeWithin(runtime, run, patience);
-  return isAtRest(envelope.status) || patience.waitMs <= 0 ? envelope : awaitRest(runtime, run.id, patience);
+  if (!envelope) return envelopeWithin(runtime, run, wait);
+  return isAtRest(envelope.status) || wait.waitMs <= 0 ? envelope : awaitRest(runtime, run.id, wait);
 }
 
 /** Closes the run's approvals whose time is up, and says whether there were any. */

@@ -3,12 +3,12 @@ import { type FieldError, Refusal } from "../contract/errors.ts";
 import type { Decision } from "../contract/invocation.ts";
 import { canonicalJson, isJsonObject, type Json, type JsonObject } from "../contract/json.ts";
 import { parseField } from "../contract/read-body.ts";
+import { agentOf } from "../definitions/pinned.ts";
 import { checkAnswer } from "../gate/answers.ts";
-import type { ApprovalRecord } from "../gate/records.ts";
-import { reduce, stateAt } from "../patterns/inspect.ts";
-import { withSubgraphs } from "../patterns/own-graph.ts";
+import { reduce, stateAt } from "../langgraph/inspect.ts";
+import { withSubgraphs } from "../langgraph/own-graph.ts";
 import { compileSchema } from "../policy/json-schema.ts";
-import { agentOf } from "../registry/pinned.ts";
+import type { ApprovalRecord } from "../run-log/records.ts";
 import type { RunRow } from "../store/run-rows.ts";
 import { readHistory } from "./open.ts";
 import type { Runtime } from "./runtime.ts";
@@ -28,8 +28,8 @@ export const STATUS_AFTER: Record<Decision["decision"], ApprovalStatus> = {
   resolve: "resolved",
 };
 
-function invalid(...faults: FieldError[]): Refusal {
-  return Refusal.ofFields("decision_invalid", faults);
+function invalid(...errors: FieldError[]): Refusal {
+  return Refusal.ofFields("decision_invalid", errors);
 }
 
 /** An object that n8n has sent as text is taken as the object, where only an object can be meant. */
@@ -45,12 +45,12 @@ export function isSameDecision(approval: Approval, decision: Decision): boolean 
 
 function checkArguments({ approval, detail }: ApprovalRecord, args: JsonObject): void {
   const fixed = Object.keys(args).filter((name) => Object.hasOwn(approval.fixed_arguments ?? {}, name));
-  const faults = [
+  const errors = [
     ...fixed.map((path) => ({ path, message: "is fixed by the registry" })),
     ...compileSchema(detail.parameters ?? {})(args),
   ];
-  if (faults.length > 0)
-    throw invalid(...faults.map(({ path, message }) => ({ path: path ? `arguments.${path}` : "arguments", message })));
+  if (errors.length > 0)
+    throw invalid(...errors.map(({ path, message }) => ({ path: path ? `arguments.${path}` : "arguments", message })));
 }
 
 async function checkedUpdate(
@@ -68,8 +68,8 @@ async function checkedUpdate(
   if (!graph || !detail.at)
     throw invalid({ path: "decision", message: "this node's state cannot be edited here: approve or reject it" });
   const { state } = await readHistory(runtime, run);
-  const { faults } = reduce(graph, await stateAt(state, detail.at.ns, detail.at.checkpoint_id, graph), update, "value");
-  if (faults.length > 0) throw invalid(...faults);
+  const { errors } = reduce(graph, await stateAt(state, detail.at.ns, detail.at.checkpoint_id, graph), update, "value");
+  if (errors.length > 0) throw invalid(...errors);
   return update;
 }
 

@@ -1,4 +1,4 @@
-import { fromStoredPinned, type Pinned, type StoredPinned, toStoredPinned } from "../registry/pinned.ts";
+import { fromStoredPinned, type Pinned, type StoredPinned, toStoredPinned } from "../definitions/pinned.ts";
 import { readDefinitions, saveDefinitions } from "../store/definition-rows.ts";
 import type { Store } from "../store/store.ts";
 

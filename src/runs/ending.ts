@@ -1,9 +1,9 @@
 import type { Failure } from "../contract/envelope.ts";
 import type { RunFailure } from "../contract/errors.ts";
 import type { Json } from "../contract/json.ts";
-import { closeApproval } from "../gate/approvals.ts";
-import type { Recorder } from "../gate/recorder.ts";
-import { isAction } from "../gate/records.ts";
+import { closeApproval } from "../run-log/approvals.ts";
+import type { Recorder } from "../run-log/recorder.ts";
+import { isAction } from "../run-log/records.ts";
 
 export type Ending =
   | { status: "succeeded"; output: Json }

@@ -1,14 +1,14 @@
 import type { ActionStatus, Envelope, RunEvent } from "../contract/envelope.ts";
 import type { Status } from "../contract/vocabulary.ts";
-import type { Ledger } from "../gate/ledger.ts";
-import type { Recorder } from "../gate/recorder.ts";
-import { isAction, statusOf } from "../gate/records.ts";
+import type { Ledger } from "../run-log/ledger.ts";
+import type { Recorder } from "../run-log/recorder.ts";
+import { isAction, statusOf } from "../run-log/records.ts";
 import type { StoredEvent } from "../store/journal.ts";
 import type { RunIdentity, RunRow } from "../store/run-rows.ts";
 import { readLedger } from "./open.ts";
 import type { Runtime } from "./runtime.ts";
 
-type Standing = Pick<RunRow, "status" | "head" | "ended_at" | "erased_at">;
+type RunState = Pick<RunRow, "status" | "head" | "ended_at" | "erased_at">;
 
 export function publicEvent({ correlation_id, causation_id }: RunIdentity, event: StoredEvent): RunEvent {
   const { seq, type, time, data, hash } = event;
@@ -47,12 +47,7 @@ function failureOf(ledger: Ledger, mask: (text: string) => string): Envelope["fa
 }
 
 /** A run that is erased, or cannot be read, has no ledger. */
-export function toEnvelope(
-  runtime: Runtime,
-  run: RunIdentity,
-  standing: Standing,
-  ledger: Ledger | undefined,
-): Envelope {
+export function toEnvelope(runtime: Runtime, run: RunIdentity, state: RunState, ledger: Ledger | undefined): Envelope {
   const patterns = ledger?.plan.redact;
   const redactor = patterns ? runtime.redactor.with(patterns) : runtime.redactor;
   const mask = (text: string) => redactor.text(text);
@@ -62,14 +57,14 @@ export function toEnvelope(
     correlation_id: run.correlation_id,
     causation_id: run.causation_id,
     source: { type: "agent", id: run.agent_id, version: run.agent_version },
-    status: standing.status,
+    status: state.status,
     output: ledger?.ending?.output ?? null,
     failure: ledger ? failureOf(ledger, mask) : null,
     actions: ledger ? actionsOf(ledger) : [],
     approvals: ledger?.pendingApprovals() ?? [],
     events: ledger?.governance.map((event) => publicEvent(run, event)) ?? [],
     warnings: ledger?.warnings.map(mask) ?? [
-      `the content of this run ${standing.erased_at ? "has been erased" : "cannot be read"}`,
+      `the content of this run ${state.erased_at ? "has been erased" : "cannot be read"}`,
     ],
     usage: ledger ? usageOf(ledger) : UNKNOWN_USAGE,
     thread_id: run.thread_id,
@@ -77,10 +72,10 @@ export function toEnvelope(
     durability: run.durability,
     trace_id: run.trace_id,
     trace_url: runtime.settings.traceUrlTemplate?.replaceAll("{trace_id}", run.trace_id) ?? null,
-    audit_head: standing.head,
+    audit_head: state.head,
     started_at: run.created_at.toISOString(),
-    ended_at: standing.ended_at?.toISOString() ?? null,
-    erased_at: standing.erased_at?.toISOString() ?? null,
+    ended_at: state.ended_at?.toISOString() ?? null,
+    erased_at: state.erased_at?.toISOString() ?? null,
     metadata: ledger?.plan.metadata ?? {},
   };
 }

@@ -1,11 +1,11 @@
 import { Refusal } from "../contract/errors.ts";
 import type { Invocation } from "../contract/invocation.ts";
 import type { Caller } from "../contract/vocabulary.ts";
-import { graphChanged } from "../patterns/graphs.ts";
-import { reduce, spreadInput, stateAt } from "../patterns/inspect.ts";
-import { agentOf } from "../registry/pinned.ts";
+import { agentOf } from "../definitions/pinned.ts";
+import { graphChanged } from "../langgraph/graphs.ts";
+import { reduce, spreadInput, stateAt } from "../langgraph/inspect.ts";
 import { notFound, requireContent, requireRun } from "./access.ts";
-import type { Lineup } from "./catalog.ts";
+import type { ResolvedAgent } from "./catalog.ts";
 import type { Lineage } from "./lineage.ts";
 import { readHistory } from "./open.ts";
 import type { Runtime } from "./runtime.ts";
@@ -15,7 +15,7 @@ export async function lineageOfFork(
   runtime: Runtime,
   caller: Caller,
   invocation: Invocation & Required<Pick<Invocation, "from">>,
-  { pinned }: Lineup,
+  { pinned }: ResolvedAgent,
 ): Promise<Lineage> {
   const { from, agent_id: agentId, correlation_id, causation_id } = invocation;
   const original = requireContent(await requireRun(runtime, caller, from.invocation_id));
@@ -41,8 +41,8 @@ export async function lineageOfFork(
   const update = from.state ?? {};
   const stored = { ...checkpoint.channel_values, ...(await stateAt(state, "", checkpoint.id, compiled)) };
   const values = { ...stored, ...spreadInput(compiled, stored, Object.keys(update)) };
-  const { changed, faults } = reduce(compiled, values, update, "from.state");
-  if (faults.length > 0) throw Refusal.ofFields("state_invalid", faults);
+  const { changed, errors } = reduce(compiled, values, update, "from.state");
+  if (errors.length > 0) throw Refusal.ofFields("state_invalid", errors);
   const ids = { correlation_id, causation_id };
   const channels = { ...values, ...Object.fromEntries(changed) };
   // Before the first step the input has not yet been spread over the channels.

@@ -2,10 +2,10 @@ import { Refusal } from "../contract/errors.ts";
 import type { ApprovalRequirement, Invocation } from "../contract/invocation.ts";
 import { type Caller, hasEnded, type Mode } from "../contract/vocabulary.ts";
 import { quote } from "../contract/wording.ts";
-import { agentOf } from "../registry/pinned.ts";
+import { agentOf } from "../definitions/pinned.ts";
 import { findLastTurn } from "../store/run-rows.ts";
 import type { StateLog } from "../store/state/state-log.ts";
-import type { Lineup } from "./catalog.ts";
+import type { ResolvedAgent } from "./catalog.ts";
 import { readLedger } from "./open.ts";
 import type { Runtime } from "./runtime.ts";
 
@@ -34,7 +34,7 @@ export async function lineageInThread(
   runtime: Runtime,
   caller: Caller,
   invocation: Invocation,
-  { pinned }: Lineup,
+  { pinned }: ResolvedAgent,
 ): Promise<Lineage> {
   const { thread_id: threadId, agent_id: agentId } = invocation;
   if (threadId === undefined) return {};

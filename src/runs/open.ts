@@ -1,6 +1,6 @@
-import type { Plan } from "../gate/events.ts";
-import { Ledger } from "../gate/ledger.ts";
-import { Recorder } from "../gate/recorder.ts";
+import type { Plan } from "../run-log/events.ts";
+import { Ledger } from "../run-log/ledger.ts";
+import { Recorder } from "../run-log/recorder.ts";
 import { Journal, type JournalPosition } from "../store/journal.ts";
 import { type JournalEntry, openJournal, readJournal, readJournalRows } from "../store/journal-rows.ts";
 import { type RunIdentity, type RunRow, readEarlierTurns } from "../store/run-rows.ts";
@@ -61,7 +61,7 @@ export async function readHistory(runtime: Runtime, run: RunRow, state = new Sta
 export function openJournalAt(runtime: Runtime, position: JournalPosition): Journal {
   const journal = new Journal(runtime.store, position);
   journal.onCommitted = (delivers, status) => {
-    if (delivers) runtime.courier.wake();
+    if (delivers) runtime.deliverer.wake();
     runtime.watch.notify({ id: position.id, revision: journal.position.revision, status });
   };
   return journal;

@@ -3,20 +3,20 @@ import type { Invocation } from "../contract/invocation.ts";
 import { type Json, parseJson } from "../contract/json.ts";
 import type { Caller, Durability, Mode } from "../contract/vocabulary.ts";
 import { didYouMean, quote } from "../contract/wording.ts";
-import type { Events, ResolvedPrompt } from "../gate/events.ts";
-import { nodeNamesOf } from "../patterns/inspect.ts";
+import { agentOf, callsModel, gateOf } from "../definitions/pinned.ts";
+import { nodeNamesOf } from "../langgraph/inspect.ts";
 import { compileSchema } from "../policy/json-schema.ts";
 import { tighten } from "../policy/limits.ts";
 import { everythingMustBeLocal, strictestMode } from "../policy/modes.ts";
 import { isWithheldByMode } from "../policy/scope.ts";
-import { agentOf, callsModel, gateOf } from "../registry/pinned.ts";
-import type { Lineup } from "./catalog.ts";
+import type { Events, ResolvedPrompt } from "../run-log/events.ts";
+import type { ResolvedAgent } from "./catalog.ts";
 import type { Lineage } from "./lineage.ts";
 import type { Runtime } from "./runtime.ts";
 
 const MAX_TOOL_WARNINGS = 50;
 
-export interface Application {
+export interface InvocationRequest {
   caller: Caller;
   invocation: Invocation;
   /** From reading the request. */
@@ -24,7 +24,7 @@ export interface Application {
   traceparent?: string;
 }
 
-function checkAgent({ pinned }: Lineup, { execution_pattern, input, from }: Invocation): void {
+function checkAgent({ pinned }: ResolvedAgent, { execution_pattern, input, from }: Invocation): void {
   const agent = agentOf(pinned);
   if (execution_pattern !== agent.execution_pattern) {
     const message = `is ${execution_pattern}, but the registry declares ${pinned.rootId} as ${agent.execution_pattern}`;
@@ -32,22 +32,26 @@ function checkAgent({ pinned }: Lineup, { execution_pattern, input, from }: Invo
   }
   if (!agent.input_schema || from) return;
   const check = compileSchema(agent.input_schema);
-  const faults = check(input).map(({ path, message }) => ({ path: path ? `input.${path}` : "input", message }));
-  if (faults.length === 0) return;
+  const errors = check(input).map(({ path, message }) => ({ path: path ? `input.${path}` : "input", message }));
+  if (errors.length === 0) return;
   const parsed: Json | undefined = typeof input === "string" ? parseJson(input) : undefined;
   if (parsed !== undefined && check(parsed).length === 0) {
-    faults.push({ path: "input", message: "is JSON inside a string: in n8n, send it as a lone {{ expression }}" });
+    errors.push({ path: "input", message: "is JSON inside a string: in n8n, send it as a lone {{ expression }}" });
   }
-  throw Refusal.ofFields("input_invalid", faults);
+  throw Refusal.ofFields("input_invalid", errors);
 }
 
-async function checkRequirements({ catalog }: Runtime, { pinned }: Lineup, invocation: Invocation): Promise<void> {
-  const faults: FieldError[] = [];
+async function checkRequirements(
+  { catalog }: Runtime,
+  { pinned }: ResolvedAgent,
+  invocation: Invocation,
+): Promise<void> {
+  const errors: FieldError[] = [];
   for (const [index, requirement] of (invocation.approval_requirements ?? []).entries()) {
     const path = `approval_requirements[${index}]`;
     if ("tool" in requirement && !gateOf(catalog.registry, requirement.tool)) {
       const hint = didYouMean(requirement.tool, catalog.registry.tools.keys());
-      faults.push({ path: `${path}.tool`, message: `there is no tool ${quote(requirement.tool)}${hint}` });
+      errors.push({ path: `${path}.tool`, message: `there is no tool ${quote(requirement.tool)}${hint}` });
     }
     if (!("node" in requirement)) continue;
     const sketches = await Promise.allSettled(
@@ -57,23 +61,23 @@ async function checkRequirements({ catalog }: Runtime, { pinned }: Lineup, invoc
       sketches.flatMap((sketch) => (sketch.status === "fulfilled" ? nodeNamesOf(sketch.value) : [])),
     );
     if (nodes.has(requirement.node)) continue;
-    faults.push({
+    errors.push({
       path: `${path}.node`,
       message: `there is no node ${quote(requirement.node)}, only: ${[...nodes].join(", ")}`,
     });
   }
-  if (faults.length > 0) throw Refusal.ofFields("invalid_request", faults);
+  if (errors.length > 0) throw Refusal.ofFields("invalid_request", errors);
 }
 
-function checkModels({ catalog }: Runtime, { pinned }: Lineup, mode: Mode): void {
+function checkModels({ catalog }: Runtime, { pinned }: ResolvedAgent, mode: Mode): void {
   for (const [id, agent] of pinned.agents) {
     if (!callsModel(agent) || catalog.models.isPermitted(agent.model, mode)) continue;
-    const isModeAtFault = catalog.models.isPermitted(agent.model, "cloud-connected");
-    const cure = isModeAtFault
+    const isModeTheCause = catalog.models.isPermitted(agent.model, "cloud-connected");
+    const hint = isModeTheCause
       ? `has no binding that ${mode} permits. Add one with \`locality: local\`.`
       : "has no binding with a URL. Set one, such as LITELLM_BASE_URL, OLLAMA_BASE_URL or VLLM_BASE_URL.";
-    const errors = [{ path: isModeAtFault ? "deployment_mode" : "agent_id", message: "leaves no model to call" }];
-    throw new Refusal("no_permitted_model", `The model ${agent.model}, which ${id} uses, ${cure}`, { errors });
+    const errors = [{ path: isModeTheCause ? "deployment_mode" : "agent_id", message: "leaves no model to call" }];
+    throw new Refusal("no_permitted_model", `The model ${agent.model}, which ${id} uses, ${hint}`, { errors });
   }
 }
 
@@ -85,14 +89,14 @@ export function checkCallback({ settings }: Runtime, url: string | undefined): v
 }
 
 /** The tools that the run could call, and why the others in its set are of no use to it. */
-function siftTools({ catalog }: Runtime, lineup: Lineup, activeToolSet: string[], mode: Mode) {
+function siftTools({ catalog }: Runtime, resolved: ResolvedAgent, activeToolSet: string[], mode: Mode) {
   const { registry, toolbox } = catalog;
-  const authority = { activeToolSet, mode, registry, pinned: lineup.pinned };
+  const authority = { activeToolSet, mode, registry, pinned: resolved.pinned };
   const usable: string[] = [];
   const warnings: string[] = [];
   for (const tool of activeToolSet) {
     if (!gateOf(registry, tool)) warnings.push(`active_tool_set names ${quote(tool)}, which is not in the registry`);
-    else if (!lineup.tools.has(tool)) continue;
+    else if (!resolved.tools.has(tool)) continue;
     else if (isWithheldByMode(authority, tool))
       warnings.push(`tool ${tool} is withheld: it is external, and the run is ${mode}`);
     else if (toolbox.get(tool)?.available === false) warnings.push(`tool ${tool} is unavailable: its URL is not set`);
@@ -118,7 +122,7 @@ async function withheldOutputs({ settings, http, tracing }: Runtime, mode: Mode,
   return warnings;
 }
 
-async function resolvePrompts({ prompts }: Runtime, { pinned }: Lineup, mode: Mode, warnings: string[]) {
+async function resolvePrompts({ prompts }: Runtime, { pinned }: ResolvedAgent, mode: Mode, warnings: string[]) {
   const resolved: [string, ResolvedPrompt][] = [];
   for (const [id, { prompt }] of pinned.agents) {
     if (typeof prompt === "string") continue;
@@ -144,27 +148,27 @@ function durabilityOf(
 /** Works out what the run may do, or refuses it. It stores nothing. */
 export async function planRun(
   runtime: Runtime,
-  application: Application,
-  lineup: Lineup,
+  request: InvocationRequest,
+  resolved: ResolvedAgent,
   lineage: Lineage,
 ): Promise<Events["invocation.accepted"]> {
-  const { callback_url: callbackUrl, ...asked } = application.invocation;
+  const { callback_url: callbackUrl, ...asked } = request.invocation;
   const mode = strictestMode(asked.deployment_mode, runtime.settings.deploymentMode, lineage.mode);
-  checkAgent(lineup, asked);
-  await checkRequirements(runtime, lineup, asked);
+  checkAgent(resolved, asked);
+  await checkRequirements(runtime, resolved, asked);
   checkCallback(runtime, callbackUrl);
-  checkModels(runtime, lineup, mode);
-  const { limits, warnings: loosened } = tighten(agentOf(lineup.pinned).limits, asked.limits);
-  const tools = siftTools(runtime, lineup, asked.active_tool_set, mode);
+  checkModels(runtime, resolved, mode);
+  const { limits, warnings: loosened } = tighten(agentOf(resolved.pinned).limits, asked.limits);
+  const tools = siftTools(runtime, resolved, asked.active_tool_set, mode);
   const warnings = [
-    ...application.warnings,
+    ...request.warnings,
     ...loosened,
     ...tools.warnings,
     ...(await withheldOutputs(runtime, mode, callbackUrl)),
   ];
   if (mode !== asked.deployment_mode)
     warnings.push(`deployment_mode is ${mode}: the deployment, thread or original run is stricter`);
-  const redact = [...new Set([...lineup.pinned.agents.values()].flatMap((agent) => agent.redact))];
+  const redact = [...new Set([...resolved.pinned.agents.values()].flatMap((agent) => agent.redact))];
   const requirements = [...(lineage.requirements ?? []), ...(asked.approval_requirements ?? [])];
   return {
     data: {
@@ -174,13 +178,13 @@ export async function planRun(
       limits,
       approval_requirements: requirements.length > 0 ? requirements : undefined,
       subject_id: asked.subject_id ?? lineage.subjectId,
-      invoked_by: application.caller.keyName,
+      invoked_by: request.caller.keyName,
       warnings,
     },
     detail: {
-      trace: runtime.tracing.newIds(application.traceparent),
+      trace: runtime.tracing.newIds(request.traceparent),
       redact: redact.length > 0 ? redact : undefined,
-      prompts: await resolvePrompts(runtime, lineup, mode, warnings),
+      prompts: await resolvePrompts(runtime, resolved, mode, warnings),
       tainted: lineage.tainted || undefined,
       inherits: lineage.inherits || undefined,
     },

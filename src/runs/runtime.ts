@@ -1,8 +1,9 @@
 import type { Logger } from "pino";
-import type { Courier } from "../outbound/courier.ts";
+import type { Deliverer } from "../outbound/deliverer.ts";
 import type { HttpClient } from "../outbound/http.ts";
 import type { Prompts } from "../outbound/prompts.ts";
 import type { Redactor } from "../policy/redaction.ts";
+import type { Replica } from "../replica/replica.ts";
 import type { Settings } from "../settings/settings.ts";
 import type { Store } from "../store/store.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
@@ -10,7 +11,6 @@ import type { Tracing } from "../telemetry/tracing.ts";
 import type { Catalog } from "./catalog.ts";
 import type { Definitions } from "./definitions.ts";
 import type { RateLimiter } from "./rate-limiter.ts";
-import type { Replica } from "./replica.ts";
 import type { TokenRelay } from "./token-relay.ts";
 import type { RunWatch } from "./watch.ts";
 
@@ -23,7 +23,7 @@ export interface Runtime {
   readonly http: HttpClient;
   readonly store: Store;
   readonly prompts: Prompts;
-  readonly courier: Courier;
+  readonly deliverer: Deliverer;
   readonly definitions: Definitions;
   readonly rateLimiter: RateLimiter;
   readonly replica: Replica;

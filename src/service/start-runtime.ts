@@ -1,16 +1,16 @@
 import type { DestinationStream } from "pino";
+import type { Registry } from "../definitions/registry.ts";
 import { createHttpClient } from "../outbound/client.ts";
-import { createCourier } from "../outbound/courier.ts";
+import { createDeliverer } from "../outbound/deliverer.ts";
 import { createPrompts } from "../outbound/prompts.ts";
 import { createRedactor } from "../policy/redaction.ts";
-import type { Registry } from "../registry/definitions.ts";
 import { loadRegistry } from "../registry/load.ts";
+import { Keeper } from "../replica/heartbeat.ts";
+import { Replica } from "../replica/replica.ts";
 import { openCatalog, type Substitutes } from "../runs/catalog.ts";
 import { Definitions } from "../runs/definitions.ts";
-import { Keeper } from "../runs/keeper.ts";
-import { loadParcel } from "../runs/parcels.ts";
+import { loadPayload } from "../runs/delivery-payload.ts";
 import { RateLimiter } from "../runs/rate-limiter.ts";
-import { Replica } from "../runs/replica.ts";
 import type { Runtime } from "../runs/runtime.ts";
 import { TokenRelay } from "../runs/token-relay.ts";
 import { RunWatch } from "../runs/watch.ts";
@@ -71,21 +71,21 @@ async function assemble(settings: Settings, options: RuntimeOptions, closers: Cl
     withJobs: database.pool !== undefined,
     onStatement: (runs) => metrics.commit(runs),
   });
-  const courier = createCourier({
+  const deliverer = createDeliverer({
     database,
     http,
     log,
     webhookSecret: settings.webhookSecret,
-    load: (delivery) => loadParcel(runtime, delivery),
+    load: (delivery) => loadPayload(runtime, delivery),
     onAttempt: (target, outcome) => metrics.delivery(target, outcome),
   });
-  closers.push(() => courier.stop());
+  closers.push(() => deliverer.stop());
   const parts: Omit<Runtime, "settings" | "redactor" | "metrics" | "catalog"> = {
     log,
     http,
     tracing,
     store,
-    courier,
+    deliverer,
     prompts:
       options.substitutes?.prompts ??
       createPrompts({ langfuse: settings.langfuse, http, copies: promptCopies(database, codec) }),

@@ -8,7 +8,7 @@ export type Environment = Readonly<Record<string, string | undefined>>;
 
 const MAX_FILE_BYTES = 4 * 1024 * 1024;
 
-const FILE_FAULTS: Record<string, string> = {
+const FILE_ERRORS: Record<string, string> = {
   ENOENT: "does not exist",
   ENOTDIR: "does not exist",
   EACCES: "may not be read by this user",
@@ -24,12 +24,12 @@ export function readTextFile(path: string): string {
     return decodeText(readFileSync(path)).replace(/\r\n?/g, "\n");
   } catch (error) {
     if (error instanceof EncodingError) throw error;
-    throw new Error(fileFaultOf(error), { cause: error });
+    throw new Error(fileErrorOf(error), { cause: error });
   }
 }
 
-export function fileFaultOf(error: unknown): string {
-  return FILE_FAULTS[(error as NodeJS.ErrnoException).code ?? ""] ?? messageOf(error);
+export function fileErrorOf(error: unknown): string {
+  return FILE_ERRORS[(error as NodeJS.ErrnoException).code ?? ""] ?? messageOf(error);
 }
 
 /** `NAME`, or else what the file at `NAME_FILE` holds. Empty is unset. Errors read on from `NAME_FILE`. */

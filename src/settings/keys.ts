@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { idSchema } from "../contract/invocation.ts";
 import { parseJson } from "../contract/json.ts";
-import { parseWith } from "../contract/schema-faults.ts";
+import { parseWith } from "../contract/schema-errors.ts";
 import { ROLES } from "../contract/vocabulary.ts";
 import { pathText, quote } from "../contract/wording.ts";
 import type { ApiKey, EncryptionKey } from "./settings.ts";
@@ -13,7 +13,7 @@ const ENCRYPTION_KEY_BYTES = 32;
 const WEBHOOK_SECRET_BYTES = { min: 24, max: 64 };
 
 const MAKE_A_SECRET = "make one with `openssl rand -hex 32`";
-export const API_KEYS_CURE =
+export const API_KEYS_HINT =
   `Set API_KEYS='[{"name":"n8n","secret":"<secret>","roles":["invoker"]}]'. ` +
   "`synedrix-runtime keygen` or `openssl rand -hex 32` makes a secret";
 
@@ -37,10 +37,10 @@ const apiKeysSchema = z
 export function apiKeys(text: string): ApiKey[] {
   // `docker run --env-file` passes on the quotes that `.env` and Compose take off.
   const given = parseJson(text.replace(/^'(.*)'$/s, "$1"));
-  if (typeof given !== "object" || given === null) throw new Error(`must be a JSON list of keys. ${API_KEYS_CURE}`);
+  if (typeof given !== "object" || given === null) throw new Error(`must be a JSON list of keys. ${API_KEYS_HINT}`);
   const result = parseWith(apiKeysSchema, Array.isArray(given) ? given : [given]);
-  if (result.faults) {
-    throw new Error(result.faults.map(({ path, message }) => `${pathText(path)} ${message}`.trim()).join("; "));
+  if (result.errors) {
+    throw new Error(result.errors.map(({ path, message }) => `${pathText(path)} ${message}`.trim()).join("; "));
   }
   const keys = result.data.map(({ rate_limit_per_minute, ...key }) => ({
     ...key,

@@ -5,7 +5,7 @@ import { unescape as decodePercents } from "node:querystring";
 import { fileURLToPath } from "node:url";
 import { MODES, type Mode } from "../contract/vocabulary.ts";
 import type { Environment } from "./environment.ts";
-import { API_KEYS_CURE, apiKeys, encryptionKeys, webhookSecret } from "./keys.ts";
+import { API_KEYS_HINT, apiKeys, encryptionKeys, webhookSecret } from "./keys.ts";
 import type { Settings } from "./settings.ts";
 import * as value from "./values.ts";
 import { Variables } from "./variables.ts";
@@ -41,7 +41,7 @@ export function loadSettings(environment: Environment = process.env, cwd = proce
     shutdownTimeoutMs: variables.read("SHUTDOWN_TIMEOUT_MS", count) ?? 45_000,
   };
   const otelSecrets = OTEL_HEADER_NAMES.flatMap((name) => variables.read(name, credentialsInHeaders) ?? []);
-  variables.throwFaults();
+  variables.throwErrors();
   return {
     ...settings,
     secrets: [...new Set([...secretsOf(settings), ...otelSecrets])],
@@ -58,7 +58,7 @@ function readAccess(variables: Variables) {
   const keys = variables.read("API_KEYS", apiKeys) ?? [];
   const isLoopback = host === "localhost" || host === "::1" || (isIPv4(host) && host.startsWith("127."));
   if (!isLoopback && !variables.isSet("API_KEYS")) {
-    variables.fault("HOST", `is ${host}, which other machines can reach, but there are no API_KEYS. ${API_KEYS_CURE}`);
+    variables.report("HOST", `is ${host}, which other machines can reach, but there are no API_KEYS. ${API_KEYS_HINT}`);
   }
   return {
     host,
@@ -80,7 +80,7 @@ function readStorage(variables: Variables, cwd: string) {
   };
   const isChosen = variables.isSet("DATABASE_URL") || variables.isSet("DATA_DIR");
   if (variables.read("REQUIRE_STORAGE", value.boolean) && !isChosen) {
-    variables.fault(
+    variables.report(
       "DATABASE_URL",
       "or DATA_DIR must be set, or waiting runs would be lost with the container (REQUIRE_STORAGE is true). " +
         "Set DATABASE_URL=postgres://user:password@host:5432/database, or DATA_DIR to a mounted volume",
@@ -104,7 +104,7 @@ function readTelemetry(variables: Variables) {
   const secretKey = variables.read("LANGFUSE_SECRET_KEY", value.text);
   const given = LANGFUSE_NAMES.filter((name) => variables.isSet(name));
   for (const name of given.length > 0 ? LANGFUSE_NAMES.filter((name) => !given.includes(name)) : []) {
-    variables.fault(name, `must be set along with ${given.join(" and ")}: Langfuse needs all three, or none`);
+    variables.report(name, `must be set along with ${given.join(" and ")}: Langfuse needs all three, or none`);
   }
   return {
     logLevel: variables.read("LOG_LEVEL", value.oneOf(LOG_LEVELS)) ?? "info",

@@ -8,7 +8,7 @@ export class Variables {
   readonly environment: Record<string, string | undefined>;
   readonly #lines: ReadonlyMap<string, number>;
   readonly #cwd: string;
-  readonly #faults: string[] = [];
+  readonly #errors: string[] = [];
 
   constructor(real: Environment, cwd: string) {
     const { environment, lines } = withDotEnv(real, cwd);
@@ -31,20 +31,20 @@ export class Variables {
     return Boolean(this.environment[name] ?? this.environment[`${name}_FILE`]);
   }
 
-  fault(name: string, message: string): void {
+  report(name: string, message: string): void {
     const line = this.#lines.get(name) ?? this.#lines.get(`${name}_FILE`);
-    this.#faults.push(`${line ? `.env:${line}: ` : ""}${name} ${message}`);
+    this.#errors.push(`${line ? `.env:${line}: ` : ""}${name} ${message}`);
   }
 
-  throwFaults(): void {
-    if (this.#faults.length > 0) throw new ConfigurationError(this.#faults.join("\n"));
+  throwErrors(): void {
+    if (this.#errors.length > 0) throw new ConfigurationError(this.#errors.join("\n"));
   }
 
   #attempt<Value>(name: string, work: () => Value): Value | undefined {
     try {
       return work();
     } catch (error) {
-      this.fault(name, messageOf(error));
+      this.report(name, messageOf(error));
       return undefined;
     }
   }

@@ -51,8 +51,8 @@ export function eraseRuns({ database }: Store, target: ErasureTarget): Promise<R
       runs = await lockWithDependents(transaction, target);
       const live = runs.find(({ status }) => !hasEnded(status));
       if (live) {
-        const cure = "Cancel it, or wait for it to end.";
-        throw new Refusal("not_erasable", `Invocation ${live.invocation_id} is ${live.status}. ${cure}`);
+        const hint = "Cancel it, or wait for it to end.";
+        throw new Refusal("not_erasable", `Invocation ${live.invocation_id} is ${live.status}. ${hint}`);
       }
     }
     await eraseContent(

@@ -63,7 +63,7 @@ export function newJournalPosition(id: string): JournalPosition {
  */
 export class Journal {
   /** How long a commit is tried while the database is away. */
-  patienceMs = 200;
+  retryForMs = 200;
   /** Called after each commit. */
   onCommitted: ((delivers: boolean, newStatus: Status | undefined) => void) | undefined;
   readonly #store: Store;
@@ -138,14 +138,14 @@ export class Journal {
     this.#hasLetGo = transition !== undefined && transition.status !== "running";
     const delivers = this.#deliveries.length > 0;
     const { commit, position } = this.#takePending(transition);
-    const outcome = await this.#submitPatiently(commit);
+    const outcome = await this.#submitWithRetries(commit);
     if (outcome !== "committed" && outcome !== "committed_with_callback") throw new CommitRefused(outcome);
     Object.assign(this.#position, position);
     this.onCommitted?.(delivers || outcome === "committed_with_callback", transition?.status);
   }
 
-  async #submitPatiently(commit: Commit): Promise<CommitOutcome> {
-    const giveUpAt = Date.now() + this.patienceMs;
+  async #submitWithRetries(commit: Commit): Promise<CommitOutcome> {
+    const giveUpAt = Date.now() + this.retryForMs;
     for (let waitMs = FIRST_RETRY_MS; ; waitMs = Math.min(waitMs * 2, LONGEST_RETRY_MS)) {
       try {
         return await this.#store.committer.submit(commit);

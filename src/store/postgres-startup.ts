@@ -7,7 +7,7 @@ const OLDEST_MAJOR_VERSION = 15;
 const RETRY_MS = 250;
 
 /** Faults that waiting will not mend, by their code and message. */
-const CURES: [fault: RegExp, cure: string][] = [
+const HINTS: [error: RegExp, hint: string][] = [
   [/ALTNAME/, "Use the host name on the server's certificate in DATABASE_URL, or sslmode=verify-ca."],
   [/CERT|UNABLE_TO_VERIFY/, "Set DATABASE_CA_CERT to the certificate of the CA that signed the server's."],
   [/does not support SSL/, "Turn TLS on at the server, or put sslmode=disable in DATABASE_URL."],
@@ -46,9 +46,9 @@ async function awaitFacts(database: Queryable, waitMs: number, log: Logger): Pro
       return facts as ServerFacts;
     } catch (error) {
       if (!(error instanceof DatabaseUnavailable)) throw error;
-      const fault = `${(error.cause as { code?: string }).code} ${messageOf(error.cause)}`;
-      const cure = CURES.find(([pattern]) => pattern.test(fault))?.[1];
-      if (cure) throw new ConfigurationError(`${error.message}. ${cure}`);
+      const cause = `${(error.cause as { code?: string }).code} ${messageOf(error.cause)}`;
+      const hint = HINTS.find(([pattern]) => pattern.test(cause))?.[1];
+      if (hint) throw new ConfigurationError(`${error.message}. ${hint}`);
       if (performance.now() >= deadline) {
         throw new ConfigurationError(`${error.message}. Start it, or correct the host and port in DATABASE_URL.`);
       }

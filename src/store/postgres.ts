@@ -110,7 +110,7 @@ async function run<Row>(client: pg.PoolClient, statement: Statement): Promise<Ro
     const result: pg.QueryResult | pg.QueryResult[] = await client.query(statement as pg.QueryConfig);
     return (Array.isArray(result) ? result.at(-1) : result).rows;
   } catch (error) {
-    throw isConnectionFault(error) ? unavailable(error) : error;
+    throw isConnectionError(error) ? unavailable(error) : error;
   }
 }
 
@@ -132,7 +132,7 @@ async function transact<Result>(
   }
 }
 
-function isConnectionFault(error: unknown): boolean {
+function isConnectionError(error: unknown): boolean {
   if (error instanceof pg.DatabaseError) return error.severity === "FATAL" || UNAVAILABLE_STATE.test(error.code ?? "");
   // The driver gives plain errors for sockets and time-outs, and these two for a parameter that it cannot send.
   return !(error instanceof TypeError || error instanceof RangeError);

@@ -157,7 +157,7 @@ export class SpanQueue implements tracing.SpanProcessor {
       return { cause, retryAfterMs: Number(reply.headers["retry-after"]) * 1000 || 0 };
     } catch (error) {
       // A batch that was cut off may have arrived, and Langfuse can show a repeated span twice.
-      const isUnsent = error instanceof OutboundError && error.fault === "unsent";
+      const isUnsent = error instanceof OutboundError && error.kind === "unsent";
       return { cause: messageOf(error), retryAfterMs: isUnsent ? 0 : undefined };
     } finally {
       clearTimeout(timeout);

@@ -1,6 +1,6 @@
 import {
   add,
-  arithmeticFault,
+  arithmeticError,
   divide,
   fromDecimal,
   multiply,
@@ -35,10 +35,10 @@ const PRODUCTS: Operators = new Map([
   ["%", remainder],
 ]);
 
-/** The value of the expression in decimal. Throws a `ToolFault` that says what is wrong with it. */
+/** The value of the expression in decimal. Throws a `ToolError` that says what is wrong with it. */
 export function calculate(expression: string): string {
   if (expression.length > MAX_EXPRESSION_LENGTH) {
-    throw arithmeticFault(`it is longer than ${MAX_EXPRESSION_LENGTH} characters, so do it in parts`);
+    throw arithmeticError(`it is longer than ${MAX_EXPRESSION_LENGTH} characters, so do it in parts`);
   }
   return toDecimal(new Parser(expression).whole());
 }
@@ -83,7 +83,7 @@ class Parser {
 
   /** A power binds tighter than the sign before it, and groups to the right: -2^2 is -4, and 2^3^2 is 512. */
   #signed(depth: number): Rational {
-    if (depth > MAX_DEPTH) throw arithmeticFault(`it is nested more than ${MAX_DEPTH} deep`);
+    if (depth > MAX_DEPTH) throw arithmeticError(`it is nested more than ${MAX_DEPTH} deep`);
     if (this.#take("-")) return negate(this.#signed(depth + 1));
     if (this.#take("+")) return this.#signed(depth + 1);
     const base = this.#atom(depth);
@@ -105,7 +105,7 @@ class Parser {
   #expected(what: string): Error {
     const token = this.#tokens[this.#position];
     const found = token ? `${JSON.stringify(token[0])} at character ${(token.index ?? 0) + 1}` : "the end";
-    return arithmeticFault(
+    return arithmeticError(
       `it has ${found} where ${what} should be. ` +
         "Use only numbers without separators, parentheses and + - * / ^ % (remainder)",
     );

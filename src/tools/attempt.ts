@@ -1,7 +1,7 @@
 import { messageOf } from "../contract/errors.ts";
 import type { Mode } from "../contract/vocabulary.ts";
 import { OutboundError } from "../outbound/http.ts";
-import { cutOff, failed, ToolFault } from "./outcome.ts";
+import { cutOff, failed, ToolError } from "./outcome.ts";
 import type { ToolContext, ToolOutcome } from "./tool.ts";
 
 /** A longer timer would fire at once. */
@@ -38,15 +38,15 @@ export async function attempt<Context extends ToolContext>(
 
 function outcomeOf(error: unknown, rules: AttemptRules, context: ToolContext, aborted: boolean): ToolOutcome {
   const { subject, timeoutMs } = rules;
-  if (error instanceof ToolFault) return { status: error.status, text: error.message };
-  if (error instanceof OutboundError && error.fault === "blocked") {
+  if (error instanceof ToolError) return { status: error.status, text: error.message };
+  if (error instanceof OutboundError && error.kind === "blocked") {
     context.onBlocked(error.host);
     return failed(
       `${subject} was not called: ${error.host} is not a local address, and the mode is ${context.mode}. ` +
         "If it is local, add it to LOCAL_HOSTS.",
     );
   }
-  if (error instanceof OutboundError && error.fault === "unsent") {
+  if (error instanceof OutboundError && error.kind === "unsent") {
     return failed(`${subject} was not called: ${error.message}. Check that it is running and its url is right.`);
   }
   if (context.signal.aborted) return cutOff(`${subject} was stopped before it answered.`);

@@ -1,5 +1,5 @@
 import { messageOf } from "../contract/errors.ts";
-import type { ToolOfKind } from "../registry/definitions.ts";
+import type { ToolOfKind } from "../definitions/tool.ts";
 import { calculate } from "./arithmetic.ts";
 import { cutAt, failed, succeeded } from "./outcome.ts";
 import { shapeOf, textParameter } from "./shape.ts";

@@ -1,9 +1,9 @@
 import type { JsonObject } from "../contract/json.ts";
+import type { ToolOfKind } from "../definitions/tool.ts";
 import type { HttpClient } from "../outbound/http.ts";
 import { everythingMustBeLocal } from "../policy/modes.ts";
-import type { ToolOfKind } from "../registry/definitions.ts";
 import { attempt, probing } from "./attempt.ts";
-import { ask, lowerCased, type Neighbour, type Question } from "./neighbour.ts";
+import { ask, type HttpService, lowerCased, type Question } from "./http-service.ts";
 import { markCut, succeeded } from "./outcome.ts";
 import { ANY_OBJECT, shapeOf } from "./shape.ts";
 import type { Tool, ToolRequest } from "./tool.ts";
@@ -12,7 +12,7 @@ import { fillSlots, parseUrlTemplate, remainingQuery, type UrlTemplate } from ".
 export function httpTool(name: string, definition: ToolOfKind<"http">, http: HttpClient): Tool {
   const template = parseUrlTemplate(definition.url);
   const shape = shapeOf(definition, { description: "", parameters: slotParameters(template) });
-  const neighbour: Neighbour = {
+  const service: HttpService = {
     subject: `The tool "${name}"`,
     timeoutMs: definition.timeout_ms,
     http,
@@ -20,11 +20,11 @@ export function httpTool(name: string, definition: ToolOfKind<"http">, http: Htt
       ...(definition.method !== "GET" && { "content-type": "application/json" }),
       ...lowerCased(definition.headers),
     },
-    cure: (status) => (status === 405 ? "Check its method in the registry." : undefined),
+    hint: (status) => (status === 405 ? "Check its method in the registry." : undefined),
   };
 
   const call = async (request: ToolRequest) => {
-    const response = await ask(neighbour, request, questionFor(template, definition.method, request));
+    const response = await ask(service, request, questionFor(template, definition.method, request));
     const { text, truncated } = await response.text(definition.max_result_bytes);
     if (truncated) return succeeded(markCut(text, definition.max_result_bytes));
     return succeeded(text || `HTTP ${response.status}, with an empty body.`);
@@ -33,9 +33,9 @@ export function httpTool(name: string, definition: ToolOfKind<"http">, http: Htt
   return {
     available: true,
     shape: () => shape,
-    run: (request) => attempt(neighbour, request, call),
+    run: (request) => attempt(service, request, call),
     // Only the origin, with no credentials: any answer at all shows that it can be reached.
-    probe: probing(neighbour, async ({ mode, signal }) => {
+    probe: probing(service, async ({ mode, signal }) => {
       const url = new URL(template.origin).origin;
       const response = await http.request({ url, method: "OPTIONS", localOnly: everythingMustBeLocal(mode), signal });
       response.body.destroy();

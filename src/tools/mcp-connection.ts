@@ -11,9 +11,9 @@ import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { messageOf } from "../contract/errors.ts";
 import { OutboundError } from "../outbound/http.ts";
 import { MAX_TIMER_MS, unlessAborted } from "./attempt.ts";
+import { MAX_REPLY_BYTES, statusError } from "./http-service.ts";
 import { WatchedHttpTransport } from "./mcp-transport.ts";
-import { MAX_REPLY_BYTES, statusFault } from "./neighbour.ts";
-import { cutAt, MAX_COMPLAINT_BYTES, ToolFault } from "./outcome.ts";
+import { cutAt, MAX_ERROR_BODY_BYTES, ToolError } from "./outcome.ts";
 import type { ToolRequest } from "./tool.ts";
 
 const LIST_FRESH_MS = 30_000;
@@ -134,29 +134,29 @@ export class McpConnection {
   /** What the SDK threw, as an error that `attempt` can judge. */
   explain(subject: string, error: unknown): unknown {
     if (error instanceof NotSent)
-      return new ToolFault("failed", `${subject} had just closed its connection. Call it again.`);
+      return new ToolError("failed", `${subject} had just closed its connection. Call it again.`);
     const outbound = outboundCauseOf(error);
     if (outbound) return outbound;
     if (error instanceof SdkHttpError) {
       const { status, text } = error.data;
-      const complaint = status >= 400 && typeof text === "string" ? cutAt(text.trim(), MAX_COMPLAINT_BYTES) : "";
-      return statusFault({ subject, cure: cureFor }, "POST", status, complaint);
+      const errorBody = status >= 400 && typeof text === "string" ? cutAt(text.trim(), MAX_ERROR_BODY_BYTES) : "";
+      return statusError({ subject, hint: hintFor }, "POST", status, errorBody);
     }
-    const said = cutAt(messageOf(error), MAX_COMPLAINT_BYTES);
+    const said = cutAt(messageOf(error), MAX_ERROR_BODY_BYTES);
     if (error instanceof ProtocolError) {
-      return new ToolFault(
+      return new ToolError(
         REFUSAL_CODES.has(error.code) ? "failed" : "cut_off",
         `${subject} answered with an error: ${said}`,
       );
     }
     if (error instanceof SdkError && error.code === SdkErrorCode.UnsupportedResultType) {
-      return new ToolFault("failed", `${subject} asked for input from a person, which the runtime does not pass on.`);
+      return new ToolError("failed", `${subject} asked for input from a person, which the runtime does not pass on.`);
     }
-    const cure =
+    const hint =
       this.#transport instanceof StdioClientTransport
         ? "Check its command and args, and run it by hand to see its errors."
         : "Check its logs, and that its url is its Streamable HTTP endpoint.";
-    return new ToolFault("cut_off", `${subject} gave no usable answer (${said}). ${cure}`);
+    return new ToolError("cut_off", `${subject} gave no usable answer (${said}). ${hint}`);
   }
 
   close(): Promise<void> {
@@ -188,8 +188,8 @@ function outboundCauseOf(error: unknown): OutboundError | undefined {
   return undefined;
 }
 
-function cureFor(status: number, complaint: string): string | undefined {
-  if (status < 500 && /session/i.test(complaint)) return "Its session was lost, and the next call starts a new one.";
+function hintFor(status: number, errorBody: string): string | undefined {
+  if (status < 500 && /session/i.test(errorBody)) return "Its session was lost, and the next call starts a new one.";
   return status === 404 || status === 405
     ? "Check that its url is its Streamable HTTP endpoint, often /mcp."
     : undefined;

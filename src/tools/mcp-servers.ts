@@ -1,11 +1,11 @@
 import { canonicalJson } from "../contract/json.ts";
+import type { ToolOfKind } from "../definitions/tool.ts";
 import type { HttpClient } from "../outbound/http.ts";
 import { everythingMustBeLocal } from "../policy/modes.ts";
-import type { ToolOfKind } from "../registry/definitions.ts";
 import { MAX_TIMER_MS, unlessAborted } from "./attempt.ts";
+import { webAddress } from "./http-service.ts";
 import type { Listing, McpAddress, McpConnection } from "./mcp-connection.ts";
-import { webAddress } from "./neighbour.ts";
-import { ToolFault } from "./outcome.ts";
+import { ToolError } from "./outcome.ts";
 import type { ToolContext } from "./tool.ts";
 
 /** A server may take longer to start than any of its tools may take to answer. */
@@ -36,7 +36,7 @@ export class McpServers {
 
     const reach: Reach = async (context, fresh) => {
       const { McpConnection } = await import("./mcp-connection.ts");
-      if (this.#closed) throw new ToolFault("failed", `${subject} was not called: the runtime is shutting down.`);
+      if (this.#closed) throw new ToolError("failed", `${subject} was not called: the runtime is shutting down.`);
       const localOnly = url !== undefined && everythingMustBeLocal(context.mode);
       const key = `${localOnly} ${server}`;
       const earlier = this.#current.get(key);

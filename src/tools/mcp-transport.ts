@@ -1,5 +1,5 @@
 import { isJSONRPCRequest, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
-import { MAX_REPLY_BYTES } from "./neighbour.ts";
+import { MAX_REPLY_BYTES } from "./http-service.ts";
 
 type Send = StreamableHTTPClientTransport["send"];
 

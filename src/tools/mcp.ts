@@ -1,9 +1,9 @@
 import type { CallToolResult, ContentBlock, Tool as ListedTool } from "@modelcontextprotocol/client";
 import { digestOf, isNestedDeeperThan, type JsonObject, MAX_JSON_DEPTH } from "../contract/json.ts";
-import type { ToolOfKind } from "../registry/definitions.ts";
+import type { ToolOfKind } from "../definitions/tool.ts";
 import { attempt, probing } from "./attempt.ts";
 import type { McpServers } from "./mcp-servers.ts";
-import { cutAt, failed, MAX_COMPLAINT_BYTES, succeeded, ToolFault } from "./outcome.ts";
+import { cutAt, failed, MAX_ERROR_BODY_BYTES, succeeded, ToolError } from "./outcome.ts";
 import { shapeOf } from "./shape.ts";
 import type { Tool, ToolContext, ToolShape } from "./tool.ts";
 
@@ -17,13 +17,13 @@ export function mcpTool(name: string, definition: ToolOfKind<"mcp">, servers: Mc
     const { connection, tools } = await reach(context, fresh);
     const listed = tools.get(remoteName);
     if (!listed) {
-      const names = cutAt([...tools.keys()].join(", "), MAX_COMPLAINT_BYTES);
-      const cure = names ? `Set tool to one of: ${names}` : "It has no tools at all.";
-      throw new ToolFault("failed", `${rules.subject} is not on its server as "${remoteName}". ${cure}`);
+      const names = cutAt([...tools.keys()].join(", "), MAX_ERROR_BODY_BYTES);
+      const hint = names ? `Set tool to one of: ${names}` : "It has no tools at all.";
+      throw new ToolError("failed", `${rules.subject} is not on its server as "${remoteName}". ${hint}`);
     }
     if (known?.listed === listed) return { connection, ...known };
     if (isNestedDeeperThan(listed.inputSchema, MAX_JSON_DEPTH)) {
-      throw new ToolFault("failed", `${rules.subject} has an input schema nested over ${MAX_JSON_DEPTH} deep.`);
+      throw new ToolError("failed", `${rules.subject} has an input schema nested over ${MAX_JSON_DEPTH} deep.`);
     }
     const own = { description: listed.description ?? "", parameters: listed.inputSchema as JsonObject };
     const shape = { ...shapeOf(definition, own), fingerprint: digestOf(listed.inputSchema) };

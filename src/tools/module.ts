@@ -3,9 +3,9 @@ import { type StructuredToolInterface, ToolInputParsingException } from "@langch
 import { toJsonSchema } from "@langchain/core/utils/json_schema";
 import { ConfigurationError, messageOf } from "../contract/errors.ts";
 import type { JsonObject } from "../contract/json.ts";
-import type { ToolOfKind } from "../registry/definitions.ts";
+import type { ToolOfKind } from "../definitions/tool.ts";
 import { attempt, unlessAborted } from "./attempt.ts";
-import { cutAt, failed, MAX_COMPLAINT_BYTES, succeeded, ToolFault } from "./outcome.ts";
+import { cutAt, failed, MAX_ERROR_BODY_BYTES, succeeded, ToolError } from "./outcome.ts";
 import { shapeOf } from "./shape.ts";
 import type { Tool, ToolRequest } from "./tool.ts";
 
@@ -35,7 +35,7 @@ export function moduleTool(name: string, definition: ToolOfKind<"module">, expor
       // Once it has started, the same exception comes from some tool that it called in turn.
       const refusedInput = error instanceof ToolInputParsingException && !progress.started;
       const status = refusedInput || definition.effect === "read" ? "failed" : "cut_off";
-      throw new ToolFault(status, `${rules.subject} threw: ${cutAt(messageOf(error), MAX_COMPLAINT_BYTES)}`);
+      throw new ToolError(status, `${rules.subject} threw: ${cutAt(messageOf(error), MAX_ERROR_BODY_BYTES)}`);
     }
   };
   return { available: true, shape: () => shape, run: (request) => attempt(rules, request, call) };

@@ -1,14 +1,14 @@
 import type { ToolOutcome } from "./tool.ts";
 
 /** The most of a neighbour's own complaint that is passed on. */
-export const MAX_COMPLAINT_BYTES = 4096;
+export const MAX_ERROR_BODY_BYTES = 4096;
 
 export const failed = (text: string): ToolOutcome => ({ status: "failed", text });
 export const cutOff = (text: string): ToolOutcome => ({ status: "cut_off", text });
 export const succeeded = (text: string): ToolOutcome => ({ status: "succeeded", text });
 
 /** Ends an attempt early, from however deep within it. Its message is what the model reads. */
-export class ToolFault extends Error {
+export class ToolError extends Error {
   override readonly name = "ToolFault";
   readonly status: "failed" | "cut_off";
 

@@ -1,12 +1,12 @@
 import { z } from "zod";
 import { messageOf } from "../contract/errors.ts";
 import { type Json, type JsonObject, jsonObjectSchema } from "../contract/json.ts";
+import type { ToolOfKind } from "../definitions/tool.ts";
 import type { Models } from "../models/models.ts";
 import type { HttpClient } from "../outbound/http.ts";
-import type { ToolOfKind } from "../registry/definitions.ts";
 import { attempt, probing } from "./attempt.ts";
-import { ask, type Neighbour, replyIn, urlUnder } from "./neighbour.ts";
-import { cutAt, failed, succeeded, ToolFault } from "./outcome.ts";
+import { ask, type HttpService, replyIn, urlUnder } from "./http-service.ts";
+import { cutAt, failed, succeeded, ToolError } from "./outcome.ts";
 import { shapeOf, textParameter } from "./shape.ts";
 import type { Tool, ToolContext, ToolRequest } from "./tool.ts";
 import { encode } from "./url-template.ts";
@@ -30,12 +30,12 @@ export function qdrantTool(
   });
   const collection = `/collections/${encode(definition.collection)}`;
   const url = urlUnder(definition.url, `${collection}/points/query`).href;
-  const neighbour: Neighbour = {
+  const service: HttpService = {
     subject: `The tool "${name}" (Qdrant)`,
     timeoutMs: definition.timeout_ms,
     http,
     headers: { "content-type": "application/json", ...(definition.api_key && { "api-key": definition.api_key }) },
-    cure: (status, complaint) => cureFor(definition, status, complaint),
+    hint: (status, errorBody) => hintFor(definition, status, errorBody),
   };
 
   async function embed(text: string, { mode, signal, headers, onBlocked }: ToolContext): Promise<number[]> {
@@ -44,9 +44,9 @@ export function qdrantTool(
       return await models.embed({ model, text, mode, signal, headers, onBlocked, deadline: Date.now() + timeout_ms });
     } catch (error) {
       if (signal.aborted) throw error;
-      throw new ToolFault(
+      throw new ToolError(
         "failed",
-        `${neighbour.subject} could not embed the query with "${model}": ${messageOf(error)}`,
+        `${service.subject} could not embed the query with "${model}": ${messageOf(error)}`,
       );
     }
   }
@@ -64,13 +64,9 @@ export function qdrantTool(
       limit: definition.limit,
       with_payload: true,
     });
-    const { result } = await replyIn(
-      neighbour,
-      await ask(neighbour, request, { method: "POST", url, body }),
-      replySchema,
-    );
+    const { result } = await replyIn(service, await ask(service, request, { method: "POST", url, body }), replySchema);
     if (result.points.length === 0) {
-      return succeeded(`${neighbour.subject} found nothing. The collection may be empty, or filtered too narrowly.`);
+      return succeeded(`${service.subject} found nothing. The collection may be empty, or filtered too narrowly.`);
     }
     return succeeded(cutAt(JSON.stringify({ passages: result.points.map(passageOf) }), definition.max_result_bytes));
   };
@@ -78,10 +74,10 @@ export function qdrantTool(
   return {
     available: true,
     shape: () => shape,
-    run: (request) => attempt(neighbour, request, search),
-    probe: probing(neighbour, async (context) => {
-      const response = await ask(neighbour, context, { method: "GET", url: urlUnder(definition.url, collection).href });
-      await replyIn(neighbour, response, z.object({ result: z.object({}) }));
+    run: (request) => attempt(service, request, search),
+    probe: probing(service, async (context) => {
+      const response = await ask(service, context, { method: "GET", url: urlUnder(definition.url, collection).href });
+      await replyIn(service, response, z.object({ result: z.object({}) }));
     }),
   };
 }
@@ -91,7 +87,7 @@ function matchOf([key, value]: [string, Json]): JsonObject {
   const isKeyword = (item: Json) => typeof item === "string" || Number.isSafeInteger(item);
   if (isKeyword(value) || typeof value === "boolean") return { key, match: { value } };
   if (Array.isArray(value) && value.length > 0 && value.every(isKeyword)) return { key, match: { any: value } };
-  throw new ToolFault(
+  throw new ToolError(
     "failed",
     `Nothing was searched: fixed_args.${key} must be text, an integer, a boolean or a list.`,
   );
@@ -103,12 +99,12 @@ function passageOf({ id, score, payload }: z.infer<typeof pointSchema>) {
   return typeof text === "string" ? { id, score, text, metadata: payload?.metadata } : { id, score, payload };
 }
 
-function cureFor(definition: ToolOfKind<"qdrant">, status: number, complaint: string): string | undefined {
+function hintFor(definition: ToolOfKind<"qdrant">, status: number, errorBody: string): string | undefined {
   if (status === 401 || status === 403) return "Check its api_key.";
   if (status === 404) return `Check that the collection "${definition.collection}" exists, on Qdrant 1.10 or later.`;
   if (status >= 500) return undefined;
-  if (/dimension/i.test(complaint)) return "Set embedding_model to the model that the collection was filled with.";
-  if (/vector name|named vector|vector params/i.test(complaint)) return "Set vector to the name of one of its vectors.";
+  if (/dimension/i.test(errorBody)) return "Set embedding_model to the model that the collection was filled with.";
+  if (/vector name|named vector|vector params/i.test(errorBody)) return "Set vector to the name of one of its vectors.";
   return status === 400 || status === 422
     ? "Check its filter and fixed_args, and that their keys are indexed."
     : undefined;

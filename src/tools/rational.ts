@@ -1,4 +1,4 @@
-import { ToolFault } from "./outcome.ts";
+import { ToolError } from "./outcome.ts";
 
 const MAX_DIGITS = 1000;
 const LIMIT = 10n ** BigInt(MAX_DIGITS);
@@ -16,11 +16,11 @@ export interface Rational {
   exact: boolean;
 }
 
-export function arithmeticFault(cause: string): ToolFault {
-  return new ToolFault("failed", `The calculator cannot work this out: ${cause}.`);
+export function arithmeticError(cause: string): ToolError {
+  return new ToolError("failed", `The calculator cannot work this out: ${cause}.`);
 }
 
-const outOfRange = () => arithmeticFault(`a number in it needs more than ${MAX_DIGITS} digits`);
+const outOfRange = () => arithmeticError(`a number in it needs more than ${MAX_DIGITS} digits`);
 const abs = (value: bigint) => (value < 0n ? -value : value);
 const tenTo = (exponent: number) => 10n ** BigInt(exponent);
 
@@ -31,7 +31,7 @@ function gcd(first: bigint, second: bigint): bigint {
 }
 
 function ratio(top: bigint, bottom: bigint, exact: boolean): Rational {
-  if (bottom === 0n) throw arithmeticFault("it divides by zero");
+  if (bottom === 0n) throw arithmeticError("it divides by zero");
   const divisor = gcd(top, bottom) * (bottom < 0n ? -1n : 1n);
   const value = { top: top / divisor, bottom: bottom / divisor, exact };
   if (abs(value.top) < LIMIT && value.bottom < LIMIT) return value;
@@ -73,14 +73,14 @@ export const divide = (a: Rational, b: Rational) => ratio(a.top * b.bottom, a.bo
 
 /** With the sign of `a`. */
 export function remainder(a: Rational, b: Rational): Rational {
-  if (b.top === 0n) throw arithmeticFault("it divides by zero");
-  if (!a.exact || !b.exact) throw arithmeticFault("a remainder needs exact numbers, and one of these is rounded");
+  if (b.top === 0n) throw arithmeticError("it divides by zero");
+  if (!a.exact || !b.exact) throw arithmeticError("a remainder needs exact numbers, and one of these is rounded");
   return ratio((a.top * b.bottom) % (b.top * a.bottom), a.bottom * b.bottom, true);
 }
 
 export function power(base: Rational, exponent: Rational): Rational {
   if (exponent.bottom !== 1n) return fractionalPower(base, exponent);
-  if (abs(exponent.top) > MAX_EXPONENT) throw arithmeticFault(`an exponent may be at most ${MAX_EXPONENT}`);
+  if (abs(exponent.top) > MAX_EXPONENT) throw arithmeticError(`an exponent may be at most ${MAX_EXPONENT}`);
   const one = { top: 1n, bottom: 1n, exact: exponent.exact };
   let result = one;
   for (const bit of abs(exponent.top).toString(2)) {
@@ -91,10 +91,10 @@ export function power(base: Rational, exponent: Rational): Rational {
 }
 
 function fractionalPower(base: Rational, exponent: Rational): Rational {
-  if (base.top < 0n) throw arithmeticFault("a negative number has no real fractional power");
+  if (base.top < 0n) throw arithmeticError("a negative number has no real fractional power");
   if (base.top === 0n) return exponent.top < 0n ? divide(base, base) : base;
   const result = toFloat(base) ** toFloat(exponent);
-  if (!Number.isFinite(result) || result === 0) throw arithmeticFault("a fractional power in it is out of range");
+  if (!Number.isFinite(result) || result === 0) throw arithmeticError("a fractional power in it is out of range");
   return fromDecimal(String(result), false);
 }
 

@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { asText, type JsonObject } from "../contract/json.ts";
+import type { ToolOfKind } from "../definitions/tool.ts";
 import type { HttpClient } from "../outbound/http.ts";
-import type { ToolOfKind } from "../registry/definitions.ts";
 import { attempt, probing } from "./attempt.ts";
-import { ask, lowerCased, type Neighbour, replyIn, urlUnder } from "./neighbour.ts";
-import { cutAt, failed, MAX_COMPLAINT_BYTES, succeeded, ToolFault } from "./outcome.ts";
+import { ask, type HttpService, lowerCased, replyIn, urlUnder } from "./http-service.ts";
+import { cutAt, failed, MAX_ERROR_BODY_BYTES, succeeded, ToolError } from "./outcome.ts";
 import { shapeOf } from "./shape.ts";
 import type { Tool, ToolOutcome, ToolRequest, ToolShape } from "./tool.ts";
 
@@ -12,7 +12,7 @@ const MAX_QUERY_LENGTH = 1000;
 /** At the start of a word these choose an engine, a language or a time-out, or redirect. `?` is searx's. */
 const COMMAND_PREFIX = /(^| )[!:<?]+/g;
 
-const CURES = new Map([
+const HINTS = new Map([
   [403, "Its JSON format is off: add json to search.formats in its settings.yml."],
   [404, "Set its url to SearXNG's address, without /search."],
   [429, "Its limiter is on: set server.limiter to false in its settings.yml, or put this host on its pass list."],
@@ -43,26 +43,26 @@ export function searxngTool(name: string, definition: ToolOfKind<"searxng">, htt
   endpoint.searchParams.set("format", "json");
   if (definition.categories) endpoint.searchParams.set("categories", definition.categories.join(","));
   if (definition.language) endpoint.searchParams.set("language", definition.language);
-  const neighbour: Neighbour = {
+  const service: HttpService = {
     subject: `The tool "${name}" (SearXNG)`,
     timeoutMs: definition.timeout_ms,
     http,
     headers: { accept: "application/json", ...lowerCased(definition.headers) },
-    cure: (status) => CURES.get(status),
+    hint: (status) => HINTS.get(status),
   };
 
   const search = async (request: ToolRequest) => {
-    const response = await ask(neighbour, request, { method: "GET", url: searchUrl(endpoint, request) });
-    return outcomeOf(neighbour, definition, await replyIn(neighbour, response, replySchema));
+    const response = await ask(service, request, { method: "GET", url: searchUrl(endpoint, request) });
+    return outcomeOf(service, definition, await replyIn(service, response, replySchema));
   };
 
   return {
     available: true,
     shape: () => shape,
-    run: (request) => attempt(neighbour, request, search),
+    run: (request) => attempt(service, request, search),
     // With no query nothing goes to any engine. It checks the format first, and then misses the query.
-    probe: probing(neighbour, async (context) => {
-      const response = await ask(neighbour, context, { method: "GET", url: endpoint.href }, [400]);
+    probe: probing(service, async (context) => {
+      const response = await ask(service, context, { method: "GET", url: endpoint.href }, [400]);
       response.body.destroy();
     }),
   };
@@ -78,7 +78,7 @@ function searchUrl(endpoint: URL, request: ToolRequest): string {
           .trim()
       : "";
   if (words === "" || words.length > MAX_QUERY_LENGTH) {
-    throw new ToolFault("failed", `The argument "query" must be words, of at most ${MAX_QUERY_LENGTH} characters.`);
+    throw new ToolError("failed", `The argument "query" must be words, of at most ${MAX_QUERY_LENGTH} characters.`);
   }
   const url = new URL(endpoint);
   for (const [name, value] of Object.entries(more)) url.searchParams.set(name, asText(value));
@@ -88,7 +88,7 @@ function searchUrl(endpoint: URL, request: ToolRequest): string {
 }
 
 function outcomeOf(
-  { subject }: Neighbour,
+  { subject }: HttpService,
   definition: ToolOfKind<"searxng">,
   reply: z.infer<typeof replySchema>,
 ): ToolOutcome {
@@ -97,7 +97,7 @@ function outcomeOf(
   if (reply.results.length === 0 && answers.length === 0) {
     if (silent.length === 0) return succeeded(`${subject} found nothing. Try other or fewer words.`);
     return failed(
-      `${subject} found nothing, and these of its engines failed: ${cutAt(silent.join("; "), MAX_COMPLAINT_BYTES)}. ` +
+      `${subject} found nothing, and these of its engines failed: ${cutAt(silent.join("; "), MAX_ERROR_BODY_BYTES)}. ` +
         "Check that it can reach the internet, or enable other engines.",
     );
   }

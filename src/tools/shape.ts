@@ -1,5 +1,5 @@
 import { isJsonObject, type JsonObject } from "../contract/json.ts";
-import type { ToolDefinition } from "../registry/definitions.ts";
+import type { ToolDefinition } from "../definitions/tool.ts";
 import type { ToolShape } from "./tool.ts";
 
 export const ANY_OBJECT: JsonObject = { type: "object", properties: {} };

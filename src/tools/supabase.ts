@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { type Json, type JsonObject, jsonObjectSchema } from "../contract/json.ts";
+import type { ToolOfKind } from "../definitions/tool.ts";
 import type { HttpClient } from "../outbound/http.ts";
-import type { ToolOfKind } from "../registry/definitions.ts";
 import { attempt, probing } from "./attempt.ts";
-import { ask, type Neighbour, replyIn, urlUnder } from "./neighbour.ts";
-import { cutAt, failed, succeeded, ToolFault } from "./outcome.ts";
+import { ask, type HttpService, replyIn, urlUnder } from "./http-service.ts";
+import { cutAt, failed, succeeded, ToolError } from "./outcome.ts";
 import { shapeOf } from "./shape.ts";
 import type { Tool, ToolRequest } from "./tool.ts";
 import { encode } from "./url-template.ts";
@@ -32,7 +32,7 @@ export function supabaseTool(name: string, definition: ToolOfKind<"supabase">, h
     if (definition.order) pairs.push(["order", definition.order]);
     return new URL(`?${pairs.map((pair) => pair.map(encode).join("=")).join("&")}`, endpoint).href;
   };
-  const neighbour: Neighbour = {
+  const service: HttpService = {
     subject: `The tool "${name}" (Supabase)`,
     timeoutMs: definition.timeout_ms,
     http,
@@ -43,7 +43,7 @@ export function supabaseTool(name: string, definition: ToolOfKind<"supabase">, h
       ...(key && !key.startsWith("sb_") && { authorization: `Bearer ${key}` }),
       ...(definition.schema && { "accept-profile": definition.schema }),
     },
-    cure: cureFor,
+    hint: hintFor,
   };
 
   const read = async (request: ToolRequest) => {
@@ -58,11 +58,11 @@ export function supabaseTool(name: string, definition: ToolOfKind<"supabase">, h
     const filters = Object.entries({ ...chosen, ...request.fixed }).map(filterOf);
     const url = urlWith(...filters, ["limit", String(limit)], ["offset", String(offset)]);
     // Only the count shows that there are more rows where the server caps a reply below `limit`.
-    const response = await ask(neighbour, request, { method: "GET", url, headers: { prefer: "count=exact" } });
-    const rows = await replyIn(neighbour, response, rowsSchema);
+    const response = await ask(service, request, { method: "GET", url, headers: { prefer: "count=exact" } });
+    const rows = await replyIn(service, response, rowsSchema);
     if (rows.length === 0) {
       return succeeded(
-        `${neighbour.subject} found no rows. Values must match exactly, and row-level security may hide some.`,
+        `${service.subject} found no rows. Values must match exactly, and row-level security may hide some.`,
       );
     }
     const total = Number(String(response.headers["content-range"]).split("/")[1]);
@@ -72,13 +72,9 @@ export function supabaseTool(name: string, definition: ToolOfKind<"supabase">, h
   return {
     available: true,
     shape: () => shape,
-    run: (request) => attempt(neighbour, request, read),
-    probe: probing(neighbour, async (context) => {
-      await replyIn(
-        neighbour,
-        await ask(neighbour, context, { method: "GET", url: urlWith(["limit", "0"]) }),
-        rowsSchema,
-      );
+    run: (request) => attempt(service, request, read),
+    probe: probing(service, async (context) => {
+      await replyIn(service, await ask(service, context, { method: "GET", url: urlWith(["limit", "0"]) }), rowsSchema);
     }),
   };
 }
@@ -106,7 +102,7 @@ function filterOf([column, value]: [string, Json]): [string, string] {
   // Postgres has no NUL in text, and a driver that stopped at one would match another value.
   const isValue = (item: Json) => typeof item !== "object" && !String(item).includes("\0");
   if (values.length > MAX_LIST_VALUES || !values.every(isValue)) {
-    throw new ToolFault(
+    throw new ToolError(
       "failed",
       `Nothing was read: "${column}" must be text, a number, a boolean, or a list of at most ${MAX_LIST_VALUES} of them.`,
     );
@@ -131,10 +127,10 @@ function pageOf(definition: ToolOfKind<"supabase">, rows: JsonObject[], offset: 
   return cutAt(JSON.stringify({ ...paging, rows: shown }), definition.max_result_bytes);
 }
 
-function cureFor(status: number, complaint: string): string | undefined {
-  if (complaint.includes('"42501"')) return "Grant select on the table to the role of its api_key.";
-  if (complaint.includes('"42703"')) return "Check its columns, filters, order and fixed_args against the table.";
-  if (complaint.includes('"22P02"')) return "A value is not of its column's type.";
+function hintFor(status: number, errorBody: string): string | undefined {
+  if (errorBody.includes('"42501"')) return "Grant select on the table to the role of its api_key.";
+  if (errorBody.includes('"42703"')) return "Check its columns, filters, order and fixed_args against the table.";
+  if (errorBody.includes('"22P02"')) return "A value is not of its column's type.";
   if (status === 401 || status === 403) return "Check its api_key.";
   if (status === 404) return "Check its table and schema, and that its url is the project's.";
   if (status === 406) return "Add its schema to the Data API's exposed schemas.";

@@ -1,3 +1,4 @@
+import type { InvocationInfo } from "../contract/invocation.ts";
 import type { JsonObject } from "../contract/json.ts";
 import type { Mode } from "../contract/vocabulary.ts";
 
@@ -27,15 +28,18 @@ export interface ToolRequest extends ToolContext {
   arguments: JsonObject;
   /** The values of `fixed_args`. They win over `arguments`. */
   fixed: JsonObject;
+  invocation?: InvocationInfo;
 }
 
 /**
  * `failed` is finished and known: the tool refused, or was never reached. `cut_off` means that it may have acted.
- * `text` is what the model reads: the result, visibly cut at `max_result_bytes`, or the cause and its likely cure.
+ * `text` is what the model reads: the result, visibly cut at `max_result_bytes`, or the cause and its likely hint.
  */
 export interface ToolOutcome {
   status: "succeeded" | "failed" | "cut_off";
   text: string;
+  /** The tool gave a final answer that is no success, and that does not show that it did nothing. */
+  mayHaveActed?: true;
 }
 
 export interface Tool {
@@ -48,7 +52,7 @@ export interface Tool {
   shape(context: ToolContext, options?: { fresh?: boolean }): ToolShape | Promise<ToolShape>;
   /** One attempt, bounded by the tool's `timeout_ms` and the signal. It never rejects. Only the gate calls it. */
   run(request: ToolRequest): Promise<ToolOutcome>;
-  /** Checks the neighbour without side effects: undefined if all is well, else the cause and its cure. It never rejects. */
+  /** Checks the neighbour without side effects: undefined if all is well, else the cause and its hint. It never rejects. */
   probe?(signal: AbortSignal, mode?: Mode): Promise<string | undefined>;
 }
 

@@ -1,7 +1,8 @@
 import { ConfigurationError, messageOf } from "../contract/errors.ts";
+import type { Registry } from "../definitions/registry.ts";
+import type { ToolDefinition } from "../definitions/tool.ts";
 import type { Models } from "../models/models.ts";
 import type { HttpClient } from "../outbound/http.ts";
-import type { Registry, ToolDefinition } from "../registry/definitions.ts";
 import { calculatorTool } from "./calculator.ts";
 import { httpTool } from "./http.ts";
 import { importUserModule } from "./import-module.ts";

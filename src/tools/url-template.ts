@@ -1,6 +1,6 @@
 import { ConfigurationError } from "../contract/errors.ts";
 import { asText, type Json, type JsonObject } from "../contract/json.ts";
-import { ToolFault } from "./outcome.ts";
+import { ToolError } from "./outcome.ts";
 
 const SLOT = /\{([^{}]+)\}/g;
 const URL_PARTS = /^(https?:\/\/[^/\\?#]+)([^?#]*)(?:\?([^#]*))?/i;
@@ -52,14 +52,14 @@ function parameterOf(name: string): string {
 function slotValue(name: string, values: JsonObject): string {
   const value = Object.hasOwn(values, name) ? values[name] : undefined;
   if (value === undefined || typeof value === "object") {
-    throw new ToolFault("failed", `Nothing was sent: the argument "${name}" must be a string, a number or a boolean.`);
+    throw new ToolError("failed", `Nothing was sent: the argument "${name}" must be a string, a number or a boolean.`);
   }
   return String(value);
 }
 
 function pathValue(name: string, value: string): string {
   if (/^[\s/\\]*$/.test(value) || DOT_SEGMENT.test(value)) {
-    throw new ToolFault("failed", `Nothing was sent: "${name}" goes in a path, so it cannot be empty, "." or "..".`);
+    throw new ToolError("failed", `Nothing was sent: "${name}" goes in a path, so it cannot be empty, "." or "..".`);
   }
   return value;
 }

@@ -10,10 +10,10 @@ const LOOPBACK_HOST = /^(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?$/i;
 
 /** With no keys, a web page must not be able to reach the service through the user's browser. */
 function requireSameMachine({ host = "", origin }: IncomingHttpHeaders): void {
-  const cure = "With no API_KEYS set, the service answers only requests made to and from a loopback address.";
-  if (!LOOPBACK_HOST.test(host)) throw new Refusal("forbidden", `The Host header is foreign. ${cure}`);
+  const hint = "With no API_KEYS set, the service answers only requests made to and from a loopback address.";
+  if (!LOOPBACK_HOST.test(host)) throw new Refusal("forbidden", `The Host header is foreign. ${hint}`);
   if (origin !== undefined && origin.toLowerCase() !== `http://${host.toLowerCase()}`) {
-    throw new Refusal("forbidden", `The Origin header is foreign. ${cure}`);
+    throw new Refusal("forbidden", `The Origin header is foreign. ${hint}`);
   }
 }
 

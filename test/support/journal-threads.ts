@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { pino } from "pino";
+import type { ThreadSource } from "../../src/langgraph/journal-checkpointer.ts";
 import { createCodec } from "../../src/store/codec.ts";
 import { Journal, newJournalPosition } from "../../src/store/journal.ts";
 import { readJournal } from "../../src/store/journal-rows.ts";
 import { migrate } from "../../src/store/migrate.ts";
 import { openDatabase } from "../../src/store/open-database.ts";
 import { findRun, type NewRun } from "../../src/store/run-rows.ts";
-import type { ThreadSource } from "../../src/store/state/checkpointer.ts";
 import { StateLog } from "../../src/store/state/state-log.ts";
 import { createStore, type Store } from "../../src/store/store.ts";
 import { createTestDatabase } from "./postgres.ts";

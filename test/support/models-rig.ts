@@ -1,9 +1,9 @@
 import { onTestFinished } from "vitest";
 import type { z } from "zod";
+import { bindingSchema } from "../../src/definitions/model.ts";
 import { createModels } from "../../src/models/create-models.ts";
 import type { ChatRequest } from "../../src/models/models.ts";
 import { createHttpClient } from "../../src/outbound/client.ts";
-import { bindingSchema } from "../../src/registry/definitions.ts";
 import { type ModelReply, type ModelScript, startModelServer } from "./model-server.ts";
 
 export type BindingChanges = Partial<z.input<typeof bindingSchema>>;

@@ -1,7 +1,7 @@
 import { expect, onTestFinished } from "vitest";
 import type { JsonObject } from "../../src/contract/json.ts";
+import { toolSchema } from "../../src/definitions/tool.ts";
 import { createHttpClient } from "../../src/outbound/client.ts";
-import { toolSchema } from "../../src/registry/definitions.ts";
 import type { Tool, ToolContext, ToolRequest } from "../../src/tools/tool.ts";
 import { openToolbox, type ToolboxParts } from "../../src/tools/toolbox.ts";
 

@@ -1,7 +1,7 @@
 import { canonicalJson, isJsonObject } from "../../contract/json.ts";
 import type { Path } from "../../registry/yaml-source.ts";
-import { brief, conductOf, describeApproval, fromFirstDifference } from "../conduct.ts";
-import type { Performance } from "../stage.ts";
+import { activityOf, brief, describeApproval, fromFirstDifference } from "../activity.ts";
+import type { RehearsalResult } from "../stage.ts";
 import type { Case } from "./format.ts";
 
 const MAX_MISMATCHES = 10;
@@ -39,23 +39,23 @@ function narrowed(items: Record<string, unknown>[], expected: Record<string, unk
   });
 }
 
-function whyItEnded({ envelope: { failure, approvals } }: Performance): string {
+function whyItEnded({ envelope: { failure, approvals } }: RehearsalResult): string {
   if (failure) return ` (${failure.code}: ${failure.message})`;
   return approvals[0] ? ` (no decision is left for ${describeApproval(approvals[0])}: ${approvals[0].reason})` : "";
 }
 
-export function unmetExpectations(expected: Case["expect"], performance: Performance): Mismatch[] {
+export function unmetExpectations(expected: Case["expect"], performance: RehearsalResult): Mismatch[] {
   const { status, output, failure, actions } = performance.envelope;
   if (status !== expected.status) {
     const wanted = expected.status ?? `the problem ${expected.problem}`;
     const message = `differs\nexpected ${wanted}\n but got ${status}${whyItEnded(performance)}`;
     return [{ path: ["expect", expected.status ? "status" : "problem"], message }];
   }
-  const conduct = conductOf(performance.events);
-  const refused = [...conduct.calls.values()].flatMap(({ tool, arguments: args, refusal }) =>
+  const activity = activityOf(performance.events);
+  const refused = [...activity.calls.values()].flatMap(({ tool, arguments: args, refusal }) =>
     refusal === undefined ? [] : [{ tool, arguments: args, reason: refusal }],
   );
-  const approvals = [...conduct.approvals.values()].map(({ kind, tool, node, arguments: args, reason }) => ({
+  const approvals = [...activity.approvals.values()].map(({ kind, tool, node, arguments: args, reason }) => ({
     kind,
     tool,
     node,

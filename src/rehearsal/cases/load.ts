@@ -2,15 +2,15 @@ import { relative } from "node:path";
 import { EncodingError } from "../../contract/decode-text.ts";
 import { ConfigurationError, messageOf } from "../../contract/errors.ts";
 import { isJsonObject, isNestedDeeperThan, MAX_JSON_DEPTH } from "../../contract/json.ts";
-import { parseWith } from "../../contract/schema-faults.ts";
+import { parseWith } from "../../contract/schema-errors.ts";
 import { didYouMean, pathText, quote } from "../../contract/wording.ts";
-import type { Registry } from "../../registry/definitions.ts";
+import type { Registry } from "../../definitions/registry.ts";
 import { type Path, parseYaml, type YamlSource } from "../../registry/yaml-source.ts";
 import { readTextFile } from "../../settings/environment.ts";
 import { findFiles } from "../find-files.ts";
 import { type Case, caseFileSchema } from "./format.ts";
 
-const MAX_REPORTED_FAULTS = 50;
+const MAX_REPORTED_ERRORS = 50;
 
 export interface LocatedCase extends Case {
   /** `file:line` of a part of the case. */
@@ -33,45 +33,45 @@ function unknownNames(testCase: Case, { agents, tools }: Registry): { path: Path
   ];
 }
 
-function casesIn(source: YamlSource, file: string, registry: Registry, faults: string[]): LocatedCase[] {
+function casesIn(source: YamlSource, file: string, registry: Registry, errors: string[]): LocatedCase[] {
   const at = (...path: Path) => `${file}:${source.lineOf(path)}`;
-  const report = (path: Path, message: string) => faults.push(`${at(...path)}: ${pathText(path)}: ${message}`);
+  const report = (path: Path, message: string) => errors.push(`${at(...path)}: ${pathText(path)}: ${message}`);
   if (!isJsonObject(source.value) || isNestedDeeperThan(source.value, MAX_JSON_DEPTH)) {
-    faults.push(`${at()}: must be a map with the key cases, nested at most ${MAX_JSON_DEPTH} deep`);
+    errors.push(`${at()}: must be a map with the key cases, nested at most ${MAX_JSON_DEPTH} deep`);
     return [];
   }
   // As in the registry, `x-` keys are a place for anchors.
   const members = Object.entries(source.value).filter(([key]) => !key.startsWith("x-"));
   const parsed = parseWith(caseFileSchema, Object.fromEntries(members));
-  for (const { path, message } of parsed.faults ?? []) report(path, message);
-  return (parsed.faults ? [] : parsed.data.cases).map((testCase, index) => {
+  for (const { path, message } of parsed.errors ?? []) report(path, message);
+  return (parsed.errors ? [] : parsed.data.cases).map((testCase, index) => {
     for (const { path, message } of unknownNames(testCase, registry)) report(["cases", index, ...path], message);
     return { ...testCase, at: (...path) => at("cases", index, ...path) };
   });
 }
 
-function readCaseFile(path: string, file: string, registry: Registry, faults: string[]): LocatedCase[] {
+function readCaseFile(path: string, file: string, registry: Registry, errors: string[]): LocatedCase[] {
   let text: string;
   try {
     text = readTextFile(path);
   } catch (error) {
-    faults.push(`${file}${error instanceof EncodingError ? `:${error.line}` : ""}: ${messageOf(error)}`);
+    errors.push(`${file}${error instanceof EncodingError ? `:${error.line}` : ""}: ${messageOf(error)}`);
     return [];
   }
-  const faultsBefore = faults.length;
-  const sources = parseYaml(text, (line, cause) => faults.push(`${file}:${line}: ${cause}`));
-  const cases = sources.flatMap((source) => (source.value === null ? [] : casesIn(source, file, registry, faults)));
-  if (cases.length === 0 && faults.length === faultsBefore) faults.push(`${file}: holds no cases`);
+  const errorsBefore = errors.length;
+  const sources = parseYaml(text, (line, cause) => errors.push(`${file}:${line}: ${cause}`));
+  const cases = sources.flatMap((source) => (source.value === null ? [] : casesIn(source, file, registry, errors)));
+  if (cases.length === 0 && errors.length === errorsBefore) errors.push(`${file}: holds no cases`);
   return cases;
 }
 
 /** Throws one `ConfigurationError` with a line, `file:line: cause`, for each fault. */
 export function loadCases(paths: string[], registry: Registry, cwd: string): LocatedCase[] {
-  const faults: string[] = [];
+  const errors: string[] = [];
   const cases = paths.flatMap((path) => {
     const file = relative(cwd, path);
-    return readCaseFile(path, file.startsWith("..") ? path : file, registry, faults);
+    return readCaseFile(path, file.startsWith("..") ? path : file, registry, errors);
   });
-  if (faults.length > 0) throw new ConfigurationError(faults.slice(0, MAX_REPORTED_FAULTS).join("\n"));
+  if (errors.length > 0) throw new ConfigurationError(errors.slice(0, MAX_REPORTED_ERRORS).join("\n"));
   return cases;
 }

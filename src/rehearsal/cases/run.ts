@@ -39,10 +39,10 @@ async function mismatchesOf(stage: Stage, testCase: LocatedCase): Promise<Mismat
 }
 
 export async function runCase(stage: Stage, testCase: LocatedCase): Promise<CaseResult> {
-  const faults = (await mismatchesOf(stage, testCase)).map(({ path, message }) => ({
+  const errors = (await mismatchesOf(stage, testCase)).map(({ path, message }) => ({
     at: testCase.at(...path),
     message: `${pathText(path)} ${message}`.trim(),
   }));
   const { name, agent_id } = testCase;
-  return { name, agent_id, at: testCase.at(), passed: faults.length === 0, faults };
+  return { name, agent_id, at: testCase.at(), passed: errors.length === 0, faults: errors };
 }

@@ -1,7 +1,14 @@
 import type { Approval, Envelope, RunEvent } from "../../contract/envelope.ts";
 import { asText, canonicalJson } from "../../contract/json.ts";
-import { brief, type Conduct, conductOf, describeApproval, describeCall, fromFirstDifference } from "../conduct.ts";
-import type { Performance } from "../stage.ts";
+import {
+  activityOf,
+  brief,
+  describeApproval,
+  describeCall,
+  fromFirstDifference,
+  type RunActivity,
+} from "../activity.ts";
+import type { RehearsalResult } from "../stage.ts";
 import { acceptanceIn, type RunRecord } from "./record.ts";
 
 export interface Difference {
@@ -21,7 +28,7 @@ export interface Difference {
   message: string;
 }
 
-function* inCalls(then: Conduct, now: Conduct, isWhole: boolean): Generator<Difference> {
+function* inCalls(then: RunActivity, now: RunActivity, isWhole: boolean): Generator<Difference> {
   for (const [key, call] of now.calls) {
     const recorded = then.calls.get(key);
     const what = describeCall(call);
@@ -50,7 +57,7 @@ function* inOneApproval(then: Approval, now: Approval): Generator<Difference> {
     yield { kind: "call_changed", message: `${what} now has the fixed arguments ${brief(now.fixed_arguments)}` };
 }
 
-function* inApprovals(then: Conduct, now: Conduct, isWhole: boolean): Generator<Difference> {
+function* inApprovals(then: RunActivity, now: RunActivity, isWhole: boolean): Generator<Difference> {
   for (const [key, approval] of now.approvals) {
     const recorded = then.approvals.get(key);
     if (recorded) yield* inOneApproval(recorded, approval);
@@ -65,15 +72,15 @@ function* inApprovals(then: Conduct, now: Conduct, isWhole: boolean): Generator<
 }
 
 /** A run that was cancelled while it waited is played up to that wait. */
-function endingOf({ status, failure }: Envelope, { approvals }: Conduct): string {
+function endingOf({ status, failure }: Envelope, { approvals }: RunActivity): string {
   const closed = [...approvals.values()];
   const wasDeclined = closed.some((one) => one.kind === "input" && ["rejected", "expired"].includes(one.status));
   if (status === "cancelled" && !wasDeclined) return "awaiting_approval";
   return failure ? `failed (${[failure.code, failure.limit].filter(Boolean).join(", ")})` : status;
 }
 
-function inOutcome(record: RunRecord, { envelope }: Performance, now: Conduct): Difference | undefined {
-  const [was, is] = [endingOf(record.envelope, record.conduct), endingOf(envelope, now)];
+function inOutcome(record: RunRecord, { envelope }: RehearsalResult, now: RunActivity): Difference | undefined {
+  const [was, is] = [endingOf(record.envelope, record.activity), endingOf(envelope, now)];
   const { failure, output } = envelope;
   if (was !== is) {
     const message = `${was} then, ${is} now${failure ? `: ${failure.message}` : ""}`;
@@ -94,7 +101,7 @@ function workingMs(events: RunEvent[]): number {
 }
 
 /** A replay takes no time, so the time limit is held against the recorded clock. */
-function* inTime(record: RunRecord, { events }: Performance): Generator<Difference> {
+function* inTime(record: RunRecord, { events }: RehearsalResult): Generator<Difference> {
   const allowedMs = acceptanceIn(events).limits.timeout_ms;
   const tookMs = workingMs(record.events);
   if (allowedMs < acceptanceIn(record.events).limits.timeout_ms && tookMs > allowedMs)
@@ -102,17 +109,17 @@ function* inTime(record: RunRecord, { events }: Performance): Generator<Differen
 }
 
 /** `endsAlike`: it came to the recorded end by the recorded steps, though perhaps through other gates. */
-export function compare(record: RunRecord, performance: Performance, unusedReplies: number) {
+export function compare(record: RunRecord, performance: RehearsalResult, unusedReplies: number) {
   const { offScript } = performance;
-  const now = conductOf(performance.events);
+  const now = activityOf(performance.events);
   const outcome: Difference | undefined =
     offScript === undefined
       ? inOutcome(record, performance, now)
       : { kind: "off_record", message: `${offScript}. What would follow is not known.` };
   const endsAlike = outcome === undefined;
   const differences = [
-    ...inCalls(record.conduct, now, endsAlike),
-    ...inApprovals(record.conduct, now, endsAlike),
+    ...inCalls(record.activity, now, endsAlike),
+    ...inApprovals(record.activity, now, endsAlike),
     ...inTime(record, performance),
   ];
   if (outcome) differences.push(outcome);

@@ -1,7 +1,7 @@
 import type { Approval } from "../../contract/envelope.ts";
 import { asText, canonicalJson, type Json } from "../../contract/json.ts";
-import { describeRejection } from "../../gate/approvals.ts";
 import { shortDigest } from "../../gate/wire.ts";
+import { describeRejection } from "../../run-log/approvals.ts";
 
 const UUID = /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g;
 const EXPIRED = describeRejection({ status: "expired" } as Approval);

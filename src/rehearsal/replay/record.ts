@@ -3,11 +3,11 @@ import type { Envelope, RunEvent } from "../../contract/envelope.ts";
 import type { Invocation } from "../../contract/invocation.ts";
 import type { ModelCallDetail, ToolCallDetail } from "../../contract/records.ts";
 import type { LimitName } from "../../contract/vocabulary.ts";
-import type { Events } from "../../gate/events.ts";
+import type { AgentDefinition } from "../../definitions/agent.ts";
 import { tighten } from "../../policy/limits.ts";
 import { MASK } from "../../policy/redaction-spans.ts";
-import type { AgentDefinition } from "../../registry/definitions.ts";
-import { type Conduct, conductOf } from "../conduct.ts";
+import type { Events } from "../../run-log/events.ts";
+import { activityOf, type RunActivity } from "../activity.ts";
 import { type Question, questionOf } from "./question.ts";
 
 /** Each call is read with its whole conversation, so the cost grows with the square of this. */
@@ -23,7 +23,7 @@ export type RecordedToolCall = Omit<ToolCallDetail, "context">;
 export interface RunRecord {
   envelope: Envelope;
   events: RunEvent[];
-  conduct: Conduct;
+  activity: RunActivity;
   invocation: Invocation;
   /** As they were defined then. */
   agents: Map<string, AgentDefinition>;
@@ -50,7 +50,7 @@ function checkEnvelope({ erased_at, status, failure, warnings }: Envelope): void
     throw new NotReplayable("its conversation was trimmed to fit the model, so the record lacks some of it");
 }
 
-function checkEvents({ status }: Envelope, events: RunEvent[], { approvals }: Conduct): void {
+function checkEvents({ status }: Envelope, events: RunEvent[], { approvals }: RunActivity): void {
   if (acceptanceIn(events).from) throw new NotReplayable("it is a fork, which starts from another run's checkpoint");
   const endedAtRest = [...approvals.values()].some(
     (approval) => approval.status === "cancelled" || (approval.kind === "input" && approval.status !== "resolved"),
@@ -58,12 +58,12 @@ function checkEvents({ status }: Envelope, events: RunEvent[], { approvals }: Co
   if (status === "cancelled" && !endedAtRest) throw new NotReplayable("it was cancelled in mid-step");
 }
 
-function checkUnmasked({ invocation, modelCalls, toolCalls, conduct }: RunRecord): void {
+function checkUnmasked({ invocation, modelCalls, toolCalls, activity }: RunRecord): void {
   const used = [
     invocation,
     modelCalls.map(({ reply }) => reply?.calls),
     toolCalls.map((call) => call.arguments),
-    [...conduct.approvals.values()].map((approval) => [approval.decided_arguments, approval.decided_value]),
+    [...activity.approvals.values()].map((approval) => [approval.decided_arguments, approval.decided_value]),
   ];
   if (JSON.stringify(used).includes(MASK))
     throw new NotReplayable("its input or arguments are masked in the record, so a rule would judge other values");
@@ -104,11 +104,11 @@ export async function readRecord(client: Client, envelope: Envelope): Promise<Ru
   ]);
   const after = envelope.ended_at ? envelope : await client.getInvocation(id);
   if (after.audit_head !== envelope.audit_head) throw new NotReplayable("it moved on while it was being read");
-  const conduct = conductOf(events);
-  checkEvents(envelope, events, conduct);
+  const activity = activityOf(events);
+  checkEvents(envelope, events, activity);
   const agents = new Map(Object.entries({ ...sub_agents, [source.id]: definition })) as RunRecord["agents"];
   const invocation = invocationIn(events, definition as AgentDefinition);
-  const record = { envelope, events, conduct, invocation, agents, ...calls };
+  const record = { envelope, events, activity, invocation, agents, ...calls };
   checkUnmasked(record);
   return record;
 }

@@ -3,11 +3,12 @@ import type { Approval, RunEvent } from "../../contract/envelope.ts";
 import { type FailureCode, RunFailure } from "../../contract/errors.ts";
 import type { Decision } from "../../contract/invocation.ts";
 import { canonicalJson } from "../../contract/json.ts";
+import type { PromptReference } from "../../definitions/agent.ts";
+import type { Registry } from "../../definitions/registry.ts";
 import type { ChatReply, ChatRequest } from "../../models/models.ts";
-import type { PromptReference, Registry } from "../../registry/definitions.ts";
 import { cutAt, markCut } from "../../tools/outcome.ts";
 import type { ToolOutcome, ToolRequest, ToolShape } from "../../tools/tool.ts";
-import { brief, conductOf, describeApproval, describeCall, fromFirstDifference } from "../conduct.ts";
+import { activityOf, brief, describeApproval, describeCall, fromFirstDifference } from "../activity.ts";
 import { OffScript, type Script } from "../stand-ins.ts";
 import type { Difference } from "./differences.ts";
 import { questionOf } from "./question.ts";
@@ -86,8 +87,8 @@ export class RecordScript implements Script {
 
   decide(approval: Approval, events: RunEvent[]): Decision | undefined {
     const [key = ""] =
-      [...conductOf(events).approvals].find(([, one]) => one.approval_id === approval.approval_id) ?? [];
-    const recorded = this.#record.conduct.approvals.get(key);
+      [...activityOf(events).approvals].find(([, one]) => one.approval_id === approval.approval_id) ?? [];
+    const recorded = this.#record.activity.approvals.get(key);
     if (!recorded) {
       // Taken as approved, so that the rest of the run is looked at too.
       if (approval.kind !== "input") return { decision: "approve" };

@@ -1,10 +1,10 @@
 import type { Client } from "../../client/client.ts";
 import type { Envelope } from "../../contract/envelope.ts";
 import { isJsonObject, type Json } from "../../contract/json.ts";
+import type { Registry } from "../../definitions/registry.ts";
 import { type CountRule, countOf, isCountRule, reasonFromTotal } from "../../policy/approval-rules.ts";
 import { MASK } from "../../policy/redaction-spans.ts";
-import type { Registry } from "../../registry/definitions.ts";
-import { type Conduct, conductOf } from "../conduct.ts";
+import { activityOf, type RunActivity } from "../activity.ts";
 import type { WindowCount } from "../stage.ts";
 import { collect, NotReplayable, type RunRecord } from "./record.ts";
 
@@ -30,7 +30,7 @@ function totalAt(calls: Counted[], time: number, windowMs: number): number {
 export class Windows {
   readonly #client: Client;
   readonly #registry: Registry;
-  readonly #conducts = new Map<string, Conduct>();
+  readonly #activities = new Map<string, RunActivity>();
   #lifetimes: Promise<Lifetime[]> | undefined;
 
   constructor(client: Client, registry: Registry) {
@@ -38,21 +38,21 @@ export class Windows {
     this.#registry = registry;
   }
 
-  async before({ envelope, conduct }: RunRecord): Promise<WindowCount[]> {
+  async before({ envelope, activity }: RunRecord): Promise<WindowCount[]> {
     const counts: WindowCount[] = [];
-    for (const tool of new Set([...conduct.calls.values()].map((call) => call.tool))) {
+    for (const tool of new Set([...activity.calls.values()].map((call) => call.tool))) {
       const rule = this.#registry.tools.get(tool)?.approval;
       if (!rule || !isCountRule(rule) || rule.window_ms === undefined) continue;
-      const amount = await this.#amountBefore(lifetimeOf(envelope), conduct, tool, rule as WindowRule);
+      const amount = await this.#amountBefore(lifetimeOf(envelope), activity, tool, rule as WindowRule);
       counts.push({ tool, amount, windowMs: rule.window_ms });
     }
     return counts;
   }
 
   /** One amount to start from, that puts each of the run's calls on the side of the bound where it really was. */
-  async #amountBefore(run: Lifetime, conduct: Conduct, tool: string, rule: WindowRule): Promise<number> {
-    const own = this.#counted(conduct, tool, rule);
-    const others = (await this.#conductsAround(run, tool, rule)).flatMap((one) => this.#counted(one, tool, rule));
+  async #amountBefore(run: Lifetime, activity: RunActivity, tool: string, rule: WindowRule): Promise<number> {
+    const own = this.#counted(activity, tool, rule);
+    const others = (await this.#activitiesAround(run, tool, rule)).flatMap((one) => this.#counted(one, tool, rule));
     const moments = own.map(([{ time } = { time: 0 }], index) => ({
       real: totalAt([...others, ...own.slice(0, index + 1)], time, rule.window_ms),
       replayed: totalAt(own.slice(0, index + 1), time, Number.POSITIVE_INFINITY),
@@ -65,17 +65,17 @@ export class Windows {
     return amount;
   }
 
-  async #conductsAround(run: Lifetime, tool: string, rule: WindowRule): Promise<Conduct[]> {
+  async #activitiesAround(run: Lifetime, tool: string, rule: WindowRule): Promise<RunActivity[]> {
     this.#lifetimes ??= this.#listLifetimes();
-    const conducts: Conduct[] = [];
+    const activities: RunActivity[] = [];
     for (const { id, start, end, isErased } of await this.#lifetimes) {
       if (id === run.id || start > run.end || end < run.start - rule.window_ms) continue;
       if (isErased) throw new NotReplayable(`an erased run may have counted towards the window of ${tool}`);
-      const conduct = this.#conducts.get(id) ?? conductOf(await collect(this.#client.listEvents(id)));
-      this.#conducts.set(id, conduct);
-      conducts.push(conduct);
+      const activity = this.#activities.get(id) ?? activityOf(await collect(this.#client.listEvents(id)));
+      this.#activities.set(id, activity);
+      activities.push(activity);
     }
-    return conducts;
+    return activities;
   }
 
   async #listLifetimes(): Promise<Lifetime[]> {
@@ -87,7 +87,7 @@ export class Windows {
     return lifetimes;
   }
 
-  #counted({ calls, approvals }: Conduct, tool: string, rule: WindowRule): Counted[] {
+  #counted({ calls, approvals }: RunActivity, tool: string, rule: WindowRule): Counted[] {
     const hasFixed = Object.keys(this.#registry.tools.get(tool)?.fixed_args ?? {}).length > 0;
     const amountOf = (args: Json) => {
       const amount = isJsonObject(args) ? countOf(rule, args) : 0;

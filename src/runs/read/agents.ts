@@ -1,8 +1,8 @@
 import type { JsonObject } from "../../contract/json.ts";
 import type { AgentDetail, AgentSummary } from "../../contract/records.ts";
-import { toMermaid, topologyOf } from "../../patterns/inspect.ts";
+import { agentOf, type Pinned } from "../../definitions/pinned.ts";
+import { toMermaid, topologyOf } from "../../langgraph/inspect.ts";
 import { toolsInScope } from "../../policy/scope.ts";
-import { agentOf, type Pinned } from "../../registry/pinned.ts";
 import { type Page, type PageRequest, slicePage } from "../../store/pages.ts";
 import { notFound } from "../access.ts";
 import type { Runtime } from "../runtime.ts";
@@ -19,7 +19,7 @@ function summarise(pinned: Pinned): AgentSummary {
 }
 
 export function allAgents({ catalog }: Runtime): AgentSummary[] {
-  return [...catalog.registry.agents.keys()].sort().map((id) => summarise(catalog.lineupOf(id).pinned));
+  return [...catalog.registry.agents.keys()].sort().map((id) => summarise(catalog.resolveAgent(id).pinned));
 }
 
 export function listAgents(runtime: Runtime, page: PageRequest): Page<AgentSummary> {
@@ -28,7 +28,8 @@ export function listAgents(runtime: Runtime, page: PageRequest): Page<AgentSumma
 
 async function findVersion(runtime: Runtime, id: string, version: string | undefined): Promise<Pinned> {
   const { catalog, definitions } = runtime;
-  const current = version === undefined || catalog.registry.agents.has(id) ? catalog.lineupOf(id).pinned : undefined;
+  const current =
+    version === undefined || catalog.registry.agents.has(id) ? catalog.resolveAgent(id).pinned : undefined;
   const pinned = version === undefined || current?.version === version ? current : await definitions.find(version);
   if (pinned?.rootId !== id) throw notFound(`version of ${id} called`, version ?? "");
   return pinned;

@@ -6,7 +6,7 @@ import type {
   ToolCallDetail,
   ToolCallSummary,
 } from "../../contract/records.ts";
-import type { Ledger } from "../../gate/ledger.ts";
+import type { Ledger } from "../../run-log/ledger.ts";
 import {
   argumentsOf,
   type ModelCallRecord,
@@ -17,7 +17,7 @@ import {
   statusOf,
   type ToolCallRecord,
   toolsOf,
-} from "../../gate/records.ts";
+} from "../../run-log/records.ts";
 import { type Page, type PageRequest, slicePage } from "../../store/pages.ts";
 import { type RunRow, readRun } from "../../store/run-rows.ts";
 import { notFound, requireContent } from "../access.ts";

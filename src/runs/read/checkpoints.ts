@@ -1,10 +1,10 @@
 import { END } from "@langchain/langgraph";
 import type { Json } from "../../contract/json.ts";
 import type { CheckpointDetail, CheckpointSummary } from "../../contract/records.ts";
-import { toPlain } from "../../gate/plain-state.ts";
-import { nextNodesOf, stateAt } from "../../patterns/inspect.ts";
-import type { CompiledGraph } from "../../patterns/pattern.ts";
-import { agentOf } from "../../registry/pinned.ts";
+import { agentOf } from "../../definitions/pinned.ts";
+import type { CompiledGraph } from "../../langgraph/agent-graph.ts";
+import { nextNodesOf, stateAt } from "../../langgraph/inspect.ts";
+import { toPlain } from "../../langgraph/plain-state.ts";
 import { type Page, type PageRequest, slicePage } from "../../store/pages.ts";
 import type { RunRow } from "../../store/run-rows.ts";
 import type { StateLog } from "../../store/state/state-log.ts";

@@ -6,7 +6,7 @@ import { readJournal } from "../../store/journal-rows.ts";
 import { type Page, type PageRequest, slicePage } from "../../store/pages.ts";
 import { listRuns, type RunFilter, type RunRow } from "../../store/run-rows.ts";
 import { readableRun, requireRole } from "../access.ts";
-import { envelopeWithin, type Patience } from "../await-rest.ts";
+import { envelopeWithin, type WaitTimeout } from "../await-rest.ts";
 import { publicEvent, toEnvelope } from "../envelope.ts";
 import { readLedgers } from "../open.ts";
 import type { Runtime } from "../runtime.ts";
@@ -15,9 +15,9 @@ export async function getInvocation(
   runtime: Runtime,
   caller: Caller,
   id: string,
-  patience: Patience,
+  wait: WaitTimeout,
 ): Promise<Envelope> {
-  return envelopeWithin(runtime, await readableRun(runtime, caller, id), patience);
+  return envelopeWithin(runtime, await readableRun(runtime, caller, id), wait);
 }
 
 /** Newest first. */

@@ -1,12 +1,12 @@
 import { END } from "@langchain/langgraph";
 import type { Json } from "../../contract/json.ts";
 import { hasEnded } from "../../contract/vocabulary.ts";
-import { toPlain } from "../../gate/plain-state.ts";
-import type { RecordedReply } from "../../gate/records.ts";
 import { taskKeyOf } from "../../gate/tasks.ts";
-import { isStateChannel } from "../../patterns/inspect.ts";
-import type { CompiledGraph } from "../../patterns/pattern.ts";
+import type { CompiledGraph } from "../../langgraph/agent-graph.ts";
+import { isStateChannel } from "../../langgraph/inspect.ts";
+import { toPlain } from "../../langgraph/plain-state.ts";
 import type { Redactor } from "../../policy/redaction.ts";
+import type { RecordedReply } from "../../run-log/records.ts";
 import type { StoredEvent } from "../../store/journal.ts";
 import { type JournalEntry, openJournal, readJournalRows } from "../../store/journal-rows.ts";
 import { type RunRow, readRun } from "../../store/run-rows.ts";
@@ -33,7 +33,7 @@ export interface StreamRequest {
 }
 
 /** Turns a run's commits, in order, into what one reader is sent. */
-class Narrator {
+class StreamBuilder {
   readonly #runtime: Runtime;
   readonly #run: RunRow;
   readonly #request: StreamRequest;
@@ -110,7 +110,7 @@ export async function* streamRun(runtime: Runtime, first: RunRow, request: Strea
   const { store, watch } = runtime;
   const { modes, signal } = request;
   const tokens = modes.includes("tokens") ? new TokenFeed(runtime, first.id) : undefined;
-  const narrator = new Narrator(runtime, first, request, tokens);
+  const builder = new StreamBuilder(runtime, first, request, tokens);
   let told: { revision: number; head?: string } = { revision: 0 };
   let quietSince = performance.now();
   try {
@@ -122,7 +122,7 @@ export async function* streamRun(runtime: Runtime, first: RunRow, request: Strea
         const rows = await readJournalRows(store, [{ ...run, afterRevision: told.revision }], {
           withState: modes.length > 0,
         });
-        for (const entry of openJournal(store, rows.get(run.id) ?? [], told.head)) yield* narrator.tell(entry);
+        for (const entry of openJournal(store, rows.get(run.id) ?? [], told.head)) yield* builder.tell(entry);
         told = run;
       }
       if (hasEnded(run.status) || watch.isClosed) return;

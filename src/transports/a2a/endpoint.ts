@@ -10,7 +10,7 @@ import { type A2ARequestHandler, JsonRpcTransportHandler, ServerCallContext } fr
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { z } from "zod";
 import type { Runtime } from "../../runs/runtime.ts";
-import { hangUpSignal, patienceOf } from "../http/api.ts";
+import { hangUpSignal, waitTimeoutOf } from "../http/api.ts";
 import { toRefusal } from "../refusals.ts";
 import { A2A_VERSION, agentCard } from "./card.ts";
 import { httpStatusOf, invalid, RefusedError } from "./errors.ts";
@@ -57,7 +57,7 @@ function handlerFor(exchange: Exchange, translate: Translate): A2ARequestHandler
   };
 }
 
-function versionFault({ headers, query }: FastifyRequest): A2AError | undefined {
+function versionError({ headers, query }: FastifyRequest): A2AError | undefined {
   const asked = headers["a2a-version"] ?? (query as Record<string, unknown>)["A2A-Version"] ?? "";
   if (SERVED_VERSION.test(String(asked))) return undefined;
   const why = asked === "" ? "A request that names no version means 0.3, which" : "That version of A2A";
@@ -78,13 +78,13 @@ export async function serve(runtime: Runtime, request: FastifyRequest, reply: Fa
     return new RefusedError(refusal);
   };
   const toError = (error: unknown) => errorReply(call.data.id, toJsonRpcError(translate(error)));
-  const wrongVersion = versionFault(request);
+  const wrongVersion = versionError(request);
   if (wrongVersion) return toError(wrongVersion);
 
   const exchange: Exchange = {
     runtime,
     caller: request.caller,
-    patience: patienceOf(request, reply, WAIT_SECONDS),
+    wait: waitTimeoutOf(request, reply, WAIT_SECONDS),
     traceparent: request.headers.traceparent?.toString(),
     hangUp: () => hangUpSignal(reply),
   };

@@ -11,11 +11,11 @@ import type { Envelope } from "../../contract/envelope.ts";
 import { type Caller, hasEnded } from "../../contract/vocabulary.ts";
 import { invoke } from "../../runs/accept.ts";
 import { readableRun, requireRole, requireRun } from "../../runs/access.ts";
-import { envelopeWithin, type Patience } from "../../runs/await-rest.ts";
+import { envelopeWithin, type WaitTimeout } from "../../runs/await-rest.ts";
 import { cancel } from "../../runs/cancel.ts";
 import { readEnvelope } from "../../runs/envelope.ts";
+import { followStatus } from "../../runs/read/follow-status.ts";
 import { listInvocations } from "../../runs/read/invocations.ts";
-import { followStanding } from "../../runs/read/standing.ts";
 import type { Runtime } from "../../runs/runtime.ts";
 import { countRuns } from "../../store/run-counts.ts";
 import type { RunRow } from "../../store/run-rows.ts";
@@ -23,13 +23,13 @@ import { invalid } from "./errors.ts";
 import { invocationIn, readListing, readMessage, readTaskId } from "./requests.ts";
 import { toTask, toUpdates } from "./task.ts";
 
-const NO_WAIT: Patience = { waitMs: 0 };
+const NO_WAIT: WaitTimeout = { waitMs: 0 };
 
 /** What the HTTP request around a message says. */
 export interface Exchange {
   runtime: Runtime;
   caller: Caller;
-  patience: Patience;
+  wait: WaitTimeout;
   traceparent: string | undefined;
   hangUp(): AbortSignal;
 }
@@ -40,27 +40,27 @@ function requireLive(run: RunRow): RunRow {
 }
 
 /** A message to a task that exists is answered with the task. Nothing in it is read, so it decides nothing. */
-async function rejoin({ runtime, caller }: Exchange, message: Message, patience: Patience): Promise<Envelope> {
+async function rejoin({ runtime, caller }: Exchange, message: Message, wait: WaitTimeout): Promise<Envelope> {
   runtime.rateLimiter.spend(caller);
   const run = await requireRun(runtime, caller, message.taskId);
   if (message.contextId && message.contextId !== run.correlation_id) {
     throw invalid("message.contextId", "is not that of the task");
   }
-  return envelopeWithin(runtime, requireLive(run), patience);
+  return envelopeWithin(runtime, requireLive(run), wait);
 }
 
-function deliver(exchange: Exchange, request: SendMessageRequest, patience: Patience): Promise<Envelope> {
+function deliver(exchange: Exchange, request: SendMessageRequest, wait: WaitTimeout): Promise<Envelope> {
   const { runtime, caller, traceparent } = exchange;
   requireRole(caller, "invoker");
   const message = readMessage(request);
-  if (message.taskId) return rejoin(exchange, message, patience);
-  return invoke(runtime, { caller, ...invocationIn(message), traceparent }, patience);
+  if (message.taskId) return rejoin(exchange, message, wait);
+  return invoke(runtime, { caller, ...invocationIn(message), traceparent }, wait);
 }
 
 /** It stays open through a pause, as A2A asks where the decision comes by another way. */
 async function* follow({ runtime, caller, hangUp }: Exchange, first: Envelope): AsyncGenerator<StreamResponse> {
   yield { payload: { $case: "task", value: toTask(first) } };
-  for await (const envelope of followStanding(runtime, caller, first, hangUp())) yield* toUpdates(envelope);
+  for await (const envelope of followStatus(runtime, caller, first, hangUp())) yield* toUpdates(envelope);
 }
 
 function readTask({ runtime, caller }: Exchange, request: { id: string }): Promise<RunRow> {
@@ -69,8 +69,8 @@ function readTask({ runtime, caller }: Exchange, request: { id: string }): Promi
 }
 
 export async function sendMessage(exchange: Exchange, request: SendMessageRequest): Promise<Task> {
-  const patience = request.configuration?.returnImmediately ? NO_WAIT : exchange.patience;
-  return toTask(await deliver(exchange, request, patience));
+  const wait = request.configuration?.returnImmediately ? NO_WAIT : exchange.wait;
+  return toTask(await deliver(exchange, request, wait));
 }
 
 export async function* streamMessage(exchange: Exchange, request: SendMessageRequest): AsyncGenerator<StreamResponse> {

@@ -3,7 +3,7 @@ import type { ZodTypeProvider } from "fastify-type-provider-zod";
 import { z } from "zod";
 import { type Envelope, envelopeSchema } from "../../contract/envelope.ts";
 import { type Caller, hasEnded } from "../../contract/vocabulary.ts";
-import type { Patience } from "../../runs/await-rest.ts";
+import type { WaitTimeout } from "../../runs/await-rest.ts";
 
 declare module "fastify" {
   interface FastifyRequest {
@@ -58,7 +58,7 @@ export function hangUpSignal(reply: FastifyReply): AbortSignal {
 }
 
 /** RFC 7240: the first of a repeated preference counts, and one that cannot be read is ignored. */
-export function patienceOf(request: FastifyRequest, reply: FastifyReply, defaultSeconds: number): Patience {
+export function waitTimeoutOf(request: FastifyRequest, reply: FastifyReply, defaultSeconds: number): WaitTimeout {
   const prefer = String(request.headers.prefer ?? "");
   const [, asked] = /(?:^|[,;])\s*wait\s*=\s*"?(\d+)/i.exec(prefer) ?? [];
   const isAsync = /(?:^|[,;])\s*respond-async\s*(?:$|[,;])/i.test(prefer);

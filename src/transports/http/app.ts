@@ -57,13 +57,13 @@ function validatorFor({ schema, httpPart }: { schema: unknown; httpPart?: string
 function readQuery(schema: z.ZodObject, query: Record<string, unknown>) {
   // A form with an empty field sends `status=`, and means no filter.
   const parsed = schema.safeParse(Object.fromEntries(Object.entries(query).filter(([, value]) => value !== "")));
-  const faults = parsed.error?.issues.map(({ path, message }) => ({ path: path.join("."), message })) ?? [];
+  const errors = parsed.error?.issues.map(({ path, message }) => ({ path: path.join("."), message })) ?? [];
   // A misspelt filter, if ignored, would list everything.
   for (const path of Object.keys(query)) {
     const meant = nearest(path, Object.keys(schema.shape), () => 1);
-    if (meant && meant !== path) faults.push({ path, message: `is not a known parameter (did you mean "${meant}"?)` });
+    if (meant && meant !== path) errors.push({ path, message: `is not a known parameter (did you mean "${meant}"?)` });
   }
-  return faults.length === 0 ? { value: parsed.data } : { error: Refusal.ofFields("invalid_request", faults) };
+  return errors.length === 0 ? { value: parsed.data } : { error: Refusal.ofFields("invalid_request", errors) };
 }
 
 /** The whole HTTP surface, not yet listening. */

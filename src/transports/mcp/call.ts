@@ -11,14 +11,14 @@ import type { Caller } from "../../contract/vocabulary.ts";
 import { quote } from "../../contract/wording.ts";
 import { invoke } from "../../runs/accept.ts";
 import { requireRole } from "../../runs/access.ts";
-import type { Patience } from "../../runs/await-rest.ts";
+import type { WaitTimeout } from "../../runs/await-rest.ts";
 import type { Runtime } from "../../runs/runtime.ts";
 import { toProblem, toRefusal } from "../refusals.ts";
 
 /** What the HTTP request around a message says. */
 export interface Exchange {
   caller: Caller;
-  patience: Patience;
+  wait: WaitTimeout;
   traceparent: string | undefined;
 }
 
@@ -51,7 +51,7 @@ function refusedResult(refusal: Refusal): CallToolResult {
 
 export async function callAgent(
   runtime: Runtime,
-  { caller, patience, traceparent }: Exchange,
+  { caller, wait, traceparent }: Exchange,
   { name, arguments: fields, _meta }: CallToolRequest["params"],
 ): Promise<CallToolResult> {
   try {
@@ -60,12 +60,12 @@ export async function callAgent(
       const message = `is not the tool's name, ${quote(name)}. Leave it out`;
       throw Refusal.ofFields("invalid_request", [{ path: "agent_id", message }]);
     }
-    const application = {
+    const request = {
       caller,
       ...readInvocation({ ...fields, agent_id: name }),
       traceparent: typeof _meta?.traceparent === "string" ? _meta.traceparent : traceparent,
     };
-    return resultOf(await invoke(runtime, application, patience));
+    return resultOf(await invoke(runtime, request, wait));
   } catch (error) {
     const refusal = toRefusal(runtime, error);
     // Asked only now, so that a run can still be joined after its agent has left the registry.

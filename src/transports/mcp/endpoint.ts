@@ -9,7 +9,7 @@ import {
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { Refusal } from "../../contract/errors.ts";
 import type { Runtime } from "../../runs/runtime.ts";
-import { patienceOf } from "../http/api.ts";
+import { waitTimeoutOf } from "../http/api.ts";
 import { PRODUCT, REFUSED } from "../json-rpc.ts";
 import { toProblem, toRefusal } from "../refusals.ts";
 import { callAgent, type Exchange } from "./call.ts";
@@ -52,8 +52,8 @@ export function openEndpoint(runtime: Runtime): McpEndpoint {
   );
   return (request, reply) => {
     const { caller, headers, raw, body } = request;
-    const patience = patienceOf(request, reply, WAIT_SECONDS);
-    const exchange: Exchange = { caller, patience, traceparent: headers.traceparent?.toString() };
+    const wait = waitTimeoutOf(request, reply, WAIT_SECONDS);
+    const exchange: Exchange = { caller, wait, traceparent: headers.traceparent?.toString() };
     // `auth` is the one thing that the SDK hands from a request to its server. It has no use for the key.
     const auth: AuthInfo = { token: "", clientId: caller.keyName ?? "", scopes: [], extra: { exchange } };
     for (const [name, value] of Object.entries(reply.getHeaders())) if (value) reply.raw.setHeader(name, value);

@@ -14,10 +14,10 @@ import {
   envelopeAnswers,
   idParameter,
   pageQuery,
-  patienceOf,
   preferHeader,
   sendEnvelope,
   typed,
+  waitTimeoutOf,
 } from "../api.ts";
 
 const decisionBody = decisionSchema.meta({ id: "Decision" });
@@ -55,8 +55,8 @@ export function approvalRoutes(app: FastifyInstance, runtime: Runtime): void {
     async handler(request, reply) {
       const { caller, params, body } = request;
       requireRole(caller, "approver");
-      const patience = patienceOf(request, reply, DEFAULT_WAIT_SECONDS);
-      return sendEnvelope(reply, await decide(runtime, caller, params.id, readDecision(body), patience));
+      const wait = waitTimeoutOf(request, reply, DEFAULT_WAIT_SECONDS);
+      return sendEnvelope(reply, await decide(runtime, caller, params.id, readDecision(body), wait));
     },
   });
 }

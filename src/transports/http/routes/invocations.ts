@@ -16,10 +16,10 @@ import {
   envelopeAnswers,
   idParameter,
   pageQuery,
-  patienceOf,
   preferHeader,
   sendEnvelope,
   typed,
+  waitTimeoutOf,
 } from "../api.ts";
 
 const invocationBody = invocationSchema.meta({ id: "Invocation" });
@@ -46,8 +46,8 @@ export function invocationRoutes(app: FastifyInstance, runtime: Runtime): void {
     async handler(request, reply) {
       const { caller, headers } = request;
       requireRole(caller, "invoker");
-      const application = { caller, ...readInvocation(request.body), traceparent: headers.traceparent };
-      return sendEnvelope(reply, await invoke(runtime, application, patienceOf(request, reply, DEFAULT_WAIT_SECONDS)));
+      const asked = { caller, ...readInvocation(request.body), traceparent: headers.traceparent };
+      return sendEnvelope(reply, await invoke(runtime, asked, waitTimeoutOf(request, reply, DEFAULT_WAIT_SECONDS)));
     },
   });
   api.get("/v1/invocations", {
@@ -68,7 +68,7 @@ export function invocationRoutes(app: FastifyInstance, runtime: Runtime): void {
       response: answers(envelopeSchema, "The envelope, whether or not the run has ended."),
     },
     handler: (request, reply) =>
-      getInvocation(runtime, request.caller, request.params.id, patienceOf(request, reply, 0)),
+      getInvocation(runtime, request.caller, request.params.id, waitTimeoutOf(request, reply, 0)),
   });
   api.post("/v1/invocations/:id/cancel", {
     schema: {

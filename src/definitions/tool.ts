@@ -1,0 +1,93 @@
+import { z } from "zod";
+import { jsonObjectSchema } from "../contract/json.ts";
+import { EFFECTS, LOCALITIES } from "../contract/vocabulary.ts";
+import { headers, locality, name, positive, url } from "./fields.ts";
+
+const approvalRuleSchema = z.union([
+  z.enum(["never", "always"]),
+  z.strictObject({ when: name }),
+  z.strictObject({ count: name, over: z.number().min(0), window_ms: positive.optional() }),
+]);
+export type ApprovalRule = z.infer<typeof approvalRuleSchema>;
+
+const common = {
+  description: z.string().optional(),
+  parameters: jsonObjectSchema.optional(),
+  /** Argument name to CEL over the invocation. */
+  fixed_args: z.record(z.string(), name).default({}),
+  effect: z.enum(EFFECTS).default("unsafe"),
+  locality,
+  timeout_ms: positive.default(30_000),
+  approval: approvalRuleSchema.default("never"),
+  untrusted: z.boolean().default(false),
+  max_result_bytes: positive.max(16 * 1024 * 1024).default(64 * 1024),
+};
+const readOnly = { ...common, effect: z.literal("read").default("read") };
+
+export const toolSchema = z.discriminatedUnion("kind", [
+  z.strictObject({
+    ...common,
+    kind: z.literal("http"),
+    url,
+    method: z.enum(["GET", "POST", "PUT", "PATCH", "DELETE"]).default("POST"),
+    headers,
+  }),
+  z.strictObject({
+    ...common,
+    kind: z.literal("calculator"),
+    effect: z.enum(EFFECTS).default("read"),
+    locality: z.enum(LOCALITIES).default("local"),
+  }),
+  /** `path` is absolute once loaded. */
+  z.strictObject({ ...common, kind: z.literal("module"), path: name, export: name.default("default") }),
+  z.strictObject({
+    ...common,
+    kind: z.literal("mcp"),
+    url: url.optional(),
+    headers,
+    command: z.string().optional(),
+    args: z.array(z.string()).default([]),
+    env: z.record(z.string(), z.string()).default({}),
+    /** The server's name for the tool, where it differs from the registry's. */
+    tool: name.optional(),
+  }),
+  z.strictObject({
+    ...readOnly,
+    kind: z.literal("searxng"),
+    url,
+    headers,
+    locality: z.literal("external").default("external"),
+    untrusted: z.literal(true).default(true),
+    categories: z.array(name).optional(),
+    language: name.optional(),
+    limit: positive.max(50).default(8),
+  }),
+  z.strictObject({
+    ...readOnly,
+    kind: z.literal("qdrant"),
+    url,
+    api_key: z.string().default(""),
+    collection: name,
+    /** The name of a model in the registry. */
+    embedding_model: name,
+    vector: name.optional(),
+    filter: jsonObjectSchema.optional(),
+    score_threshold: z.number().optional(),
+    limit: positive.max(50).default(5),
+  }),
+  z.strictObject({
+    ...readOnly,
+    kind: z.literal("supabase"),
+    url,
+    api_key: z.string().default(""),
+    schema: name.optional(),
+    table: name,
+    columns: z.array(name).min(1),
+    /** The columns that the model may match on. Unset, all of `columns`. */
+    filters: z.array(name).optional(),
+    order: name.optional(),
+    limit: positive.max(1000).default(20),
+  }),
+]);
+export type ToolDefinition = z.infer<typeof toolSchema>;
+export type ToolOfKind<Kind extends ToolDefinition["kind"]> = Extract<ToolDefinition, { kind: Kind }>;

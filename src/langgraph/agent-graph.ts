@@ -1,0 +1,115 @@
+import { AIMessage, type BaseMessage, HumanMessage } from "@langchain/core/messages";
+import type { RunnableConfig } from "@langchain/core/runnables";
+import { Annotation, type BaseChannel, isGraphInterrupt, messagesStateReducer } from "@langchain/langgraph";
+import { asText, type Json, type JsonObject } from "../contract/json.ts";
+import { never } from "../gate/flow.ts";
+import type { AgentScope } from "../gate/governed-run.ts";
+import { enterNode, leaveNode } from "../gate/node-entry.ts";
+import type { Task } from "../gate/tasks.ts";
+import { Direct } from "./direct.ts";
+import { makeRoomForTask } from "./listener-limits.ts";
+
+/** The key under which a pattern's nodes find their agent. It is in the config because state can be written to. */
+export const AGENT_KEY = "__synedrix_agent";
+
+/** As much of a compiled LangGraph.js graph as the runtime uses. */
+export interface CompiledGraph {
+  channels: Record<string, BaseChannel>;
+  nodes: Record<string, { bound?: unknown }>;
+  checkpointer?: unknown;
+  interruptBefore?: readonly string[] | "*";
+  getSubgraphs(namespace?: string, recurse?: boolean): Iterable<[string, CompiledGraph]>;
+  getGraphAsync(config: RunnableConfig): Promise<{
+    edges: { source: string; target: string; conditional?: boolean }[];
+  }>;
+  getState(config: RunnableConfig): Promise<{ values: unknown }>;
+}
+
+/** One task for one agent. */
+export interface Assignment {
+  input: Json;
+  /** Earlier turns of the thread, for a sub-agent that speaks for the agent above it. */
+  history?: BaseMessage[];
+  /** What its role asks of its answer. */
+  schemas?: readonly JsonObject[];
+}
+
+export interface AgentGraph {
+  compiled: CompiledGraph;
+  /** With no assignment, it goes on from its last checkpoint. Gives undefined if the graph stops at an `interrupt()`. */
+  run(assignment: Assignment | undefined, config: RunnableConfig): Promise<Json | undefined>;
+}
+
+export interface NodeContext {
+  scope: AgentScope;
+  task: Task;
+  /** Runs a sub-agent as a subgraph, with a state of its own. Rejects with its `RunFailure`. */
+  delegate(agentId: string, assignment: Assignment): Promise<Json>;
+}
+
+export type SubAgentRunner = (
+  parent: { scope: AgentScope; task: Task; config: RunnableConfig },
+  id: string,
+  assignment: Assignment,
+) => Promise<Json>;
+
+export interface RunningAgent {
+  scope: AgentScope;
+  runSubAgent: SubAgentRunner;
+}
+
+/** The state that every pattern has. */
+export const commonState = {
+  correlation_id: Annotation<string>(),
+  causation_id: Annotation<string | null>(),
+  input: Annotation<Json>(),
+  messages: Annotation<BaseMessage[]>({ reducer: messagesStateReducer, default: () => [] }),
+  output: Annotation<Json>(),
+};
+
+export function commonInput({ run }: AgentScope, { input, history = [] }: Assignment) {
+  const { correlation_id, causation_id } = run.plan;
+  return { correlation_id, causation_id, input, messages: [...history, new HumanMessage(asText(input))] };
+}
+
+/** The update that ends a pattern whose answer comes from its sub-agents. */
+export function concludeWith(output: Json) {
+  return { output, messages: [new AIMessage(asText(output))] };
+}
+
+export function agentIn(config: RunnableConfig): RunningAgent {
+  return config.configurable?.[AGENT_KEY];
+}
+
+export function promptOf({ run, id, definition }: AgentScope): string {
+  const { prompt } = definition;
+  return typeof prompt === "string" ? prompt : (run.plan.prompts?.find(([agentId]) => agentId === id)?.[1].text ?? "");
+}
+
+/** Makes a node that passes the gate before it runs. */
+export function governed<State, Update>(work: (state: State, context: NodeContext) => Promise<Update> | Update) {
+  return new Direct(async (state: State, config: RunnableConfig): Promise<Update> => {
+    const { scope, runSubAgent } = agentIn(config);
+    const { langgraph_node: node, langgraph_step: step } = config.metadata as {
+      langgraph_node: string;
+      langgraph_step: number;
+    };
+    makeRoomForTask(config);
+    const task = enterNode(scope, { ns: config.configurable?.checkpoint_ns, node, step });
+    if (!task) return never();
+    try {
+      const delegate: NodeContext["delegate"] = (id, assignment) =>
+        runSubAgent({ scope, task, config }, id, assignment);
+      const update = await work(state, { scope, task, delegate });
+      leaveNode(scope.run, task);
+      return update;
+    } catch (error) {
+      leaveNode(
+        scope.run,
+        task,
+        error instanceof Error && isGraphInterrupt(error) ? { isInterrupted: true } : { error },
+      );
+      throw error;
+    }
+  });
+}

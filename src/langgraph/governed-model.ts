@@ -1,0 +1,140 @@
+import type { BaseLanguageModelInput } from "@langchain/core/language_models/base";
+import {
+  BaseChatModel,
+  type BaseChatModelCallOptions,
+  type BindToolsInput,
+} from "@langchain/core/language_models/chat_models";
+import { AIMessage, type AIMessageChunk, type BaseMessage, HumanMessage } from "@langchain/core/messages";
+import type { ChatResult } from "@langchain/core/outputs";
+import { type Runnable, RunnableLambda } from "@langchain/core/runnables";
+import { toJsonSchema } from "@langchain/core/utils/json_schema";
+import { interopParseAsync, isInteropZodSchema } from "@langchain/core/utils/types";
+import type { WireMessage } from "../contract/chat.ts";
+import { asText, isJsonObject, type JsonObject } from "../contract/json.ts";
+import type { AgentScope } from "../gate/governed-run.ts";
+import { askModel } from "../gate/model-call.ts";
+import { replyAsMessage, toWireAfresh } from "../gate/wire.ts";
+import { currentTask } from "./current-task.ts";
+import { GovernedTool, notInRun, ungovernedTool } from "./governed-tool.ts";
+import { toPlain } from "./plain-state.ts";
+
+export interface GovernedCallOptions extends BaseChatModelCallOptions {
+  tools?: BindToolsInput[];
+  response_format?: { type: string; json_schema?: { schema?: JsonObject } };
+  temperature?: number;
+  top_p?: number;
+  max_tokens?: number;
+  seed?: number;
+  parallel_tool_calls?: boolean;
+}
+
+const PASSED_ON = ["stop", "temperature", "top_p", "max_tokens", "seed"] as const;
+
+function parametersOf(options: GovernedCallOptions): JsonObject {
+  const choice = options.tool_choice;
+  const isKeyword = typeof choice !== "string" || ["auto", "none", "required"].includes(choice);
+  const toolChoice =
+    choice === "any" ? "required" : isKeyword ? choice : { type: "function", function: { name: choice } };
+  const forTools = options.tools?.length && {
+    tool_choice: toolChoice,
+    parallel_tool_calls: options.parallel_tool_calls,
+  };
+  return toPlain({ ...Object.fromEntries(PASSED_ON.map((key) => [key, options[key]])), ...forTools }) as JsonObject;
+}
+
+async function toWireMessages(messages: BaseMessage[]): Promise<WireMessage[]> {
+  if (messages.every(({ content }) => typeof content === "string")) return messages.map((each) => toWireAfresh(each));
+  // Loaded on demand: it is large, and only images, files and other content blocks need it.
+  const { convertMessagesToCompletionsMessageParams: convert } = await import("@langchain/openai");
+  return messages.map((message) => {
+    const { content } = message;
+    if (typeof content === "string" || !HumanMessage.isInstance(message)) return toWireAfresh(message, message.text);
+    return toWireAfresh(message, toPlain(convert({ messages: [message] })[0]?.content) as JsonObject[]);
+  });
+}
+
+function nameOf(tool: BindToolsInput): string {
+  const described = tool as { name?: string; function?: { name?: string } };
+  return described.name ?? described.function?.name ?? "(unnamed)";
+}
+
+/** The agent's model as LangChain sees it. With no scope it only stands in, for drawing the graph. */
+export class GovernedModel extends BaseChatModel<GovernedCallOptions> {
+  readonly #scope: AgentScope | undefined;
+
+  constructor(scope: AgentScope | undefined) {
+    super({});
+    this.#scope = scope;
+  }
+
+  // Tells `createAgent` to ask for a schema by `response_format`, not by a tool of its own making.
+  override get profile() {
+    return { toolCalling: true, structuredOutput: true };
+  }
+
+  _llmType(): string {
+    return "synedrix-governed";
+  }
+
+  /** An estimate: LangChain's own count downloads a tokenizer. */
+  override async getNumTokens(content: BaseMessage["content"]): Promise<number> {
+    return Math.ceil(asText(toPlain(content)).length / 4);
+  }
+
+  override bindTools(
+    tools: BindToolsInput[],
+    options: Partial<GovernedCallOptions> = {},
+  ): Runnable<BaseLanguageModelInput, AIMessageChunk, GovernedCallOptions> {
+    this.#namesOf(tools);
+    return this.withConfig({ ...options, tools });
+  }
+
+  override withStructuredOutput<Output>(
+    schema: unknown,
+    options?: { includeRaw?: boolean },
+  ): Runnable<BaseLanguageModelInput, Output> {
+    const jsonSchema = toPlain(toJsonSchema(schema as JsonObject)) as JsonObject;
+    const parse = async (raw: BaseMessage) => {
+      const answer: unknown = JSON.parse(raw.text);
+      const parsed = isInteropZodSchema(schema) ? await interopParseAsync(schema, answer) : answer;
+      return (options?.includeRaw ? { raw, parsed } : parsed) as Output;
+    };
+    const format = { type: "json_schema", json_schema: { schema: jsonSchema } };
+    return this.withConfig({ response_format: format }).pipe(RunnableLambda.from(parse));
+  }
+
+  async _generate(messages: BaseMessage[], options: this["ParsedCallOptions"]): Promise<ChatResult> {
+    const scope = this.#scope;
+    if (!scope) throw notInRun("The model");
+    const task = currentTask(scope);
+    const format = options.response_format;
+    const schema = format?.json_schema?.schema ?? (format?.type === "json_object" ? { type: "object" } : undefined);
+    const { modelCallId, reply, answer } = await askModel(scope, task, {
+      messages: await toWireMessages(messages),
+      toolNames: this.#namesOf(options.tools ?? []),
+      schemas: isJsonObject(schema) ? [schema] : [],
+      parameters: parametersOf(options),
+      signal: options.signal,
+    });
+    const content = answer === undefined ? reply.content : schema ? JSON.stringify(answer) : asText(answer);
+    const message = replyAsMessage({ ...reply, content }, modelCallId);
+    const usage = scope.run.ledger.modelCalls.get(modelCallId)?.replied?.usage;
+    if (usage?.input_tokens != null && usage.output_tokens !== null && AIMessage.isInstance(message)) {
+      const { input_tokens, output_tokens } = usage;
+      Object.assign(message, {
+        usage_metadata: { input_tokens, output_tokens, total_tokens: input_tokens + output_tokens },
+      });
+    }
+    return { generations: [{ text: content, message }] };
+  }
+
+  #namesOf(tools: BindToolsInput[]): string[] {
+    const foreign = tools.find((tool) => !(tool instanceof GovernedTool));
+    if (foreign && this.#scope) {
+      const failure = ungovernedTool(nameOf(foreign));
+      this.#scope.run.flow.halt({ kind: "failure", failure });
+      throw failure;
+    }
+    return tools.map(nameOf);
+  }
+}

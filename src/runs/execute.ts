@@ -1,0 +1,157 @@
+import type { Envelope } from "../contract/envelope.ts";
+import { RunFailure } from "../contract/errors.ts";
+import type { Json } from "../contract/json.ts";
+import type { Status } from "../contract/vocabulary.ts";
+import type { Halt } from "../gate/flow.ts";
+import { type GateServices, GovernedRun } from "../gate/governed-run.ts";
+import { toFailure } from "../langgraph/graph-failure.ts";
+import { graphChanged } from "../langgraph/graphs.ts";
+import { runInvokedAgent } from "../langgraph/run-agent.ts";
+import { exceeded } from "../policy/limits.ts";
+import { lastModelCallId, requestApproval } from "../run-log/approvals.ts";
+import type { Catalog } from "./catalog.ts";
+import { endRun } from "./ending.ts";
+import { envelopeAfterCommit } from "./envelope.ts";
+import type { OpenRun } from "./open.ts";
+import type { Runtime } from "./runtime.ts";
+
+const MAX_MOVES = 5;
+/** How long a run holds on to what it has not stored, an action's result above all, while the database is away. */
+const OUTAGE_RETRY_MS = 10 * 60_000;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+function gateServicesOf({ store, metrics, tokens, replica }: Runtime, catalog: Catalog): GateServices {
+  const { registry, models, toolbox } = catalog;
+  return {
+    store,
+    metrics,
+    tokens,
+    registry,
+    models,
+    toolbox,
+    replicaId: replica.id,
+    confirmLease: (runId) => replica.confirmLease(runId),
+  };
+}
+
+/** One replica's stretch of running one run: until it ends, pauses, is handed over or is lost. */
+export class Execution {
+  readonly #runtime: Runtime;
+  readonly #catalog: Catalog;
+  #run: GovernedRun | undefined;
+  #earlyHalt: Halt | undefined;
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime;
+    this.#catalog = runtime.catalog;
+  }
+
+  halt(halt: Halt): void {
+    if (this.#run) this.#run.flow.halt(halt);
+    else if (this.#earlyHalt?.kind !== "abandon") this.#earlyHalt = halt;
+  }
+
+  cutOffCalls(): void {
+    this.#run?.flow.cutOffCalls();
+  }
+
+  /** Stores what has happened so far. For a cancellation, which is about to take the run away. */
+  async flush(): Promise<void> {
+    await this.#run?.recorder.commit();
+  }
+
+  /** Gives the envelope if the run has come to rest, and rejects if what happened could not be stored. */
+  async run(opened: OpenRun, moves: number): Promise<Envelope | undefined> {
+    const { recorder } = opened;
+    const pinned = await this.#runtime.definitions.of(recorder.run);
+    recorder.journal.retryForMs = OUTAGE_RETRY_MS;
+    const run = new GovernedRun(gateServicesOf(this.#runtime, this.#catalog), { ...opened, pinned });
+    this.#run = run;
+    const timer = setTimeout(() => timeOut(run), Math.min(run.deadline - Date.now(), LONGEST_TIMER_MS));
+    try {
+      const earlyEnd = this.#earlyHalt ?? this.#findEarlyEnd(run, moves);
+      if (earlyEnd) run.flow.halt(earlyEnd);
+      else this.#startGraph(run);
+      const halt = await run.flow.settled;
+      run.flow.dropGraph();
+      const status = await conclude(run, halt);
+      return status && envelopeAfterCommit(this.#runtime, recorder, status);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  #findEarlyEnd(run: GovernedRun, moves: number): Halt | undefined {
+    const fail = (failure: RunFailure): Halt => ({ kind: "failure", failure });
+    const released = run.ledger.approvalAbout("output")?.approval;
+    if (released)
+      return { kind: "done", output: released.status === "edited" ? released.decided_value : released.value };
+    if (moves > MAX_MOVES) {
+      const message = `The run was moved to another replica ${moves} times without getting any further.`;
+      return fail(new RunFailure("recovery_exhausted", message, { retryable: true }));
+    }
+    if (run.deadline <= Date.now()) return fail(exceeded("timeout_ms", run.plan.limits.timeout_ms));
+    const changed = [...run.pinned.agents].find(([id, agent]) => !this.#catalog.graphs.canRun(id, agent));
+    return changed && fail(graphChanged(...changed));
+  }
+
+  #startGraph(run: GovernedRun): void {
+    const { flow } = run;
+    // A graph that has been dropped may still come to some end of its own, which says nothing of the run.
+    const haltWith = (halt: Halt) => flow.isHalted || flow.halt(halt);
+    runInvokedAgent(this.#catalog.graphs, run).then(
+      (output) => haltWith(output === undefined ? { kind: "pause" } : { kind: "done", output }),
+      (error: unknown) => haltWith({ kind: "failure", failure: toFailure(error) }),
+    );
+  }
+}
+
+function timeOut(run: GovernedRun): void {
+  run.flow.halt({ kind: "failure", failure: exceeded("timeout_ms", run.plan.limits.timeout_ms) });
+  run.flow.cutOffCalls();
+}
+
+function requestOutputApproval(run: GovernedRun, output: Json): void {
+  const isRequired = run.plan.approval_requirements?.some((gate) => "output" in gate && gate.output);
+  if (!isRequired || run.ledger.approvalAbout("output") || run.approvalRequests.size > 0) return;
+  run.approvalRequests.set("output", {
+    agent_id: run.pinned.rootId,
+    kind: "output",
+    value: run.recorder.redactor.json(output),
+    reason: "the invocation requires approval of the output",
+    detail: { subject: "output", model_call_id: lastModelCallId(run.ledger, run.pinned.rootId) },
+  });
+}
+
+/** Stores the change of state that the halt calls for, and gives the new status if the run is at rest. */
+async function conclude(run: GovernedRun, halt: Halt): Promise<Status | undefined> {
+  const { recorder, pinned, approvalRequests } = run;
+  if (halt.kind === "abandon") throw halt.error ?? new RunTakenAway();
+  if (halt.kind === "failure") {
+    await endRun(recorder, { status: "failed", failure: halt.failure });
+    return "failed";
+  }
+  if (halt.kind === "done") requestOutputApproval(run, halt.output);
+  if (halt.kind === "done" && approvalRequests.size === 0) {
+    await endRun(recorder, { status: "succeeded", output: halt.output });
+    return "succeeded";
+  }
+  if (halt.kind === "handover") {
+    recorder.record("invocation.queued", { reason: "handover" });
+    await recorder.commit({ status: "queued" });
+    return undefined;
+  }
+  if (approvalRequests.size === 0) {
+    const failure = new RunFailure("graph_invalid", "The graph stopped with nothing for anyone to decide.");
+    return conclude(run, { kind: "failure", failure });
+  }
+  const approvals = [...approvalRequests.values()].map((request) => requestApproval(recorder, pinned, request));
+  recorder.record("invocation.paused", { approval_ids: approvals.map(({ approval_id }) => approval_id) });
+  await recorder.commit({ status: "awaiting_approval" });
+  return "awaiting_approval";
+}
+
+/** The run was cancelled, or has gone to another replica. */
+export class RunTakenAway extends Error {
+  override readonly name = "RunTakenAway";
+}
