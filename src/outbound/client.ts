@@ -18,7 +18,7 @@ const FRAMING_HEADERS = new Set([
 const NOT_PRINTABLE_ASCII = /[^\x20-\x7e]+/g;
 
 /** Throws a `ConfigurationError` for an entry of `localHosts` that it cannot read. */
-export function createHttpClient(options: { localHosts?: string[] } = {}): HttpClient {
+export function createHttpClient(options: { localHosts?: string[]; proxy?: string } = {}): HttpClient {
   const localHosts = parseLocalHosts(options.localHosts);
   // The check is made on connecting, so a socket that was opened without it must never serve a local-only request.
   const localPool = new ConnectionPool(connectorToLocalHosts(localHosts));

@@ -31,6 +31,8 @@ export function loadSettings(environment: Environment = process.env, cwd = proce
     ...readStorage(variables, cwd),
     ...readDeliveries(variables),
     ...readTelemetry(variables),
+    policy: readPolicy(variables),
+    outboundProxy: variables.read("OUTBOUND_PROXY", value.proxyUrl),
     graphsDir: readGraphsDir(variables, cwd),
     deploymentMode: variables.read("DEPLOYMENT_MODE", mode) ?? "cloud-connected",
     localHosts: variables.read("LOCAL_HOSTS", value.listOf(value.localHost)),
@@ -45,6 +47,7 @@ export function loadSettings(environment: Environment = process.env, cwd = proce
   return {
     ...settings,
     secrets: [...new Set([...secretsOf(settings), ...otelSecrets])],
+    warnings: [],
     environment: variables.environment,
   };
 }
@@ -98,6 +101,15 @@ function readDeliveries(variables: Variables) {
   };
 }
 
+function readPolicy(variables: Variables): Settings["policy"] {
+  const url = variables.read("POLICY_URL", value.httpUrl);
+  const token = variables.read("POLICY_TOKEN", value.bearerToken);
+  if (variables.isSet("POLICY_TOKEN") && !variables.isSet("POLICY_URL")) {
+    variables.report("POLICY_URL", "must be set along with POLICY_TOKEN, or no call is put to the policy server");
+  }
+  return url ? { url, token } : undefined;
+}
+
 function readTelemetry(variables: Variables) {
   const baseUrl = variables.read("LANGFUSE_BASE_URL", value.baseUrl);
   const publicKey = variables.read("LANGFUSE_PUBLIC_KEY", value.text);
@@ -129,8 +141,8 @@ function credentialsInHeaders(text: string): string[] {
   });
 }
 
-function secretsOf(settings: Omit<Settings, "secrets" | "environment">): string[] {
-  const { langfuse, webhookSecret, databaseUrl, hitlGatewayUrl, eventsUrl } = settings;
+function secretsOf(settings: Omit<Settings, "secrets" | "warnings" | "environment">): string[] {
+  const { langfuse, webhookSecret, databaseUrl, hitlGatewayUrl, eventsUrl, policy, outboundProxy } = settings;
   return [
     ...settings.apiKeys.map(({ secret }) => secret),
     ...settings.encryptionKeys.map(({ key }) => key.toString("base64")),
@@ -138,6 +150,9 @@ function secretsOf(settings: Omit<Settings, "secrets" | "environment">): string[
     ...(langfuse
       ? [langfuse.secretKey, Buffer.from(`${langfuse.publicKey}:${langfuse.secretKey}`).toString("base64")]
       : []),
-    ...[databaseUrl, hitlGatewayUrl, eventsUrl].flatMap((url) => value.passwordsIn(url ?? "")),
+    ...(policy?.token ? [policy.token] : []),
+    ...[databaseUrl, hitlGatewayUrl, eventsUrl, policy?.url, outboundProxy].flatMap((url) =>
+      value.passwordsIn(url ?? ""),
+    ),
   ];
 }

@@ -35,6 +35,10 @@ export interface Settings {
   eventsUrl?: string;
   callbackAllowedOrigins: string[];
   webhookSecret?: string;
+  /** The AuthZEN endpoint that every tool call is put to, and its bearer token. */
+  policy?: { url: string; token: string | undefined };
+  /** An HTTP proxy for every address that is not local. */
+  outboundProxy?: string;
   /** Unset means loopback and the private ranges. */
   localHosts?: string[];
   langfuse?: { baseUrl: string; publicKey: string; secretKey: string };
@@ -50,6 +54,8 @@ export interface Settings {
   retentionDays?: number;
   /** Every secret above, to be masked wherever it turns up. */
   secrets: string[];
+  /** Sentences for the operator, logged at start-up. None holds a secret. */
+  warnings: string[];
   /** The environment with `.env` and `NAME_FILE` applied, for the registry's `${NAME}` and for `OTEL_*`. */
   environment: Readonly<Record<string, string | undefined>>;
 }

@@ -59,6 +59,22 @@ export const origin: Parser<string> = (value) => {
   throw new Error("must list origins such as https://n8n.example.com:5678, each with no path and no wildcard");
 };
 
+export const proxyUrl: Parser<string> = (value) => {
+  const url = isHttpUrl(value) ? new URL(value) : undefined;
+  if (url?.pathname === "/" && !url.search && !url.hash) return value;
+  throw new Error(
+    "must look like http://proxy.example.com:3128 or http://user:password@proxy.example.com:3128, " +
+      "with no path, and with any # / ? or @ in the password percent-encoded",
+  );
+};
+
+/** A token is often pasted with its scheme, which would then be sent twice. */
+export const bearerToken: Parser<string> = (value) => {
+  const token = value.replace(/^bearer\s+/i, "");
+  if (/^[!-~]+$/.test(token)) return token;
+  throw new Error("travels in a header, so it must be ASCII with no spaces");
+};
+
 export const traceUrlTemplate: Parser<string> = (value) => {
   if (httpUrl(value).includes("{trace_id}")) return value;
   throw new Error("must hold {trace_id}, as in https://langfuse.example.com/trace/{trace_id}");

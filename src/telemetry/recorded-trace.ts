@@ -200,6 +200,17 @@ class RootSpan extends Parent implements RunTrace {
     super(recorder, recorder.run.ids.rootSpanId);
   }
 
+  pause(stretch: Parameters<RunTrace["pause"]>[0]): void {
+    const { recorder } = this;
+    const { ids, agentId } = recorder.run;
+    const attributes = {
+      ...agentAttributes(agentId, recorder.content(stretch.input)),
+      "synedrix.status": stretch.status,
+    };
+    const span = recorder.start(`invoke_agent ${agentId}`, ids.parentSpanId, attributes);
+    recorder.end({ ...span, startMs: stretch.startedAt.getTime() });
+  }
+
   finish(result: Parameters<RunTrace["finish"]>[0]): void {
     if (this.#isFinished) return;
     this.#isFinished = true;

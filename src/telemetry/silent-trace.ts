@@ -12,6 +12,7 @@ export function silentTrace(ids: TraceIds): RunTrace {
     tool: self,
     governance: ignore,
     end: ignore,
+    pause: ignore,
     finish: ignore,
   };
   return span;

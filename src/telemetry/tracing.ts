@@ -12,6 +12,8 @@ export interface TracedRun {
   correlationId: string;
   causationId: string | null;
   threadId: string | null;
+  /** The invocation's `subject_id`, which Langfuse shows as the user. */
+  subjectId?: string | null;
   agentId: string;
   agentVersion: string;
   mode: Mode;
@@ -54,14 +56,33 @@ export interface ModelSpan {
           binding: { model: string; origin: string; response_model?: string };
           message: WireMessage;
           finishReason: string | null;
-          usage: { input_tokens: number | null; output_tokens: number | null; cost_usd: number | null };
+          usage: {
+            input_tokens: number | null;
+            output_tokens: number | null;
+            cost_usd: number | null;
+            /** The part of `input_tokens` that was read from the provider's cache. */
+            cached_input_tokens?: number | null;
+            /** The part of `output_tokens` that was spent on reasoning. */
+            reasoning_tokens?: number | null;
+          };
+          /** What the serving binding sent beside the messages, such as `temperature`. */
+          parameters?: JsonObject;
         },
   ): void;
 }
 
 export interface RunTrace extends SpanParent {
-  /** Exports the root `invoke_agent` span. A span can be sent only once, so whoever ends the run sends it. */
-  finish(result: { startedAt: Date; input: Json; output: Json; status: string; error?: SpanError }): void;
+  /** Ends a stretch that leaves the run waiting or handed over. `startedAt` is when the stretch began. */
+  pause(stretch: { startedAt: Date; input: Json; status: string }): void;
+  /** Ends the last stretch. `startedAt` is when the run began, and stands in for a missing `stretchStartedAt`. */
+  finish(result: {
+    startedAt: Date;
+    stretchStartedAt?: Date;
+    input: Json;
+    output: Json;
+    status: string;
+    error?: SpanError;
+  }): void;
 }
 
 export interface Tracing {
