@@ -38,7 +38,7 @@ export async function attempt<Context extends ToolContext>(
 
 function outcomeOf(error: unknown, rules: AttemptRules, context: ToolContext, aborted: boolean): ToolOutcome {
   const { subject, timeoutMs } = rules;
-  if (error instanceof ToolError) return { status: error.status, text: error.message };
+  if (error instanceof ToolError) return error.outcome;
   if (error instanceof OutboundError && error.kind === "blocked") {
     context.onBlocked(error.host);
     return failed(

@@ -10,6 +10,9 @@ import type { ToolContext } from "./tool.ts";
 /** The most that is read of a reply which must be parsed whole before it can be cut. */
 export const MAX_REPLY_BYTES = 32 * 1024 * 1024;
 
+/** These client errors (a time-out, a failed dependency, a closed request) can come after the work has begun. */
+const GAVE_UP_MIDWAY = new Set([408, 424, 499]);
+
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?\d[\d.eE+-]*/g;
 const LONG_NUMBER = /^-?[\d.]{16,}$/;
 
@@ -69,11 +72,16 @@ export function statusError(
   status: number,
   errorBody: string,
 ): ToolError {
-  // A 303 says that the request was dealt with and its result is elsewhere.
-  const mayHaveActed = status >= 500 || (status === 303 && method !== "GET");
   const hint = from.hint(status, errorBody) ?? usualHint(status);
   const sentences = [`${from.subject} answered HTTP ${status}.`, hint, errorBody && `It said: ${errorBody}`];
-  return new ToolError(mayHaveActed ? "cut_off" : "failed", sentences.filter(Boolean).join(" "));
+  return new ToolError(meaningOf(method, status), sentences.filter(Boolean).join(" "));
+}
+
+function meaningOf(method: string, status: number) {
+  // A 303 says that the request was dealt with and its result is elsewhere.
+  if (status >= 500 || (status === 303 && method !== "GET")) return "cut_off";
+  // Many servers act on a request and then redirect, as they would for a browser's form.
+  return status < 400 || GAVE_UP_MIDWAY.has(status) ? "may_have_acted" : "failed";
 }
 
 export async function replyIn<Reply>(
@@ -83,12 +91,12 @@ export async function replyIn<Reply>(
 ): Promise<Reply> {
   const { text, truncated } = await response.text(MAX_REPLY_BYTES);
   if (truncated) {
-    throw new ToolError("failed", `${service.subject} sent over ${MAX_REPLY_BYTES} bytes. Lower its limit.`);
+    throw new ToolError("may_have_acted", `${service.subject} sent over ${MAX_REPLY_BYTES} bytes. Lower its limit.`);
   }
   const reply = schema.safeParse(parseJson(text.replace(STRING_OR_NUMBER, keepDigits)));
   if (reply.success) return reply.data;
   throw new ToolError(
-    "failed",
+    "may_have_acted",
     `${service.subject} did not answer with the JSON of its API. Check that its url is not a login page or proxy.`,
   );
 }
@@ -113,5 +121,5 @@ function usualHint(status: number): string | undefined {
   if (status < 400) return "Redirects are never followed: set its url to the final address.";
   if (status === 401 || status === 403) return "Check its credentials in the registry.";
   if (status === 429) return "It is limiting requests: try again later.";
-  return status >= 500 ? "The fault is on its side: check its logs." : undefined;
+  return status >= 500 ? "The error is on its side: check its logs." : undefined;
 }

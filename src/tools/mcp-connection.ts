@@ -25,6 +25,8 @@ const GRACE_MS = 1000;
 const MAX_CAUSES = 8;
 /** JSON-RPC errors that turn a request away before the tool runs. After any other, it may have acted. */
 const REFUSAL_CODES = new Set([-32700, -32600, -32601, -32602, -32020, -32021, -32022]);
+/** The official SDK's servers also answer "invalid params" when a tool has run and its result fails their check. */
+const BAD_RESULT = /output validation|structured content|tools\/call result/i;
 
 export type McpAddress =
   | { url: URL; headers: Record<string, string>; fetch: typeof fetch }
@@ -144,13 +146,17 @@ export class McpConnection {
     }
     const said = cutAt(messageOf(error), MAX_ERROR_BODY_BYTES);
     if (error instanceof ProtocolError) {
+      const refusal = BAD_RESULT.test(said) ? "may_have_acted" : "failed";
       return new ToolError(
-        REFUSAL_CODES.has(error.code) ? "failed" : "cut_off",
+        REFUSAL_CODES.has(error.code) ? refusal : "cut_off",
         `${subject} answered with an error: ${said}`,
       );
     }
     if (error instanceof SdkError && error.code === SdkErrorCode.UnsupportedResultType) {
-      return new ToolError("failed", `${subject} asked for input from a person, which the runtime does not pass on.`);
+      return new ToolError(
+        "may_have_acted",
+        `${subject} asked for input from a person, which the runtime does not pass on.`,
+      );
     }
     const hint =
       this.#transport instanceof StdioClientTransport

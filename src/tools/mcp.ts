@@ -3,7 +3,7 @@ import { digestOf, isNestedDeeperThan, type JsonObject, MAX_JSON_DEPTH } from ".
 import type { ToolOfKind } from "../definitions/tool.ts";
 import { attempt, probing } from "./attempt.ts";
 import type { McpServers } from "./mcp-servers.ts";
-import { cutAt, failed, MAX_ERROR_BODY_BYTES, succeeded, ToolError } from "./outcome.ts";
+import { cutAt, failed, MAX_ERROR_BODY_BYTES, mayHaveActed, succeeded, ToolError } from "./outcome.ts";
 import { shapeOf } from "./shape.ts";
 import type { Tool, ToolContext, ToolShape } from "./tool.ts";
 
@@ -53,7 +53,7 @@ export function mcpTool(name: string, definition: ToolOfKind<"mcp">, servers: Mc
         });
         const text = cutAt(textOf(result), definition.max_result_bytes);
         return result.isError
-          ? failed(`${rules.subject} failed: ${text || "it gave no reason."}`)
+          ? mayHaveActed(`${rules.subject} failed: ${text || "it gave no reason."}`)
           : succeeded(text || "Done, with no result.");
       });
       // Whatever went wrong while connecting or listing, the tool cannot have acted.

@@ -5,7 +5,7 @@ import { ConfigurationError, messageOf } from "../contract/errors.ts";
 import type { JsonObject } from "../contract/json.ts";
 import type { ToolOfKind } from "../definitions/tool.ts";
 import { attempt, unlessAborted } from "./attempt.ts";
-import { cutAt, failed, MAX_ERROR_BODY_BYTES, succeeded, ToolError } from "./outcome.ts";
+import { cutAt, failed, MAX_ERROR_BODY_BYTES, mayHaveActed, succeeded, ToolError } from "./outcome.ts";
 import { shapeOf } from "./shape.ts";
 import type { Tool, ToolRequest } from "./tool.ts";
 
@@ -29,7 +29,9 @@ export function moduleTool(name: string, definition: ToolOfKind<"module">, expor
     const progress = { started: false };
     try {
       const result = await unlessAborted(invokeDetached(tool, args, request, progress), request.signal);
-      return succeeded(cutAt(textOf(result), definition.max_result_bytes));
+      const text = cutAt(textOf(result), definition.max_result_bytes);
+      const isError = isToolMessage(result) && result.status === "error";
+      return isError ? mayHaveActed(`${rules.subject} failed: ${text || "it gave no reason."}`) : succeeded(text);
     } catch (error) {
       if (request.signal.aborted) throw error;
       // Once it has started, the same exception comes from some tool that it called in turn.
@@ -66,13 +68,18 @@ async function invokeDetached(
       progress.started = true;
     },
   };
-  const config = { signal: request.signal, configurable: { call_id: request.callId }, callbacks: [watcher] };
+  const { callId, invocation } = request;
+  const configurable = { call_id: callId, ...(invocation && { invocation: structuredClone(invocation) }) };
+  const config = { signal: request.signal, configurable, callbacks: [watcher] };
   return AsyncLocalStorageProviderSingleton.getInstance().run(undefined, () => tool.invoke(input, config));
 }
 
+function isToolMessage(result: unknown): result is { content: unknown; status?: string } {
+  return Object(result).tool_call_id !== undefined;
+}
+
 function textOf(result: unknown): string {
-  const { content, tool_call_id } = Object(result);
-  const value: unknown = tool_call_id === undefined ? result : content;
+  const value = isToolMessage(result) ? result.content : result;
   if (typeof value === "string") return value;
   const json = JSON.stringify(value, (_, member) => (typeof member === "bigint" ? String(member) : member));
   return json ?? "Done, with no result.";

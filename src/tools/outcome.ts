@@ -1,20 +1,24 @@
 import type { ToolOutcome } from "./tool.ts";
 
-/** The most of a neighbour's own complaint that is passed on. */
+/** The most of a service's own error text that is passed on. */
 export const MAX_ERROR_BODY_BYTES = 4096;
 
 export const failed = (text: string): ToolOutcome => ({ status: "failed", text });
 export const cutOff = (text: string): ToolOutcome => ({ status: "cut_off", text });
+/** A final answer that is no success, and that does not show that the tool did nothing. */
+export const mayHaveActed = (text: string): ToolOutcome => ({ status: "failed", text, mayHaveActed: true });
 export const succeeded = (text: string): ToolOutcome => ({ status: "succeeded", text });
+
+const UNSUCCESSFUL = { failed, cut_off: cutOff, may_have_acted: mayHaveActed };
 
 /** Ends an attempt early, from however deep within it. Its message is what the model reads. */
 export class ToolError extends Error {
-  override readonly name = "ToolFault";
-  readonly status: "failed" | "cut_off";
+  override readonly name = "ToolError";
+  readonly outcome: ToolOutcome;
 
-  constructor(status: "failed" | "cut_off", message: string) {
+  constructor(kind: keyof typeof UNSUCCESSFUL, message: string) {
     super(message);
-    this.status = status;
+    this.outcome = UNSUCCESSFUL[kind](message);
   }
 }
 

@@ -52,7 +52,7 @@ export interface Tool {
   shape(context: ToolContext, options?: { fresh?: boolean }): ToolShape | Promise<ToolShape>;
   /** One attempt, bounded by the tool's `timeout_ms` and the signal. It never rejects. Only the gate calls it. */
   run(request: ToolRequest): Promise<ToolOutcome>;
-  /** Checks the neighbour without side effects: undefined if all is well, else the cause and its hint. It never rejects. */
+  /** Checks the tool's service without side effects: undefined if all is well, else the cause and its hint. It never rejects. */
   probe?(signal: AbortSignal, mode?: Mode): Promise<string | undefined>;
 }
 

@@ -43,7 +43,8 @@ export async function toolOf(definition: object, models?: ToolboxParts["models"]
   return (await toolboxOf({ it: definition }, models)).get("it") as Tool;
 }
 
-/** Matches an outcome of this status whose text has this in it. */
+/** Matches an outcome of this status whose text has this in it. `may_have_acted` is a `failed` with that flag. */
 export function outcome(status: string, text: RegExp) {
+  if (status === "may_have_acted") return { status: "failed", mayHaveActed: true, text: expect.stringMatching(text) };
   return { status, text: expect.stringMatching(text) };
 }

@@ -90,9 +90,10 @@ describe("an http tool's request", () => {
 describe("an http tool's outcome", () => {
   it.each([
     [204, "succeeded"],
-    [302, "failed"],
+    [302, "may_have_acted"],
     [303, "cut_off"],
-    [307, "failed"],
+    [307, "may_have_acted"],
+    [408, "may_have_acted"],
     [401, "failed"],
     [429, "failed"],
     [500, "cut_off"],
@@ -168,7 +169,7 @@ describe.each([
     expect(outside.connections).toBeGreaterThan(0);
   });
 
-  it("starts while its neighbour is down, and then says so", async () => {
+  it("starts while its service is down, and then says so", async () => {
     const tool = await toolOf({ ...definition, url: await refusingUrl() }, models);
     expect(await call(tool, { query: "q" })).toEqual(outcome("failed", /"it".*refused.*running/));
     expect(await probe(tool)).toMatch(/refused/);
@@ -178,6 +179,8 @@ describe.each([
   it("takes no web page for a result", async () => {
     const page = await closedAfterTest(startToolServer(() => ({ body: "<html>Sign in</html>" })));
     const tool = await toolOf({ ...definition, url: page.url }, models);
-    expect(await call(tool, { query: "q" })).toEqual(outcome("failed", /its url/));
+    expect(await call(tool, { query: "q" })).toEqual(
+      outcome(definition.kind === "mcp" ? "failed" : "may_have_acted", /its url/),
+    );
   });
 });

@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { ProtocolError } from "@modelcontextprotocol/server";
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { respond, writeForEver } from "../support/loopback.ts";
 import { type ServedTool, startMcpServer, textResult } from "../support/mcp-server.ts";
@@ -106,7 +107,9 @@ describe.each(["modern", "sessions"] as const)("an mcp tool over HTTP (%s)", (er
   });
 
   it.each<[string, ServedTool["run"], string, RegExp]>([
-    ["isError", () => ({ ...textResult("no such row"), isError: true }), "failed", /no such row/],
+    ["isError", () => ({ ...textResult("no such row"), isError: true }), "may_have_acted", /no such row/],
+    ["bad params", () => Promise.reject(new ProtocolError(-32602, "no id")), "failed", /no id/],
+    ["a result that its server refuses", () => ({ content: [{ type: "text" }] }) as never, "may_have_acted", /result/],
     ["a throw", () => Promise.reject(new Error("disk full")), "cut_off", /disk full/],
     ["structured content", () => ({ content: [], structuredContent: { n: 1 } }), "succeeded", /^\{"n":1\}$/],
     [
@@ -122,7 +125,7 @@ describe.each(["modern", "sessions"] as const)("an mcp tool over HTTP (%s)", (er
   });
 
   it.each([
-    [307, "failed"],
+    [307, "may_have_acted"],
     [401, "failed"],
     [502, "cut_off"],
   ])("takes HTTP %i as %s, and sends the call once", async (status, expected) => {
@@ -230,6 +233,6 @@ describe("an mcp tool over stdio", () => {
     const tool = await toolOf({ kind: "mcp", command: process.execPath, args, tool: "get-sum" });
     expect((await tool.shape(contextWith())).parameters).toMatchObject({ required: ["a", "b"] });
     expect(await call(tool, { a: 2, b: 3 })).toEqual(outcome("succeeded", /is 5/));
-    expect(await call(tool, { a: "x" })).toEqual(outcome("failed", /validation/i));
+    expect(await call(tool, { a: "x" })).toEqual(outcome("may_have_acted", /validation/i));
   });
 });

@@ -94,6 +94,7 @@ describe("importUserModule", () => {
 });
 
 const TOOLS = `
+  import { ToolMessage } from "@langchain/core/messages";
   import { tool } from "@langchain/core/tools";
   import { getConfig } from "@langchain/langgraph";
   import { z } from "zod";
@@ -103,6 +104,9 @@ const TOOLS = `
   export const echo = make((args) => args);
   export const add = make(() => ++count);
   export const context = make(() => Object.keys(getConfig().configurable));
+  export const declined = make(() => new ToolMessage({ content: "card declined", status: "error", tool_call_id: "" }));
+  export const accepted = make(() => new ToolMessage({ content: "paid", tool_call_id: "" }));
+  export const who = make((_, { configurable }) => { configurable.invocation.metadata.seen = true; return configurable.invocation; });
   export const broken = make(() => { throw new Error("disk full"); });
   export const nested = make(() => make(() => 1, z.object({ n: z.number() })).invoke({}));
   export const deaf = { name: "deaf", description: "", schema: {}, invoke: () => new Promise(() => {}) };
@@ -136,6 +140,13 @@ describe("a module tool", () => {
     expect(await call(tool, { input: "é" })).toEqual({ status: "succeeded", text: "éé\n[cut at 5 bytes]" });
   });
 
+  it("gets a copy of the invocation", async () => {
+    const ids = { tenant: "t", invocation_id: "i", correlation_id: "c", agent_id: "a", subject_id: "s" };
+    const invocation = { ...ids, causation_id: null, thread_id: null, metadata: {} };
+    const { text } = await call(await moduleTool({ export: "who" }), {}, { invocation });
+    expect([JSON.parse(text), invocation.metadata]).toEqual([{ ...invocation, metadata: { seen: true } }, {}]);
+  });
+
   it("inherits nothing from the graph that calls it", async () => {
     const tool = await moduleTool({ export: "context" });
     const graph = entrypoint("caller", () => call(tool));
@@ -148,6 +159,8 @@ describe("a module tool", () => {
   it.each([
     [{ export: "broken" }, "cut_off", /disk full/],
     [{ export: "broken", effect: "read" }, "failed", /disk full/],
+    [{ export: "declined" }, "may_have_acted", /failed: card declined/],
+    [{ export: "accepted" }, "succeeded", /^paid$/],
     [{ export: "default" }, "failed", /did not match/],
     [{ export: "nested" }, "cut_off", /did not match/],
     [{ export: "deaf", timeout_ms: 20 }, "cut_off", /20 ms/],
