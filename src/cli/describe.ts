@@ -16,6 +16,11 @@ const WAYS_ON: Record<ApprovalKind, Record<string, string>> = {
     approve: "send it again, so it may happen twice",
     reject: "go on without knowing",
   },
+  possible_repeat: {
+    "resolve [--value <call id>]": "it is the earlier call, and is not sent a second time",
+    approve: "it is a new call",
+    reject: "nothing is sent",
+  },
   input: { "resolve --value <json>": "answer", reject: "cancel the run" },
 };
 

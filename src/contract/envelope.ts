@@ -6,7 +6,7 @@ import { DURABILITIES, MODES, STATUSES } from "./vocabulary.ts";
 
 const time = z.iso.datetime();
 
-export const APPROVAL_KINDS = ["tool_call", "unknown_outcome", "node", "output", "input"] as const;
+export const APPROVAL_KINDS = ["tool_call", "unknown_outcome", "node", "output", "input", "possible_repeat"] as const;
 export type ApprovalKind = (typeof APPROVAL_KINDS)[number];
 
 export const APPROVAL_STATUSES = [
@@ -19,6 +19,33 @@ export const APPROVAL_STATUSES = [
   "cancelled",
 ] as const;
 export type ApprovalStatus = (typeof APPROVAL_STATUSES)[number];
+
+export const ACTION_STATUSES = ["pending", "succeeded", "failed", "rejected", "unknown"] as const;
+export type ActionStatus = (typeof ACTION_STATUSES)[number];
+
+const reasonSchema = z.object({ code: z.string(), message: z.string() });
+/** Why a person is asked. `code` is for programs, and `message` is for people. */
+export type Reason = z.infer<typeof reasonSchema>;
+
+const earlierCallSchema = z.object({
+  call_id: z.string(),
+  tool: z.string(),
+  arguments: jsonObjectSchema.nullable(),
+  status: z.enum(ACTION_STATUSES),
+});
+export type EarlierCall = z.infer<typeof earlierCallSchema>;
+
+const waitSchema = z.discriminatedUnion("kind", [
+  z.object({
+    kind: z.literal("stop"),
+    stop_id: z.string(),
+    tool: z.string().nullable(),
+    agent_id: z.string().nullable(),
+  }),
+  z.object({ kind: z.literal("policy"), call_id: z.string(), tool: z.string(), error: z.string(), retry_at: time }),
+]);
+/** Something other than a person that a run waits for. */
+export type Wait = z.infer<typeof waitSchema>;
 
 export const approvalSchema = z
   .object({
@@ -37,6 +64,11 @@ export const approvalSchema = z
     value: jsonSchema.describe("For `output` the answer, and for `input` what the graph gave to `interrupt()`."),
     digest: z.string(),
     reason: z.string(),
+    reasons: z.array(reasonSchema).optional().describe("The parts of `reason`, each with a code."),
+    tool_description: z.string().optional(),
+    earlier: z.array(earlierCallSchema).optional().describe("For `possible_repeat`: the calls that this one may be."),
+    preview: jsonSchema.optional().describe("What the tool's preview gave. It is null if the preview failed."),
+    warnings: z.array(z.string()).optional(),
     escalation_path: z.string().nullable(),
     status: z.enum(APPROVAL_STATUSES),
     requested_at: time,
@@ -65,9 +97,6 @@ export const eventSchema = z
   .meta({ id: "Event" });
 export type RunEvent = z.infer<typeof eventSchema>;
 
-export const ACTION_STATUSES = ["pending", "succeeded", "failed", "rejected", "unknown"] as const;
-export type ActionStatus = (typeof ACTION_STATUSES)[number];
-
 const failureSchema = z.object({
   code: z.enum(FAILURE_CODES),
   message: z.string(),
@@ -87,9 +116,17 @@ export const envelopeSchema = z
     output: jsonSchema.describe("Null until the run has succeeded."),
     failure: failureSchema.nullable(),
     actions: z
-      .array(z.object({ call_id: z.string(), tool: z.string(), status: z.enum(ACTION_STATUSES) }))
+      .array(
+        z.object({
+          call_id: z.string(),
+          tool: z.string(),
+          status: z.enum(ACTION_STATUSES),
+          reason: z.string().optional().describe("Why it was not sent."),
+        }),
+      )
       .describe("Every call that is not `read`, as the runtime saw it."),
     approvals: z.array(approvalSchema).describe("Those still pending."),
+    waiting: z.array(waitSchema).describe("What the run waits for, other than a person."),
     events: z.array(eventSchema).describe("The governance events so far."),
     warnings: z.array(z.string()),
     usage: z.object({

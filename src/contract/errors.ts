@@ -71,6 +71,8 @@ export const FAILURE_CODES = [
   "graph_invalid",
   "agent_version_changed",
   "recovery_exhausted",
+  "ungoverned_call",
+  "budget_exceeded",
 ] as const;
 export type FailureCode = (typeof FAILURE_CODES)[number];
 

@@ -29,6 +29,8 @@ export type Locality = (typeof LOCALITIES)[number];
 
 export const GOVERNANCE_EVENTS = [
   "agent.tool.unauthorized",
+  "agent.tool.denied",
+  "agent.ungoverned",
   "agent.limit.exceeded",
   "agent.egress.blocked",
   "approval.requested",

@@ -44,6 +44,9 @@ export const agentSchema = z.strictObject({
   graph: name.optional(),
   /** Once loaded, every agent with a `graph` has one: as declared, or else a digest of the file. */
   graph_version: name.optional(),
+  /** Names of the tools that the graph brings to steer itself, in which `*` stands for any text. */
+  graph_tools: z.array(name).max(100).optional(),
+  ungoverned_calls: z.enum(["warn", "refuse"]).optional(),
 });
 /** Plain data with no secret and no path of this machine, so that a run can store it and any replica can read it. */
 export type AgentDefinition = z.infer<typeof agentSchema>;

@@ -5,7 +5,7 @@ import type { Effect } from "../contract/vocabulary.ts";
 import { didYouMean, quote } from "../contract/wording.ts";
 import { type AgentDefinition, DELEGATE_PREFIX, MEMORY_TOOLS, subAgentsOf } from "./agent.ts";
 import type { Registry } from "./registry.ts";
-import type { ApprovalRule } from "./tool.ts";
+import type { ApprovalRule } from "./rules.ts";
 
 export type ToolGate = { effect: Effect; approval: ApprovalRule; untrusted: boolean };
 

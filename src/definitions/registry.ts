@@ -1,5 +1,6 @@
 import type { AgentDefinition } from "./agent.ts";
 import type { Binding } from "./model.ts";
+import type { Budget } from "./rules.ts";
 import type { ToolDefinition } from "./tool.ts";
 
 export interface Registry {
@@ -7,6 +8,7 @@ export interface Registry {
   models: ReadonlyMap<string, readonly Binding[]>;
   tools: ReadonlyMap<string, ToolDefinition>;
   agents: ReadonlyMap<string, AgentDefinition>;
+  budgets: ReadonlyMap<string, Budget>;
   /** Agent id to the absolute path of its graph file. */
   graphFiles: ReadonlyMap<string, string>;
   /** `file:line` of each definition, under `models.<name>`, `tools.<name>` and `agents.<name>`. */

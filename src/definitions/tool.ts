@@ -2,13 +2,7 @@ import { z } from "zod";
 import { jsonObjectSchema } from "../contract/json.ts";
 import { EFFECTS, LOCALITIES } from "../contract/vocabulary.ts";
 import { headers, locality, name, positive, url } from "./fields.ts";
-
-const approvalRuleSchema = z.union([
-  z.enum(["never", "always"]),
-  z.strictObject({ when: name }),
-  z.strictObject({ count: name, over: z.number().min(0), window_ms: positive.optional() }),
-]);
-export type ApprovalRule = z.infer<typeof approvalRuleSchema>;
+import { governanceKeys } from "./rules.ts";
 
 const common = {
   description: z.string().optional(),
@@ -18,8 +12,7 @@ const common = {
   effect: z.enum(EFFECTS).default("unsafe"),
   locality,
   timeout_ms: positive.default(30_000),
-  approval: approvalRuleSchema.default("never"),
-  untrusted: z.boolean().default(false),
+  ...governanceKeys,
   max_result_bytes: positive.max(16 * 1024 * 1024).default(64 * 1024),
 };
 const readOnly = { ...common, effect: z.literal("read").default("read") };

@@ -1,7 +1,7 @@
 import { canonicalJson } from "../contract/json.ts";
 import { EFFECTS, type Effect } from "../contract/vocabulary.ts";
 import { gateOf, type ToolGate } from "../definitions/pinned.ts";
-import type { ApprovalRule } from "../definitions/tool.ts";
+import type { ApprovalRule } from "../definitions/rules.ts";
 import type { GovernedRun } from "./governed-run.ts";
 
 // Both the gates that a run started with and today's apply, so an edit can tighten a run and never loosen it.

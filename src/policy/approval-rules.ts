@@ -1,6 +1,6 @@
 import { messageOf } from "../contract/errors.ts";
 import type { JsonObject } from "../contract/json.ts";
-import type { ApprovalRule } from "../definitions/tool.ts";
+import type { ApprovalRule } from "../definitions/rules.ts";
 import { compileCel } from "./cel.ts";
 
 export type CountRule = Extract<ApprovalRule, { count: string }>;

@@ -1,10 +1,8 @@
-import { invocationSchema } from "../contract/invocation.ts";
 import { DELEGATE_PREFIX, MEMORY_TOOLS } from "../definitions/agent.ts";
 import type { ToolDefinition } from "../definitions/tool.ts";
+import { checkRules, INVOCATION_VARIABLES } from "./check-rules.ts";
 import { checkCel, checkHeaders, checkHeaderValue, checkSchema, checkUrl, FUNCTION_NAME } from "./check-values.ts";
 import type { Entry } from "./entry.ts";
-
-const FIXED_ARGS_VARIABLES = [...Object.keys(invocationSchema.shape), "tenant"];
 
 /** What can be told of a tool without the rest of the registry. */
 export function checkTool(entry: Entry, name: string, tool: ToolDefinition): void {
@@ -14,12 +12,9 @@ export function checkTool(entry: Entry, name: string, tool: ToolDefinition): voi
     entry.report(["parameters", "type"], "must be object: a model sends its arguments by name");
   }
   for (const [argument, source] of Object.entries(tool.fixed_args)) {
-    checkCel(entry, ["fixed_args", argument], source, FIXED_ARGS_VARIABLES);
+    checkCel(entry, ["fixed_args", argument], source, INVOCATION_VARIABLES);
   }
-  if (typeof tool.approval === "object") {
-    if ("when" in tool.approval) checkCel(entry, ["approval", "when"], tool.approval.when, ["args"], ["bool"]);
-    else checkCel(entry, ["approval", "count"], tool.approval.count, ["args"], ["int", "double"]);
-  }
+  checkRules(entry, tool);
   if (tool.kind === "http" && /^[^/]*(\/\/[^/?#]*)?\{/.test(tool.url)) {
     entry.report(
       ["url"],

@@ -7,10 +7,10 @@ import { readTextFile } from "../settings/environment.ts";
 import type { Place, RegistryError } from "./entry.ts";
 import { parseYaml, type YamlSource } from "./yaml-source.ts";
 
-const SECTIONS = ["models", "tools", "agents"] as const;
+const SECTIONS = ["models", "tools", "agents", "budgets"] as const;
 export type Section = (typeof SECTIONS)[number];
 
-/** A name under `models`, `tools` or `agents`, and what was written for it. */
+/** A name in one of the sections, and what was written for it. */
 export interface Declaration {
   section: Section;
   name: string;

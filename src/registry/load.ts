@@ -6,9 +6,11 @@ import { clip } from "../contract/wording.ts";
 import { type AgentDefinition, agentSchema } from "../definitions/agent.ts";
 import { type Binding, bindingSchema } from "../definitions/model.ts";
 import type { Registry } from "../definitions/registry.ts";
+import { type Budget, budgetSchema } from "../definitions/rules.ts";
 import { type ToolDefinition, toolSchema } from "../definitions/tool.ts";
 import { type Environment, fileErrorOf, readTextFile } from "../settings/environment.ts";
 import { checkAgent, checkAgentReferences, type DeclaredNames, findCycles } from "./check-agents.ts";
+import { checkBudget, checkRuleReferences } from "./check-rules.ts";
 import { checkTool } from "./check-tools.ts";
 import { checkHeaders, checkHeaderValue, checkReference, checkUrl, locateFile } from "./check-values.ts";
 import { type Declaration, readDeclarations } from "./declarations.ts";
@@ -41,6 +43,7 @@ class RegistryBuilder {
   readonly #models = new Map<string, Binding[]>();
   readonly #tools = new Map<string, ToolDefinition>();
   readonly #agents = new Map<string, AgentDefinition>();
+  readonly #budgets = new Map<string, Budget>();
   readonly #graphFiles = new Map<string, string>();
   readonly #origins = new Map<string, string>();
   readonly #secrets: string[] = [];
@@ -49,6 +52,7 @@ class RegistryBuilder {
     models: new Map<string, Entry>(),
     tools: new Map<string, Entry>(),
     agents: new Map<string, Entry>(),
+    budgets: new Map<string, Entry>(),
   };
 
   constructor(environment: Environment, errors: RegistryError[]) {
@@ -68,11 +72,12 @@ class RegistryBuilder {
     this.#entries[section].set(name, entry);
     if (section === "models") this.#addModel(entry, declaration);
     else if (section === "tools") this.#addTool(entry, name, value);
+    else if (section === "budgets") this.#addBudget(entry, name, value);
     else this.#addAgent(entry, name, value);
   }
 
   checkReferences(): void {
-    const { models, tools, agents } = this.#entries;
+    const { models, tools, agents, budgets } = this.#entries;
     const declared: DeclaredNames = {
       models: new Set(models.keys()),
       tools: new Set(tools.keys()),
@@ -82,6 +87,11 @@ class RegistryBuilder {
       const tool = this.#tools.get(name);
       if (tool?.kind === "qdrant")
         checkReference(entry, ["embedding_model"], "model", tool.embedding_model, declared.models);
+      if (tool) checkRuleReferences(entry, tool, this.#tools, declared.tools);
+    }
+    for (const [name, entry] of budgets) {
+      const budget = this.#budgets.get(name);
+      if (budget) checkBudget(entry, budget, declared.agents);
     }
     for (const [id, entry] of agents) {
       const agent = this.#agents.get(id);
@@ -98,6 +108,7 @@ class RegistryBuilder {
       models: this.#models,
       tools: this.#tools,
       agents: this.#agents,
+      budgets: this.#budgets,
       graphFiles: this.#graphFiles,
       origins: this.#origins,
       secrets: [...new Set(this.#secrets)].filter(Boolean),
@@ -127,6 +138,11 @@ class RegistryBuilder {
     if (tool.kind === "module") tool.path = locateFile(entry, "path", tool.path) ?? tool.path;
     this.#secrets.push(...secretsIn(entry, tool));
     this.#tools.set(name, tool);
+  }
+
+  #addBudget(entry: Entry, name: string, value: unknown): void {
+    const budget = entry.read(budgetSchema, value, this.#environment);
+    if (budget) this.#budgets.set(name, budget);
   }
 
   #addAgent(entry: Entry, id: string, value: unknown): void {

@@ -1,28 +1,40 @@
 import { randomUUID } from "node:crypto";
+import type { Logger } from "pino";
 import type { Envelope } from "../contract/envelope.ts";
-import { Refusal } from "../contract/errors.ts";
-import { Execution, RunTakenAway } from "../runs/execute.ts";
-import { type OpenRun, openForRunning } from "../runs/open.ts";
-import type { Runtime } from "../runs/runtime.ts";
-import { CommitRefused } from "../store/journal.ts";
-import { claimQueued, countQueued, forgiveMoves, isOwner, type ReplicaRecord } from "../store/leases.ts";
+import type { Settings } from "../settings/settings.ts";
+import { claimQueued, countQueued, isOwner, type ReplicaRecord } from "../store/leases.ts";
 import type { RunRow } from "../store/run-rows.ts";
+import type { Store } from "../store/store.ts";
 import { coalesced } from "./coalesced.ts";
+import { Lease, RunTakenAway } from "./lease.ts";
 
 const MAX_RUNS_A_CLAIM = 64;
 const MAX_RUNS_COUNTED = 1024;
 const CLOSING_GRACE_MS = 3000;
 
 export interface ActiveRun {
-  execution: Execution;
-  /** Never rejects. Gives the envelope if the run came to rest here. */
-  done: Promise<Envelope | undefined>;
+  /** Never rejects. It gives the envelope if the run came to rest here. */
+  readonly done: Promise<Envelope | undefined>;
+  halt(halt: { kind: "handover" | "abandon" }): void;
+  cutOffCalls(): void;
+  /** Stores what has happened so far, for a cancellation that is about to take the run away. */
+  flush(): Promise<void>;
+}
+
+export interface ReplicaParts {
+  store: Store;
+  log: Logger;
+  settings: Pick<Settings, "replicaTimeoutMs" | "maxConcurrentRuns">;
+  /** The agents, graph files and tools that this replica has now. */
+  offers(): string[];
+  /** Goes on with a run whose row says that it is this replica's. */
+  resume(run: RunRow): ActiveRun;
 }
 
 /** One of `MAX_CONCURRENT_RUNS`, held from before the commit that claims a run. */
 export interface Slot {
   /** Hands the slot to a run that this replica now owns. */
-  fill(runId: string, open: () => Promise<OpenRun> | OpenRun, moves?: number): void;
+  fill(runId: string, active: ActiveRun): void;
   /** Does nothing once the slot is filled. */
   release(): void;
 }
@@ -34,47 +46,40 @@ export class Replica {
   /** Looks for queued runs. Calls that come while it is looking share one more look. */
   readonly pull = coalesced(
     () => this.#claim(),
-    (error) => this.#runtime.log.debug({ err: error }, "could not read the queue"),
+    (error) => this.#parts.log.debug({ err: error }, "could not read the queue"),
   );
-  /** Until then, by the monotonic clock, no other replica can have taken this one for dead. */
-  trustedUntil = 0;
-  /** When another replica's silence means that it is dead. After an outage all look dead, until they have beaten again. */
-  readonly judging = { from: Number.POSITIVE_INFINITY, until: 0 };
-  readonly #runtime: Runtime;
+  readonly lease: Lease;
+  readonly #parts: ReplicaParts;
   #slotsInUse = 0;
   /** Queued runs that were counted and have not been claimed here since. */
   #counted = 0;
   #mayHaveBacklog = false;
   #isDraining = false;
 
-  constructor(runtime: Runtime) {
-    this.#runtime = runtime;
+  constructor(parts: ReplicaParts) {
+    this.#parts = parts;
+    this.lease = new Lease(parts.settings.replicaTimeoutMs);
   }
 
   get record(): ReplicaRecord {
-    return { id: this.id, timeoutMs: this.#runtime.settings.replicaTimeoutMs, offers: this.#runtime.catalog.offers };
+    return { id: this.id, timeoutMs: this.#parts.settings.replicaTimeoutMs, offers: this.#parts.offers() };
   }
 
   get isDraining(): boolean {
     return this.#isDraining;
   }
 
-  get judgesOthers(): boolean {
-    const now = performance.now();
-    return now >= this.judging.from && now < this.judging.until;
-  }
-
   takeSlot(): Slot | undefined {
-    if (this.#isDraining || this.#slotsInUse >= this.#runtime.settings.maxConcurrentRuns) {
+    if (this.#isDraining || this.#slotsInUse >= this.#parts.settings.maxConcurrentRuns) {
       this.#mayHaveBacklog = true;
       return undefined;
     }
     this.#slotsInUse += 1;
     let isHeld = true;
     return {
-      fill: (runId, open, moves = 0) => {
+      fill: (runId, active) => {
         isHeld = false;
-        this.#launch(runId, open, moves);
+        this.#track(runId, active);
       },
       release: () => {
         if (isHeld) this.#slotsInUse -= 1;
@@ -83,23 +88,10 @@ export class Replica {
     };
   }
 
-  /** Runs a run whose row says that it is this replica's. */
-  resume(slot: Slot, run: RunRow): void {
-    slot.fill(
-      run.id,
-      async () => {
-        const opened = await openForRunning(this.#runtime, run);
-        opened.recorder.record("invocation.started", {});
-        return opened;
-      },
-      run.moves,
-    );
-  }
-
   /** After a freeze or an outage, asks the database whether the run is still this replica's. */
   confirmLease(runId: string): Promise<void> | undefined {
-    if (performance.now() < this.trustedUntil) return undefined;
-    return isOwner(this.#runtime.store, runId, this.id).then((isOwn) => {
+    if (this.lease.isTrusted) return undefined;
+    return isOwner(this.#parts.store, runId, this.id).then((isOwn) => {
       if (!isOwn) throw new RunTakenAway();
     });
   }
@@ -117,47 +109,25 @@ export class Replica {
     const deadline = performance.now() + timeoutMs;
     // A slot that was taken before now is about to be filled.
     while (this.#slotsInUse > 0 && performance.now() < deadline) {
-      for (const { execution } of this.active.values()) execution.halt({ kind: "handover" });
+      for (const execution of this.active.values()) execution.halt({ kind: "handover" });
       await within(
         Promise.all([allDone(), new Promise((resolve) => setTimeout(resolve, 10))]),
         deadline - performance.now(),
       );
     }
-    for (const { execution } of this.active.values()) execution.cutOffCalls();
+    for (const execution of this.active.values()) execution.cutOffCalls();
     await within(allDone(), CLOSING_GRACE_MS);
   }
 
-  #launch(runId: string, open: () => Promise<OpenRun> | OpenRun, moves: number): void {
-    const execution = new Execution(this.#runtime);
+  #track(runId: string, execution: ActiveRun): void {
     if (this.#isDraining) execution.halt({ kind: "handover" });
-    this.active.get(runId)?.execution.halt({ kind: "abandon" });
-    const run = async () => {
-      let opened: OpenRun | undefined;
-      try {
-        opened = await open();
-        return await execution.run(opened, moves);
-      } catch (error) {
-        await this.#reportLoss(runId, opened, error);
-        return undefined;
-      } finally {
-        if (this.active.get(runId)?.execution === execution) this.active.delete(runId);
-        this.#slotsInUse -= 1;
-        if (this.#mayHaveBacklog) this.pull();
-      }
-    };
-    this.active.set(runId, { execution, done: run() });
-  }
-
-  async #reportLoss(runId: string, opened: OpenRun | undefined, error: unknown): Promise<void> {
-    const { store } = this.#runtime;
-    const log = opened?.recorder.log ?? this.#runtime.log.child({ run_id: runId });
-    if (error instanceof RunTakenAway || error instanceof CommitRefused) {
-      log.info("the run was cancelled or has moved to another replica");
-    } else {
-      log.error({ err: error }, "the run could not go on here, and will be taken up again");
-    }
-    if (error instanceof Refusal && error.code === "content_unreadable")
-      await forgiveMoves(store, runId).catch(() => {});
+    this.active.get(runId)?.halt({ kind: "abandon" });
+    this.active.set(runId, execution);
+    void execution.done.then(() => {
+      if (this.active.get(runId) === execution) this.active.delete(runId);
+      this.#slotsInUse -= 1;
+      if (this.#mayHaveBacklog) this.pull();
+    });
   }
 
   #takeSlots(wanted: number): Slot[] {
@@ -172,19 +142,22 @@ export class Replica {
 
   async #claim(): Promise<void> {
     if (this.#isDraining) return;
-    const { store } = this.#runtime;
+    const { store } = this.#parts;
     // Slots are set aside only for runs that are there, or a look at an empty queue would turn new callers away.
     this.#counted ||= await countQueued(store, MAX_RUNS_COUNTED);
     this.#mayHaveBacklog = this.#counted > 0;
     const slots = this.#takeSlots(Math.min(this.#counted, MAX_RUNS_A_CLAIM));
     if (slots.length === 0) return;
     try {
-      const runs = await claimQueued(store, this.record, { count: slots.length, judgesOthers: this.judgesOthers });
+      const runs = await claimQueued(store, this.record, {
+        count: slots.length,
+        judgesOthers: this.lease.judgesOthers,
+      });
       this.#mayHaveBacklog = runs.length === slots.length;
       this.#counted = this.#mayHaveBacklog ? this.#counted - runs.length : 0;
       for (const [index, slot] of slots.entries()) {
         const run = runs[index];
-        if (run) this.resume(slot, run);
+        if (run) slot.fill(run.id, this.#parts.resume(run));
       }
       if (this.#mayHaveBacklog) this.pull();
     } finally {

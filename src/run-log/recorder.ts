@@ -35,6 +35,9 @@ const CONTENT_KEYS = new Set([
   "reason",
   "message",
   "failure",
+  "reasons",
+  "earlier",
+  "preview",
 ]);
 
 const PROGRESS = new Set<EventType>(["model.replied", "tool.finished", "node.started", "invocation.paused"]);
@@ -44,11 +47,11 @@ export class Recorder {
   readonly run: RunIdentity;
   readonly journal: Journal;
   readonly ledger: Ledger;
-  readonly redactor: Redactor;
   readonly trace: RunTrace;
   /** The mode that the run was accepted with, or today's `DEPLOYMENT_MODE` if that is stricter. */
   readonly mode: Mode;
   readonly #services: RecorderServices;
+  readonly #patterns: readonly string[];
   #log: Logger | undefined;
   #unannounced: { event: StoredEvent; span: SpanParent }[] = [];
 
@@ -60,8 +63,7 @@ export class Recorder {
     this.run = run;
     this.journal = journal;
     this.ledger = ledger;
-    const redactor = plan.redact ? services.redactor.with(plan.redact) : services.redactor;
-    this.redactor = redactor;
+    this.#patterns = plan.redact ?? [];
     this.mode = strictestMode(run.mode, services.settings.deploymentMode);
     this.trace = services.tracing.open({
       ids: plan.trace,
@@ -74,8 +76,13 @@ export class Recorder {
       agentVersion: run.agent_version,
       mode: this.mode,
       metadata: plan.metadata ?? {},
-      mask: (text) => redactor.text(text),
+      mask: (text) => this.redactor.text(text),
     });
+  }
+
+  /** A reload of the registry may bring new secrets while the run is under way. */
+  get redactor(): Redactor {
+    return this.#services.redactor.with(this.#patterns);
   }
 
   get log(): Logger {
@@ -90,8 +97,10 @@ export class Recorder {
     detail?: DetailOf<Type>,
     span?: SpanParent,
   ): void {
-    const { shown, unmasked } = this.#mask(data as JsonObject);
-    const notes = detail as JsonObject | undefined;
+    // The ledger gets the event as it will be read back, so that a resumed run judges exactly as a fresh one does.
+    const stored: { data: JsonObject; notes?: JsonObject } = JSON.parse(JSON.stringify({ data, notes: detail }));
+    const { notes } = stored;
+    const { shown, unmasked } = this.#mask(stored.data);
     const event = this.journal.append(type, shown, unmasked ? { ...notes, unmasked } : notes);
     this.ledger.apply(event);
     if (PROGRESS.has(type)) this.journal.markProgress();

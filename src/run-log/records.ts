@@ -50,6 +50,11 @@ export function isAction(call: ToolCallRecord): boolean {
   return call.effect !== null && call.effect !== "read";
 }
 
+/** The calls that an envelope's `actions` lists. */
+export function listedActions(ledger: { toolCalls: ReadonlyMap<string, ToolCallRecord> }): ToolCallRecord[] {
+  return [...ledger.toolCalls.values()].filter(isAction);
+}
+
 /** The arguments that the call runs with: the last reviewer's edit, or else as requested. */
 export function argumentsOf(call: ToolCallRecord): JsonObject | null {
   return (

@@ -13,6 +13,7 @@ import { requireRole } from "./access.ts";
 import { awaitRest, envelopeWithin, type WaitTimeout } from "./await-rest.ts";
 import type { ResolvedAgent } from "./catalog.ts";
 import { envelopeAfterCommit } from "./envelope.ts";
+import { Execution } from "./execute.ts";
 import { lineageOfFork } from "./fork.ts";
 import { type Lineage, lineageInThread, threadBusy } from "./lineage.ts";
 import { inheritTurns, openJournalAt, recorderOf } from "./open.ts";
@@ -100,7 +101,11 @@ async function accept(runtime: Runtime, request: InvocationRequest): Promise<{ r
     };
     await recorder.commit({ status, owner: slot && replica.id, run });
     const envelope = envelopeAfterCommit(runtime, recorder, status);
-    if (slot) slot.fill(identity.id, () => ({ recorder, state, earlierTurns }));
+    if (slot)
+      slot.fill(
+        identity.id,
+        new Execution(runtime, { id: identity.id, moves: 0 }, () => ({ recorder, state, earlierTurns })),
+      );
     else replica.pull();
     return { runId: identity.id, envelope };
   } catch (error) {

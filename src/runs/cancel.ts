@@ -36,7 +36,7 @@ export async function cancel(runtime: Runtime, caller: Caller, invocationId: str
   return contended(async () => {
     const found = await requireRun(runtime, caller, invocationId);
     if (hasEnded(found.status)) return readEnvelope(runtime, found);
-    const local = replica.active.get(found.id)?.execution;
+    const local = replica.active.get(found.id);
     await local?.flush().catch(() => {});
     // A busy owner commits faster than its log can be read, so it is fenced off first.
     const run = (found.status === "running" && (await seize(store, found.id, replica.id))) || found;

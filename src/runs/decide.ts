@@ -12,6 +12,7 @@ import { contended } from "./contended.ts";
 import { checkDecision, isSameDecision, STATUS_AFTER } from "./decision-rules.ts";
 import { type Ending, endRun } from "./ending.ts";
 import { envelopeAfterCommit } from "./envelope.ts";
+import { resumeRun } from "./execute.ts";
 import { openForEvents } from "./open.ts";
 import type { Runtime } from "./runtime.ts";
 
@@ -39,15 +40,14 @@ async function moveOn(runtime: Runtime, run: RunRow, recorder: Recorder): Promis
     await recorder.commit();
     return envelopeAfterCommit(runtime, recorder, "awaiting_approval");
   }
-  const { agents } = await runtime.definitions.of(run);
-  const canRunHere =
-    catalog.registry.agents.has(run.agent_id) && [...agents].every(([id, agent]) => catalog.graphs.canRun(id, agent));
+  // The queue leaves the run to a replica that has all that it needs, if there is one.
+  const canRunHere = run.needs.every((need) => catalog.offers.includes(need));
   const slot = canRunHere ? replica.takeSlot() : undefined;
   const status = slot ? "running" : "queued";
   try {
     if (!slot) recorder.record("invocation.queued", { reason: "decided" });
     await recorder.commit({ status, owner: slot && replica.id });
-    if (slot) replica.resume(slot, { ...run, ...recorder.journal.position, moves: 0 });
+    if (slot) slot.fill(run.id, resumeRun(runtime, { ...run, ...recorder.journal.position, moves: 0 }));
     else replica.pull();
     return envelopeAfterCommit(runtime, recorder, status);
   } finally {

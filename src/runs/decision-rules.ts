@@ -18,6 +18,7 @@ const ALLOWED: Record<ApprovalKind, Decision["decision"][]> = {
   unknown_outcome: ["approve", "reject", "resolve"],
   node: ["approve", "reject", "edit"],
   output: ["approve", "reject", "edit"],
+  possible_repeat: ["approve", "reject", "resolve"],
   input: ["reject", "resolve"],
 };
 

@@ -62,6 +62,7 @@ export function toEnvelope(runtime: Runtime, run: RunIdentity, state: RunState, 
     failure: ledger ? failureOf(ledger, mask) : null,
     actions: ledger ? actionsOf(ledger) : [],
     approvals: ledger?.pendingApprovals() ?? [],
+    waiting: [],
     events: ledger?.governance.map((event) => publicEvent(run, event)) ?? [],
     warnings: ledger?.warnings.map(mask) ?? [
       `the content of this run ${state.erased_at ? "has been erased" : "cannot be read"}`,

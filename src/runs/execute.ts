@@ -1,5 +1,5 @@
 import type { Envelope } from "../contract/envelope.ts";
-import { RunFailure } from "../contract/errors.ts";
+import { Refusal, RunFailure } from "../contract/errors.ts";
 import type { Json } from "../contract/json.ts";
 import type { Status } from "../contract/vocabulary.ts";
 import type { Halt } from "../gate/flow.ts";
@@ -8,11 +8,16 @@ import { toFailure } from "../langgraph/graph-failure.ts";
 import { graphChanged } from "../langgraph/graphs.ts";
 import { runInvokedAgent } from "../langgraph/run-agent.ts";
 import { exceeded } from "../policy/limits.ts";
+import { RunTakenAway } from "../replica/lease.ts";
+import type { ActiveRun } from "../replica/replica.ts";
 import { lastModelCallId, requestApproval } from "../run-log/approvals.ts";
+import { CommitRefused } from "../store/journal.ts";
+import { forgiveMoves } from "../store/leases.ts";
+import type { RunRow } from "../store/run-rows.ts";
 import type { Catalog } from "./catalog.ts";
 import { endRun } from "./ending.ts";
 import { envelopeAfterCommit } from "./envelope.ts";
-import type { OpenRun } from "./open.ts";
+import { type OpenRun, openForRunning } from "./open.ts";
 import type { Runtime } from "./runtime.ts";
 
 const MAX_MOVES = 5;
@@ -35,15 +40,17 @@ function gateServicesOf({ store, metrics, tokens, replica }: Runtime, catalog: C
 }
 
 /** One replica's stretch of running one run: until it ends, pauses, is handed over or is lost. */
-export class Execution {
+export class Execution implements ActiveRun {
+  readonly done: Promise<Envelope | undefined>;
   readonly #runtime: Runtime;
   readonly #catalog: Catalog;
   #run: GovernedRun | undefined;
   #earlyHalt: Halt | undefined;
 
-  constructor(runtime: Runtime) {
+  constructor(runtime: Runtime, row: Pick<RunRow, "id" | "moves">, open: () => Promise<OpenRun> | OpenRun) {
     this.#runtime = runtime;
     this.#catalog = runtime.catalog;
+    this.done = this.#openAndRun(row, open);
   }
 
   halt(halt: Halt): void {
@@ -55,13 +62,31 @@ export class Execution {
     this.#run?.flow.cutOffCalls();
   }
 
-  /** Stores what has happened so far. For a cancellation, which is about to take the run away. */
   async flush(): Promise<void> {
     await this.#run?.recorder.commit();
   }
 
+  async #openAndRun({ id, moves }: Pick<RunRow, "id" | "moves">, open: () => Promise<OpenRun> | OpenRun) {
+    let opened: OpenRun | undefined;
+    try {
+      opened = await open();
+      return await this.#execute(opened, moves);
+    } catch (error) {
+      const log = opened?.recorder.log ?? this.#runtime.log.child({ run_id: id });
+      if (error instanceof RunTakenAway || error instanceof CommitRefused) {
+        log.info("the run was cancelled or has moved to another replica");
+      } else {
+        log.error({ err: error }, "the run could not go on here, and will be taken up again");
+      }
+      if (error instanceof Refusal && error.code === "content_unreadable") {
+        await forgiveMoves(this.#runtime.store, id).catch(() => {});
+      }
+      return undefined;
+    }
+  }
+
   /** Gives the envelope if the run has come to rest, and rejects if what happened could not be stored. */
-  async run(opened: OpenRun, moves: number): Promise<Envelope | undefined> {
+  async #execute(opened: OpenRun, moves: number): Promise<Envelope | undefined> {
     const { recorder } = opened;
     const pinned = await this.#runtime.definitions.of(recorder.run);
     recorder.journal.retryForMs = OUTAGE_RETRY_MS;
@@ -151,7 +176,12 @@ async function conclude(run: GovernedRun, halt: Halt): Promise<Status | undefine
   return "awaiting_approval";
 }
 
-/** The run was cancelled, or has gone to another replica. */
-export class RunTakenAway extends Error {
-  override readonly name = "RunTakenAway";
+/** Goes on with a run whose row says that it is this replica's. */
+export function resumeRun(runtime: Runtime, run: RunRow): Execution {
+  const open = async () => {
+    const opened = await openForRunning(runtime, run);
+    opened.recorder.record("invocation.started", {});
+    return opened;
+  };
+  return new Execution(runtime, run, open);
 }

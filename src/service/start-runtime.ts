@@ -5,11 +5,14 @@ import { createDeliverer } from "../outbound/deliverer.ts";
 import { createPrompts } from "../outbound/prompts.ts";
 import { createRedactor } from "../policy/redaction.ts";
 import { loadRegistry } from "../registry/load.ts";
-import { Keeper } from "../replica/heartbeat.ts";
+import { Heartbeat } from "../replica/heartbeat.ts";
 import { Replica } from "../replica/replica.ts";
+import { Sweeper } from "../replica/sweeper.ts";
 import { openCatalog, type Substitutes } from "../runs/catalog.ts";
+import { expireApprovals } from "../runs/decide.ts";
 import { Definitions } from "../runs/definitions.ts";
 import { loadPayload } from "../runs/delivery-payload.ts";
+import { resumeRun } from "../runs/execute.ts";
 import { RateLimiter } from "../runs/rate-limiter.ts";
 import type { Runtime } from "../runs/runtime.ts";
 import { TokenRelay } from "../runs/token-relay.ts";
@@ -91,7 +94,13 @@ async function assemble(settings: Settings, options: RuntimeOptions, closers: Cl
       createPrompts({ langfuse: settings.langfuse, http, copies: promptCopies(database, codec) }),
     definitions: new Definitions(store),
     rateLimiter: new RateLimiter(settings),
-    replica: new Replica(runtime),
+    replica: new Replica({
+      store,
+      log,
+      settings,
+      offers: () => runtime.catalog.offers,
+      resume: (run) => resumeRun(runtime, run),
+    }),
     watch: new RunWatch(store),
     tokens: new TokenRelay(store),
   };
@@ -115,16 +124,19 @@ export async function startRuntime(settings: Settings, options: RuntimeOptions =
     metrics.gauge("runs_active", "Runs that this replica is running.", () => replica.active.size);
     metrics.gauge("runs_queued", "Runs that wait for a slot, in the whole deployment.", () => countQueued(store));
     if (!pool) await retireAll(store);
-    const keeper = new Keeper(runtime, { isAlone: !pool });
+    const heartbeat = new Heartbeat(runtime);
+    const sweeper = new Sweeper({ ...runtime, heartbeat, expireApprovals: (runId) => expireApprovals(runtime, runId) });
     closers.push(
       () => retire(store, replica.id),
-      () => keeper.stop(),
+      () => heartbeat.stop(),
+      () => sweeper.stop(),
     );
-    await keeper.start();
-    closers.push(await startWakeUps(runtime, keeper, pool));
+    await heartbeat.start({ isAlone: !pool });
+    sweeper.start();
+    closers.push(await startWakeUps(runtime, sweeper, pool));
     return {
       runtime,
-      isReady: () => keeper.isConnected && !replica.isDraining,
+      isReady: () => heartbeat.isConnected && !replica.isDraining,
       async reload() {
         const earlier = runtime.catalog;
         const registry = loadRegistry(settings.graphsDir, settings.environment);

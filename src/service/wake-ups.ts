@@ -1,5 +1,5 @@
 import type pg from "pg";
-import type { Keeper } from "../replica/heartbeat.ts";
+import type { Sweeper } from "../replica/sweeper.ts";
 import type { Runtime } from "../runs/runtime.ts";
 
 const HOUR_MS = 3_600_000;
@@ -10,17 +10,17 @@ const HOUR_MS = 3_600_000;
  */
 export async function startWakeUps(
   runtime: Runtime,
-  keeper: Keeper,
+  sweeper: Sweeper,
   pool: pg.Pool | undefined,
 ): Promise<() => unknown> {
   const { log, replica, deliverer } = runtime;
-  const tidy = () => keeper.tidy().catch((error: unknown) => log.warn({ err: error }, "the hourly tidying failed"));
+  const tidy = () => sweeper.tidy().catch((error: unknown) => log.warn({ err: error }, "the hourly tidying failed"));
   void tidy();
   if (!pool) {
     const timer = setInterval(tidy, HOUR_MS);
     return () => clearInterval(timer);
   }
-  const wakers = { run: replica.pull, delivery: () => deliverer.wake(), expiry: keeper.expire };
+  const wakers = { run: replica.pull, delivery: () => deliverer.wake(), expiry: sweeper.expire };
   const { startJobs } = await import("../store/jobs.ts");
   const jobs = await startJobs({ pool, log, onWake: (kind) => wakers[kind](), onHourly: tidy });
   return () => jobs.stop();

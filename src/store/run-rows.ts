@@ -30,6 +30,8 @@ export interface RunRow extends RunIdentity {
   status: Status;
   owner: string | null;
   moves: number;
+  /** What a replica must offer to run it. */
+  needs: string[];
   ended_at: Date | null;
   erased_at: Date | null;
 }
@@ -46,7 +48,7 @@ const CALLER_TEXT = ["tenant", "invocation_id", "correlation_id", "causation_id"
 
 export const RUN_COLUMNS = `id, revision, seq, head, status, owner, moves, created_at, ended_at, erased_at, tenant,
   invocation_id, request_digest, correlation_id, causation_id, agent_id, agent_version, mode, durability, trace_id,
-  thread_id, turn, parent_id`;
+  thread_id, turn, parent_id, needs`;
 
 function convertText<Run extends RunIdentity>(run: Run, convert: (text: string) => string): Run {
   for (const column of CALLER_TEXT) {

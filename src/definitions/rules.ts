@@ -1,0 +1,44 @@
+import { z } from "zod";
+import { name, positive } from "./fields.ts";
+
+const MAX_RULES = 100;
+
+/** These approvers are built in: any one holder of the role `approver`. */
+export const ANYONE = "anyone";
+
+const approvalRuleSchema = z.union([
+  z.enum(["never", "always"]),
+  z.strictObject({ when: name }),
+  z.strictObject({ count: name, over: z.number().min(0), window_ms: positive.optional() }),
+]);
+export type ApprovalRule = z.infer<typeof approvalRuleSchema>;
+
+const ruleSchema = z.strictObject({
+  when: name.optional(),
+  count: name.optional(),
+  over: z.number().min(0).optional(),
+  window_ms: positive.optional(),
+  per: name.optional(),
+  deny: name.optional(),
+  ask: name.optional(),
+  reason: name.optional(),
+});
+export type Rule = z.infer<typeof ruleSchema>;
+
+/** The keys of a tool that say what may be done with it. Newer ones have no default, so that no version changes. */
+export const governanceKeys = {
+  approval: approvalRuleSchema.default("never"),
+  untrusted: z.boolean().default(false),
+  rules: z.array(ruleSchema).max(MAX_RULES).optional(),
+  /** A `read` tool, which is called first with the same arguments. */
+  preview: name.optional(),
+  policy: z.boolean().optional(),
+};
+
+export const budgetSchema = z.strictObject({
+  agents: z.array(name).min(1).optional(),
+  max_cost_usd: z.number().min(0).optional(),
+  max_tokens: z.number().int().min(0).optional(),
+  window_ms: positive,
+});
+export type Budget = z.infer<typeof budgetSchema>;
