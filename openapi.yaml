@@ -786,7 +786,7 @@ components:
           description: The agent that asks, which may be a sub-agent.
         kind:
           type: string
-          enum: [ tool_call, unknown_outcome, node, output, input ]
+          enum: [ tool_call, unknown_outcome, node, output, input, possible_repeat ]
         call_id:
           type: [ string, "null" ]
         tool:
@@ -804,6 +804,38 @@ components:
           description: For `output` the answer, and for `input` what the graph gave to `interrupt()`.
         digest: { type: string }
         reason: { type: string }
+        reasons:
+          description: The parts of `reason`, each with a code.
+          type: array
+          items:
+            type: object
+            properties:
+              code: { type: string }
+              message: { type: string }
+            required: [ code, message ]
+            additionalProperties: false
+        tool_description: { type: string }
+        earlier:
+          description: "For `possible_repeat`: the calls that this one may be."
+          type: array
+          items:
+            type: object
+            properties:
+              call_id: { type: string }
+              tool: { type: string }
+              arguments:
+                type: [ object, "null" ]
+                additionalProperties: true
+              status:
+                type: string
+                enum: [ pending, succeeded, failed, rejected, unknown ]
+            required: [ call_id, tool, arguments, status ]
+            additionalProperties: false
+        preview:
+          description: What the tool's preview gave. It is null if the preview failed.
+        warnings:
+          type: array
+          items: { type: string }
         escalation_path:
           type: [ string, "null" ]
         status:
@@ -876,7 +908,7 @@ components:
           description: The agent that asks, which may be a sub-agent.
         kind:
           type: string
-          enum: [ tool_call, unknown_outcome, node, output, input ]
+          enum: [ tool_call, unknown_outcome, node, output, input, possible_repeat ]
         call_id:
           type: [ string, "null" ]
         tool:
@@ -894,6 +926,38 @@ components:
           description: For `output` the answer, and for `input` what the graph gave to `interrupt()`.
         digest: { type: string }
         reason: { type: string }
+        reasons:
+          description: The parts of `reason`, each with a code.
+          type: array
+          items:
+            type: object
+            properties:
+              code: { type: string }
+              message: { type: string }
+            required: [ code, message ]
+            additionalProperties: false
+        tool_description: { type: string }
+        earlier:
+          description: "For `possible_repeat`: the calls that this one may be."
+          type: array
+          items:
+            type: object
+            properties:
+              call_id: { type: string }
+              tool: { type: string }
+              arguments:
+                type: [ object, "null" ]
+                additionalProperties: true
+              status:
+                type: string
+                enum: [ pending, succeeded, failed, rejected, unknown ]
+            required: [ call_id, tool, arguments, status ]
+            additionalProperties: false
+        preview:
+          description: What the tool's preview gave. It is null if the preview failed.
+        warnings:
+          type: array
+          items: { type: string }
         escalation_path:
           type: [ string, "null" ]
         status:
@@ -1128,7 +1192,9 @@ components:
                   graph_error,
                   graph_invalid,
                   agent_version_changed,
-                  recovery_exhausted
+                  recovery_exhausted,
+                  ungoverned_call,
+                  budget_exceeded
                 ]
             message: { type: string }
             retryable: { type: boolean }
@@ -1145,6 +1211,9 @@ components:
               status:
                 type: string
                 enum: [ pending, succeeded, failed, rejected, unknown ]
+              reason:
+                description: Why it was not sent.
+                type: string
             required: [ call_id, tool, status ]
             additionalProperties: false
           description: Every call that is not `read`, as the runtime saw it.
@@ -1153,6 +1222,30 @@ components:
           items:
             $ref: "#/components/schemas/Approval"
           description: Those still pending.
+        waiting:
+          type: array
+          items:
+            oneOf:
+              - type: object
+                properties:
+                  kind: { type: string, const: stop }
+                  stop_id: { type: string }
+                  tool:
+                    type: [ string, "null" ]
+                  agent_id:
+                    type: [ string, "null" ]
+                required: [ kind, stop_id, tool, agent_id ]
+                additionalProperties: false
+              - type: object
+                properties:
+                  kind: { type: string, const: policy }
+                  call_id: { type: string }
+                  tool: { type: string }
+                  error: { type: string }
+                  retry_at: { type: string, format: date-time }
+                required: [ kind, call_id, tool, error, retry_at ]
+                additionalProperties: false
+          description: What the run waits for, other than a person.
         events:
           type: array
           items:
@@ -1208,6 +1301,7 @@ components:
           failure,
           actions,
           approvals,
+          waiting,
           events,
           warnings,
           usage,
