@@ -7,8 +7,8 @@ export const READ_TOOL = "due";
 const CLOCKS = ["iso", "seconds", "milliseconds", "text"] as const;
 const STYLES = ["clock", "keyed", "wild", "wild"] as const;
 const MAX_DEPTH = 3;
-/** Once a graph has about this many actions, its remaining steps are single calls. */
-const ACTION_BUDGET = 4;
+/** Once a graph has about this many actions, what is still open gets one call each. This keeps a run cheap. */
+const ACTION_BUDGET = 3;
 
 /** What an argument or a prompt holds that differs each time that it is built. */
 export type Noise = "none" | "random" | (typeof CLOCKS)[number];
@@ -71,22 +71,27 @@ interface Place {
 /** The same seed and number always give the same plan. */
 export function planOf(seed: number, number: number): Plan {
   const dice = seededDice(seed);
-  let [rolls, sites, actions, reordersTasks] = [0, 0, 0, false];
+  let [rolls, sites, actions, hasLoop, reordersTasks] = [0, 0, 0, false, false];
   const roll = () => dice("plan", number, rolls++);
   const chance = (share: number) => roll() < share;
   const some = <Item>(least: number, most: number, make: () => Item) =>
     Array.from({ length: least + Math.floor(roll() * (most - least + 1)) }, make);
+  const upTo = <Item>(most: number, make: () => Item) => {
+    const items = [make()];
+    while (items.length < most && actions < ACTION_BUDGET && chance(0.6)) items.push(make());
+    return items;
+  };
   const site = (letter: string) => `${letter}${++sites}`;
   const style = pick(STYLES, roll());
   const varies = style !== "clock";
-  const mayReorderTasks = chance(0.3);
+  const mayReorderTasks = chance(0.5);
 
   const noise = (): Noise => (varies && chance(0.3) ? "random" : chance(0.6) ? pick(CLOCKS, roll()) : "none");
   const keyed = () => style === "keyed" || (style === "wild" && chance(0.1));
   const call = (tool = action()): Call => ({ site: site("c"), tool, noise: noise(), keyed: keyed() });
   function action() {
     actions += 1;
-    return chance(0.35) ? GATED_TOOL : UNGATED_TOOL;
+    return chance(0.3) ? GATED_TOOL : UNGATED_TOOL;
   }
 
   function step(place: Place): Step {
@@ -94,7 +99,7 @@ export function planOf(seed: number, number: number): Plan {
     const kinds: Step["kind"][] = ["call", "call"];
     if (actions < ACTION_BUDGET) kinds.push("together", "model", varies ? "once" : "remember");
     if (actions < ACTION_BUDGET && place.depth < MAX_DEPTH) {
-      kinds.push("loop", "loop");
+      if (!hasLoop) kinds.push("loop", "loop", "loop");
       if (varies) kinds.push("chains", "chains");
       if (!place.shifts || mayReorderTasks) kinds.push("task", "task", "subgraph", "subgraph");
     }
@@ -114,7 +119,8 @@ export function planOf(seed: number, number: number): Plan {
         return { kind, site: site("m"), noise: noise(), tools: some(1, 2, action), keyed: keyed(), improvises };
       }
       case "loop": {
-        actions += 2;
+        hasLoop = true;
+        actions += 1;
         const changes = varies && chance(0.7);
         const body = steps({ ...below, shifts: place.shifts || changes }, 1);
         return { kind, read: call(READ_TOOL), changes, steps: body };
@@ -122,16 +128,17 @@ export function planOf(seed: number, number: number): Plan {
       case "chains":
         return { kind, chains: some(2, 2, () => steps({ ...below, shifts: true }, 2)) };
       case "task":
-        return { kind, task: unit("t", below) };
+        // In LangGraph a task's last error ends the graph, whatever retry policy its caller has.
+        return { kind, task: unit("t", { ...below, isRetried: false }) };
       case "subgraph":
         return { kind, graph: graph(below), named: chance(0.4) };
     }
   }
 
   function steps(place: Place, most: number): Step[] {
-    return some(1, most, (): Step[] => {
+    return upTo(most, (): Step[] => {
       const next = step(place);
-      return place.isRetried && chance(0.35) ? [next, { kind: "fail", site: site("f") }] : [next];
+      return place.isRetried && chance(0.45) ? [next, { kind: "fail", site: site("f") }] : [next];
     }).flat();
   }
 
@@ -141,7 +148,7 @@ export function planOf(seed: number, number: number): Plan {
   }
 
   function graph(place: Place): Graph {
-    const nodes = some(1, 2, () => {
+    const nodes = upTo(2, () => {
       if (place.depth >= MAX_DEPTH || !chance(0.2)) return unit("n", place);
       const retries = chance(0.5);
       const inner = graph({ ...place, depth: place.depth + 1, isRetried: place.isRetried || retries });
