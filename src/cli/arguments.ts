@@ -11,16 +11,8 @@ export function choice<Name extends string>(option: string, text: string, names:
   throw new UsageError(`${option} takes ${names.join(", ")}, not ${quote(text)}${didYouMean(text, names)}.`);
 }
 
-/** Parsing rounds a long integer, and 1e999 would go out as null. */
-function hasInexactNumber(value: Json): boolean {
-  if (typeof value === "number") return Math.abs(value) > Number.MAX_SAFE_INTEGER;
-  return typeof value === "object" && value !== null && Object.values(value).some(hasInexactNumber);
-}
-
 export function jsonIn(option: string, text: string): Json {
   const value = parseJson(text);
-  if (value !== undefined && hasInexactNumber(value))
-    throw new UsageError(`${option} holds a number that is too large to be sent exactly.`);
   if (value !== undefined) return value;
   throw new UsageError(
     `${option} must be JSON, nested at most ${MAX_JSON_DEPTH} deep. In a shell, quote it: '{"ids":["a1"]}' or '"text"'.`,

@@ -1,3 +1,5 @@
+import { stringifyExact } from "../contract/exact-numbers.ts";
+
 /** Controls, format and direction marks, odd spaces, and whatever else draws nothing. */
 const UNSEEN = /(?![\n ])[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
 
@@ -56,9 +58,10 @@ export class Terminal {
 
   /** The result for programs, printed only with `--json`. */
   data(value: unknown): void {
-    if (this.isJson) this.json(value);
+    if (this.isJson) this.host.stdout(`${visible(stringifyExact(value, 2))}\n`);
   }
 
+  /** A value in its stored form, as an audit export must be, with or without `--json`. */
   json(value: unknown): void {
     this.host.stdout(`${visible(JSON.stringify(value, null, 2))}\n`);
   }

@@ -1,4 +1,5 @@
 import type { Problem } from "../contract/envelope.ts";
+import { parseExact, stringifyExact, travelsAsStored } from "../contract/exact-numbers.ts";
 import { ConnectionError, RefusedError } from "./errors.ts";
 
 const DEFAULT_URL = "http://127.0.0.1:8765";
@@ -47,7 +48,7 @@ export class Connection {
   constructor({ url = DEFAULT_URL, apiKey, fetch: send = fetch }: ClientOptions) {
     const { origin, pathname } = baseOf(url);
     const key = apiKey?.trim();
-    // Left to `fetch`, the complaint would quote the key.
+    // Left to `fetch`, the error would quote the key.
     if (key && !/^[!-~]+$/.test(key)) throw new TypeError("The API key must be ASCII with no spaces.");
     this.#root = origin + pathname.replace(/\/+$/, "");
     this.#authorization = key ? `Bearer ${key}` : undefined;
@@ -65,7 +66,7 @@ export class Connection {
     const request: RequestInit = {
       method,
       headers: given({ authorization: this.#authorization, "content-type": type, ...headers }),
-      body: JSON.stringify(body),
+      body: stringifyExact(body),
       redirect: "manual",
       signal,
     };
@@ -79,7 +80,7 @@ export class Connection {
   /** `member` is one that the answer always has, and that another server's JSON is unlikely to. */
   async json<Body>(method: string, route: string, member: NoInfer<keyof Body>, exchange: Exchange = {}): Promise<Body> {
     const response = await this.send(method, route, exchange);
-    const body = await this.#parse(response, exchange.signal);
+    const body = await this.#parse(response, exchange.signal, travelsAsStored(route) ? JSON.parse : parseExact);
     if (!(member in Object(body))) throw this.foreign(response);
     return body as Body;
   }
@@ -88,7 +89,7 @@ export class Connection {
     return this.guarded((await this.send("GET", route, { signal })).text(), signal);
   }
 
-  /** Turns a network fault into a `ConnectionError`. */
+  /** Turns a network error into a `ConnectionError`. */
   async guarded<Value>(work: Promise<Value>, signal: AbortSignal | undefined): Promise<Value> {
     try {
       return await work;
@@ -103,10 +104,10 @@ export class Connection {
     return new ConnectionError(`${this.#root} answered with HTTP ${status}, but not as the agent runtime does.`);
   }
 
-  async #parse(response: Response, signal: AbortSignal | undefined): Promise<unknown> {
+  async #parse(response: Response, signal: AbortSignal | undefined, parse = parseExact): Promise<unknown> {
     const text = await this.guarded(response.text(), signal);
     try {
-      return JSON.parse(text);
+      return parse(text);
     } catch {
       throw this.foreign(response);
     }

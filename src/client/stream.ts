@@ -1,5 +1,6 @@
 import { createParser, type EventSourceMessage } from "eventsource-parser";
-import type { RunEvent } from "../contract/envelope.ts";
+import type { Problem, RunEvent } from "../contract/envelope.ts";
+import { parseExact } from "../contract/exact-numbers.ts";
 import type { Json } from "../contract/json.ts";
 import { type Connection, path, type RequestOptions } from "./connection.ts";
 import { ConnectionError, RefusedError } from "./errors.ts";
@@ -55,8 +56,8 @@ export async function* streamRun(
       const response = await connection.send("GET", route, { query, headers, signal });
       if (response.status === 204) return;
       for await (const { event, id, data: text } of messagesOf(connection, response, signal)) {
-        const data = JSON.parse(text);
-        if (event === "problem") throw new RefusedError(data);
+        const data = parseExact(text);
+        if (event === "problem") throw new RefusedError(data as Problem);
         if (id) [lastSeq, errors] = [Number(id), 0];
         yield { kind: id ? "event" : event, data } as StreamItem;
         if (event === "invocation.ended") return;

@@ -1,5 +1,6 @@
 import { decodeText, EncodingError, withoutBom } from "./decode-text.ts";
 import { messageOf, Refusal } from "./errors.ts";
+import { parseExact } from "./exact-numbers.ts";
 import { type Json, MAX_JSON_DEPTH } from "./json.ts";
 
 const MAX_EXTRA_ENCODINGS = 2;
@@ -38,7 +39,7 @@ function decode(raw: Buffer): string {
 function parse(text: string): Json {
   if (nestsTooDeep(text)) throw tooDeep();
   try {
-    return JSON.parse(text);
+    return parseExact(text) as Json;
   } catch (error) {
     if (text.trim() === "") throw invalid('The body is empty. Send a JSON object; in n8n, turn on "Send Body".');
     // The parser's own message quotes the body, which may hold a callback's signature.

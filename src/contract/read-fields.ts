@@ -1,5 +1,6 @@
 import type { z } from "zod";
 import { type FieldError, Refusal } from "./errors.ts";
+import { exactDigitsOf, isExactNumber } from "./exact-numbers.ts";
 import { isJsonObject, isNestedDeeperThan, MAX_JSON_DEPTH } from "./json.ts";
 import { parseField, readBody, tooDeep } from "./read-body.ts";
 import { parseWith } from "./schema-errors.ts";
@@ -59,7 +60,7 @@ export function readMembers(fields: Fields, readers: Record<string, FieldReader>
   return members;
 }
 
-/** Throws the readers' faults together with the schema's, one for each field. */
+/** Throws the readers' errors together with the schema's, one for each field. */
 export function checked<Value>(schema: z.ZodType<Value>, fields: Fields, errors: FieldError[]): Value {
   const result = parseWith(schema, fields);
   if (!result.errors && errors.length === 0) return result.data;
@@ -92,8 +93,9 @@ export function optional(read: FieldReader): FieldReader {
 
 /** Ids are opaque, so nothing is trimmed. They go into headers and text columns, which cannot hold every character. */
 export const id: FieldReader = (value, path, errors) => {
-  if (typeof value === "number") {
+  if (typeof value === "number" || isExactNumber(value)) {
     if (Number.isSafeInteger(value)) return String(value);
+    // A caller written in JavaScript has rounded it already, and two ids may have become one.
     return report(errors, path, "is a number that JSON cannot carry exactly: send it as a string");
   }
   if (typeof value !== "string") return value;
@@ -115,8 +117,11 @@ export const addressableId: FieldReader = (value, path, errors) =>
 export const name: FieldReader = (value, path, errors) =>
   id(typeof value === "string" ? value.trim() : value, path, errors);
 
-export const number: FieldReader = (value) =>
-  typeof value === "string" && /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i.test(value.trim()) ? Number(value) : value;
+/** A limit is a quantity, for which the nearest double serves. */
+export const number: FieldReader = (value) => {
+  const text = exactDigitsOf(value) ?? value;
+  return typeof text === "string" && /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i.test(text.trim()) ? Number(text) : value;
+};
 
 export const boolean: FieldReader = (value) => {
   const word = typeof value === "string" ? value.trim().toLowerCase() : undefined;

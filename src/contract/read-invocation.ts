@@ -1,4 +1,5 @@
 import type { FieldError } from "./errors.ts";
+import { isExactNumber } from "./exact-numbers.ts";
 import { type Invocation, invocationSchema } from "./invocation.ts";
 import { isJsonObject } from "./json.ts";
 import * as read from "./read-fields.ts";
@@ -85,7 +86,7 @@ const READERS: Record<keyof Invocation, read.FieldReader> = {
 };
 const FIELD_NAMES = Object.keys(READERS);
 
-/** Takes an invocation in any form that has one meaning. Throws a `Refusal` that names each field at fault. */
+/** Takes an invocation in any form that has one meaning. Throws a `Refusal` that names each wrong field. */
 export function readInvocation(body: unknown): { invocation: Invocation; warnings: string[] } {
   const given = read.fieldsOf(body);
   const errors: FieldError[] = [];
@@ -101,20 +102,20 @@ export function readInvocation(body: unknown): { invocation: Invocation; warning
   if (fields.from !== undefined && fields.thread_id !== undefined) {
     read.report(errors, ["from"], "cannot go with thread_id, as a replay or fork joins no conversation: send only one");
   }
-  const rounded = findRoundedNumber({ input: fields.input, metadata: fields.metadata });
-  if (rounded) warnings.push(`${pathText(rounded)} is a number too large to keep every digit. Send it as a string.`);
+  const long = findLongNumber({ input: fields.input, metadata: fields.metadata });
+  if (long) {
+    warnings.push(
+      `${pathText(long)} is a number too long for JavaScript. It is kept as it arrived, but n8n and other callers round such numbers. Send it as a string.`,
+    );
+  }
   return { invocation: read.checked(invocationSchema, fields, errors), warnings };
 }
 
-/** Parsing has already rounded a long id written as a number. From 1e21 up, a number is a quantity and no id. */
-function findRoundedNumber(value: unknown): read.Path | undefined {
-  if (typeof value === "number") {
-    const size = Math.abs(value);
-    return size > Number.MAX_SAFE_INTEGER && (size < 1e21 || size === Infinity) ? [] : undefined;
-  }
+function findLongNumber(value: unknown): read.Path | undefined {
+  if (isExactNumber(value)) return [];
   if (typeof value !== "object" || value === null) return undefined;
   for (const [key, child] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
-    const below = findRoundedNumber(child);
+    const below = findLongNumber(child);
     if (below) return [key, ...below];
   }
   return undefined;

@@ -15,6 +15,8 @@ const common = {
   ...governanceKeys,
   max_result_bytes: positive.max(16 * 1024 * 1024).default(64 * 1024),
 };
+/** Settings for a tool's own code. */
+const env = z.record(z.string(), z.string()).default({});
 const readOnly = { ...common, effect: z.literal("read").default("read") };
 
 export const toolSchema = z.discriminatedUnion("kind", [
@@ -32,7 +34,7 @@ export const toolSchema = z.discriminatedUnion("kind", [
     locality: z.enum(LOCALITIES).default("local"),
   }),
   /** `path` is absolute once loaded. */
-  z.strictObject({ ...common, kind: z.literal("module"), path: name, export: name.default("default") }),
+  z.strictObject({ ...common, kind: z.literal("module"), path: name, export: name.default("default"), env }),
   z.strictObject({
     ...common,
     kind: z.literal("mcp"),
@@ -40,7 +42,7 @@ export const toolSchema = z.discriminatedUnion("kind", [
     headers,
     command: z.string().optional(),
     args: z.array(z.string()).default([]),
-    env: z.record(z.string(), z.string()).default({}),
+    env,
     /** The server's name for the tool, where it differs from the registry's. */
     tool: name.optional(),
   }),

@@ -19,7 +19,14 @@ export function decompressed(body: Readable, contentEncoding: unknown): Readable
   return pipeline(body, create().on("error", ignore), ignore);
 }
 
-export function readText(body: Readable, maxBytes: number): Promise<{ text: string; truncated: boolean }> {
+export async function readText(body: Readable, maxBytes: number): Promise<{ text: string; truncated: boolean }> {
+  const { bytes, truncated } = await readBytes(body, maxBytes);
+  // The decoder holds back a character that the cut has split.
+  return { text: truncated ? new StringDecoder("utf8").write(bytes) : bytes.toString(), truncated };
+}
+
+/** Stops reading at `maxBytes`, and destroys the body if there was more. */
+export function readBytes(body: Readable, maxBytes: number): Promise<{ bytes: Buffer; truncated: boolean }> {
   return new Promise((resolve, reject) => {
     if (body.destroyed) return reject(body.errored ?? new Error("the body is closed"));
     const chunks: Buffer[] = [];
@@ -29,11 +36,10 @@ export function readText(body: Readable, maxBytes: number): Promise<{ text: stri
       chunks.push(chunk);
       size += chunk.length;
       if (size <= maxBytes) return;
-      // The decoder holds back a character that the cut has split.
-      resolve({ text: new StringDecoder("utf8").write(Buffer.concat(chunks, maxBytes)), truncated: true });
+      resolve({ bytes: Buffer.concat(chunks, maxBytes), truncated: true });
       body.destroy();
     });
-    body.on("end", () => resolve({ text: Buffer.concat(chunks).toString(), truncated: false }));
+    body.on("end", () => resolve({ bytes: Buffer.concat(chunks), truncated: false }));
     body.on("close", () => {
       if (!body.readableEnded) reject(body.errored ?? new Error("the body is closed"));
     });

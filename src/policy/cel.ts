@@ -1,28 +1,26 @@
 import { Environment } from "@marcbachmann/cel-js";
 import { messageOf } from "../contract/errors.ts";
+import { exactDigitsOf, isExactNumber, numberFrom } from "../contract/exact-numbers.ts";
 import type { Json } from "../contract/json.ts";
 import { boundedCache } from "./bounded-cache.ts";
+import { LongDecimal, longNumberOf, mayMisjudgeLongNumbers, tooLong, withNumberOperators } from "./cel-numbers.ts";
 
 export type CelProgram = (variables: Record<string, unknown>) => Json;
 
 const MAX_CACHED_PROGRAMS = 1000;
 const cached = boundedCache<CelProgram>(MAX_CACHED_PROGRAMS);
 
-const ARITHMETIC: Record<string, (left: number, right: number) => number> = {
-  "+": (left, right) => left + right,
-  "-": (left, right) => left - right,
-  "*": (left, right) => left * right,
-  "/": (left, right) => left / divisor(right),
-  "%": (left, right) => left % divisor(right),
-};
-
-const environment = createEnvironment();
+const environment = withNumberOperators(
+  new Environment({ unlistedVariablesAreDyn: true, homogeneousAggregateLiterals: false, enableOptionalTypes: true }),
+);
 
 /** Throws on a syntax error. The program throws where it cannot be evaluated, or its result is not JSON. */
 export function compileCel(source: string): CelProgram {
   return cached(source, () => {
     const evaluate = withShortErrors(() => environment.parse(source));
-    return (variables) => withShortErrors(() => toJson(evaluate(toCel(variables) as Record<string, unknown>)));
+    const refusesLong = mayMisjudgeLongNumbers(source);
+    return (variables) =>
+      withShortErrors(() => toJson(evaluate(toCel(variables, refusesLong) as Record<string, unknown>)));
   });
 }
 
@@ -36,43 +34,39 @@ export function celError(source: string, variables: readonly string[], types?: r
   return undefined;
 }
 
-// Every JSON number is a CEL double while `1` and `size(x)` are ints, and CEL by itself will not mix the two.
-function createEnvironment(): Environment {
-  const created = new Environment({
-    unlistedVariablesAreDyn: true,
-    homogeneousAggregateLiterals: false,
-    enableOptionalTypes: true,
-  });
-  for (const [operator, apply] of Object.entries(ARITHMETIC)) {
-    const mixed = (left: number | bigint, right: number | bigint) => apply(Number(left), Number(right));
-    created.registerOperator(`int ${operator} double: double`, mixed);
-    created.registerOperator(`double ${operator} int: double`, mixed);
-    if (operator === "%") created.registerOperator("double % double: double", mixed);
+/**
+ * The library tells a map by its `constructor`, so an object with such a key goes in as a `Map`. A long number goes in
+ * exactly or, where `refusesLong`, as a member that throws when it is read. Nothing else is copied.
+ */
+function toCel(value: unknown, refusesLong: boolean): unknown {
+  if (!needsConverting(value)) return value;
+  const digits = exactDigitsOf(value);
+  if (digits !== undefined) return refusesLong ? refuse() : longNumberOf(digits);
+  const members = Object.entries(value as object);
+  if (Object.hasOwn(value as object, "constructor")) {
+    return new Map(members.map(([key, member]) => [key, toCel(member, refusesLong)]));
   }
-  return created.registerOperator("int == double: bool", (left: bigint, right: number) => Number(left) === right);
+  const copy = Array.isArray(value) ? [] : {};
+  for (const [key, member] of members) {
+    const content = refusesLong && isExactNumber(member) ? { get: refuse } : { value: toCel(member, refusesLong) };
+    Object.defineProperty(copy, key, { ...content, enumerable: true });
+  }
+  return copy;
 }
 
-function divisor(value: number): number {
-  if (value === 0) throw new Error("division by zero");
-  return value;
+function refuse(): never {
+  throw tooLong();
 }
 
-/** The library tells a map by its `constructor`, so an object with such a key goes in as a `Map`. Nothing else is copied. */
-function toCel(value: unknown): unknown {
-  if (!hasConstructorKey(value)) return value;
-  if (Array.isArray(value)) return value.map(toCel);
-  return new Map(Object.entries(value as object).map(([key, member]) => [key, toCel(member)]));
-}
-
-function hasConstructorKey(value: unknown): boolean {
+function needsConverting(value: unknown): boolean {
   if (typeof value !== "object" || value === null) return false;
-  return Object.hasOwn(value, "constructor") || Object.values(value).some(hasConstructorKey);
+  return Object.hasOwn(value, "constructor") || isExactNumber(value) || Object.values(value).some(needsConverting);
 }
 
 function toJson(value: unknown): Json {
   if (value === null || typeof value === "string" || typeof value === "boolean") return value;
   if (typeof value === "number" && Number.isFinite(value)) return value;
-  if (typeof value === "bigint" && Number.isSafeInteger(Number(value))) return Number(value);
+  if (typeof value === "bigint" || value instanceof LongDecimal) return numberFrom(String(value));
   if (Array.isArray(value)) return value.map(toJson);
   if (value instanceof Date) return value.toISOString();
   const entries = value instanceof Map ? [...value] : isPlainObject(value) ? Object.entries(value) : undefined;

@@ -3,9 +3,12 @@ import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import formats from "ajv-formats";
 import { type FieldError, messageOf } from "../contract/errors.ts";
+import { hasExactNumber } from "../contract/exact-numbers.ts";
 import { isJsonObject, type Json, type JsonObject } from "../contract/json.ts";
 import { clip, pathText } from "../contract/wording.ts";
 import { boundedCache } from "./bounded-cache.ts";
+import { type Originals, useExactKeywords, withStandIns } from "./exact-keywords.ts";
+import { type Draft, draftOf, patternOf, standardized } from "./schema-dialects.ts";
 
 /** Gives what is wrong with a value: nothing, if it fits. */
 export type Validator = (value: Json) => FieldError[];
@@ -20,12 +23,16 @@ const OPTIONS: Options = { strict: false, strictNumbers: true, ownProperties: tr
 
 type Dialect = typeof Ajv | typeof Ajv2019 | typeof Ajv2020;
 
+const DIALECTS: Record<Draft, Dialect> = { "07": Ajv, "2019-09": Ajv2019, "2020-12": Ajv2020 };
+/** Ajv wants `code` only to write a validator out as source, which is never done here. */
+const regExp = Object.assign((pattern: string) => patternOf(pattern), { code: "patternOf" });
+
 const byIdentity = new WeakMap<JsonObject, Validator>();
 const byText = boundedCache<Validator>(MAX_CACHED_SCHEMAS);
 /** Compiling a meta-schema is slow, so each dialect does it once. */
 const schemaCheckers = new Map<Dialect, Ajv>();
 
-/** Throws if the schema itself is at fault. The schema must not be changed afterwards. */
+/** Throws if the schema itself is wrong. The schema must not be changed afterwards. */
 export function compileSchema(schema: JsonObject): Validator {
   let validator = byIdentity.get(schema);
   if (!validator) {
@@ -36,30 +43,22 @@ export function compileSchema(schema: JsonObject): Validator {
 }
 
 function createValidator(schema: JsonObject): Validator {
-  // `$async` would make the validator return a promise, which reads as "valid".
-  const { $schema, $async: _, ...body } = schema;
-  const dialect = dialectOf($schema, body);
-  assertWellFormed(dialect, body);
+  const draft = draftOf(schema);
+  const dialect = DIALECTS[draft];
+  const body = standardized(schema, draft);
+  assertWellFormed(dialect, withStandIns(body) as JsonObject);
   const check = compile(dialect, body, false);
   let checkAll: ValidateFunction | undefined;
   return (value) => {
-    if (check(value)) return [];
+    const isLong = hasExactNumber(value);
+    const data = isLong ? withStandIns(value) : value;
+    const originals: Originals = isLong ? { at: (pointer) => follow(pointer, value).value } : {};
+    if (check.call(originals, data)) return [];
     if (countParts(value) > MAX_PARTS_FULLY_REPORTED) return describeAll(check.errors, value);
     checkAll ??= compile(dialect, body, true);
-    checkAll(value);
+    checkAll.call(originals, data);
     return describeAll(checkAll.errors, value);
   };
-}
-
-function dialectOf(declared: Json | undefined, body: JsonObject): Dialect {
-  // MCP servers write 2020-12 without saying so, and draft-07 would pass over these keywords in silence.
-  const laterKeywords = /"(prefixItems|unevaluated(Items|Properties)|dependent(Required|Schemas)|m(in|ax)Contains)":/;
-  if (declared === undefined) return laterKeywords.test(JSON.stringify(body)) ? Ajv2020 : Ajv;
-  const uri = typeof declared === "string" ? declared : "";
-  if (uri.includes("2020-12")) return Ajv2020;
-  if (uri.includes("2019-09")) return Ajv2019;
-  if (/draft-0[467]|json-schema\.org\/schema/.test(uri)) return Ajv;
-  throw new Error("$schema must name draft-07, 2019-09 or 2020-12, or be left out");
 }
 
 function assertWellFormed(dialect: Dialect, schema: JsonObject): void {
@@ -72,7 +71,15 @@ function assertWellFormed(dialect: Dialect, schema: JsonObject): void {
 
 /** An instance for each schema: they share no `$id`, and one that leaves the cache is freed. */
 function compile(dialect: Dialect, schema: JsonObject, allErrors: boolean): ValidateFunction {
-  const ajv = new dialect({ ...OPTIONS, allErrors, meta: false, validateSchema: false });
+  const ajv = new dialect({
+    ...OPTIONS,
+    allErrors,
+    meta: false,
+    validateSchema: false,
+    passContext: true,
+    code: { regExp },
+  });
+  useExactKeywords(ajv);
   formats.default(ajv);
   try {
     return ajv.compile(schema);
@@ -88,11 +95,13 @@ function countParts(value: Json): number {
 }
 
 function describeAll(errors: ErrorObject[] | null | undefined, value: Json): FieldError[] {
-  return (errors ?? []).slice(0, MAX_ERRORS).map((error) => {
+  // An "if" error only repeats that the errors before it were found.
+  const causes = (errors ?? []).filter(({ keyword }) => keyword !== "if");
+  return causes.slice(0, MAX_ERRORS).map((error) => {
     const { params } = error;
     const member: string | undefined =
       params.missingProperty ?? params.additionalProperty ?? params.unevaluatedProperty;
-    const path = stepsTo(error.instancePath, value).concat(member ?? []);
+    const path = follow(error.instancePath, value).steps.concat(member ?? []);
     return { path: pathText(path), message: clip(describe(error), MAX_MESSAGE_LENGTH) };
   });
 }
@@ -105,9 +114,7 @@ function describe({ keyword, params, message }: ErrorObject): string {
     case "unevaluatedProperties":
       return "is not a known property: leave it out";
     case "enum":
-      return `must be one of ${JSON.stringify(params.allowedValues)}`;
-    case "const":
-      return `must be ${JSON.stringify(params.allowedValue)}`;
+      return params.allowedValues ? `must be one of ${JSON.stringify(params.allowedValues)}` : String(message);
     case "type":
       return `must be of type ${[params.type].flat().join(" or ")}`;
     default:
@@ -115,14 +122,15 @@ function describe({ keyword, params, message }: ErrorObject): string {
   }
 }
 
-/** A JSON Pointer does not tell an index from a key; the value does. */
-function stepsTo(pointer: string, root: Json): (string | number)[] {
+/** The value at a JSON Pointer, and the steps to it. Only the value tells an index from a key. */
+function follow(pointer: string, root: Json): { steps: (string | number)[]; value: Json | undefined } {
   let value: Json | undefined = root;
   const tokens = pointer.split("/").slice(1);
-  return tokens.map((token) => {
+  const steps = tokens.map((token) => {
     const key = token.replaceAll("~1", "/").replaceAll("~0", "~");
     const parent = value;
     value = Array.isArray(parent) ? parent[Number(key)] : isJsonObject(parent) ? parent[key] : undefined;
     return Array.isArray(parent) ? Number(key) : key;
   });
+  return { steps, value };
 }

@@ -4,6 +4,7 @@ import {
   isAlias,
   isMap,
   isNode,
+  isPair,
   isScalar,
   isSeq,
   LineCounter,
@@ -14,6 +15,7 @@ import {
   type YAMLError,
 } from "yaml";
 import { messageOf } from "../contract/errors.ts";
+import { numberFrom } from "../contract/exact-numbers.ts";
 import { quote } from "../contract/wording.ts";
 
 export type Path = readonly PropertyKey[];
@@ -28,6 +30,10 @@ export interface YamlSource {
 
 /** The library's measure of how far aliases multiply a document. */
 const MAX_ALIAS_COUNT = 10_000;
+
+/** The registry's keys whose values are any JSON. */
+export const FREE_FORM_KEYS: readonly PropertyKey[] = ["parameters", "filter", "input_schema", "output_schema"];
+const REGISTRY_SECTIONS: readonly PropertyKey[] = ["models", "tools", "agents"];
 
 /** The documents that could be read. Each of the others is reported. */
 export function parseYaml(text: string, onError: (line: number, cause: string) => void): YamlSource[] {
@@ -46,6 +52,7 @@ export function parseYaml(text: string, onError: (line: number, cause: string) =
     }
     try {
       if (!checkNodes(document, lineOfNode, onError)) return [];
+      keepLongNumbers(document);
       const source: YamlSource = {
         value: document.toJS({ maxAliasCount: MAX_ALIAS_COUNT }),
         lineOf: (path) => lineOfNode(follow(document, path).written),
@@ -57,6 +64,28 @@ export function parseYaml(text: string, onError: (line: number, cause: string) =
       return [];
     }
   });
+}
+
+/** Keeps each number of JSON data exact. The registry's other keys hold quantities, or text that is read as written. */
+function keepLongNumbers(document: Document): void {
+  visit(document, {
+    Scalar(role, scalar, ancestors) {
+      if (role === "key" || typeof scalar.value !== "number") return;
+      const keys = ancestors.filter(isPair).map(keyOf);
+      if (REGISTRY_SECTIONS.includes(keys[0] ?? "") && !keys.some((key) => FREE_FORM_KEYS.includes(key))) return;
+      const digits = jsonSpelling(scalar.source ?? "");
+      if (digits && typeof numberFrom(digits) !== "number") scalar.value = numberFrom(digits);
+    },
+  });
+}
+
+/** YAML also allows `+1`, `007`, `.5`, `1.` and `0xff`. Undefined for `.inf` and `.nan`. */
+function jsonSpelling(source: string): string | undefined {
+  if (/^0(x[\da-fA-F]+|o[0-7]+)$/.test(source)) return String(BigInt(source));
+  const match = /^(?:\+|(-))?0*(\d*)(?:\.(\d*))?([eE][+-]?\d+)?$/.exec(source);
+  if (!match) return undefined;
+  const [, sign = "", whole, fraction, exponent = ""] = match;
+  return `${sign}${whole || "0"}${fraction ? `.${fraction}` : ""}${exponent}`;
 }
 
 function hintFor({ code }: YAMLError, line: string): string {

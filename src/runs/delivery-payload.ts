@@ -1,3 +1,4 @@
+import { stringifyJson } from "../contract/json.ts";
 import type { DeliveryPayload } from "../outbound/deliverer.ts";
 import { everythingMustBeLocal, strictestMode } from "../policy/modes.ts";
 import type { Delivery } from "../store/deliveries.ts";
@@ -29,7 +30,7 @@ export async function loadPayload(runtime: Runtime, delivery: Delivery): Promise
   if (url === undefined || body === undefined) return undefined;
   return {
     url,
-    body: JSON.stringify(body),
+    body: stringifyJson(body),
     localOnly: everythingMustBeLocal(strictestMode(run.mode, settings.deploymentMode)),
     // The run's log may be closed by now, and its `audit_head` handed out, so this goes to the delivery's own record.
     async onBlocked(host) {

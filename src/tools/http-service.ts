@@ -4,7 +4,8 @@ import { parseJson } from "../contract/json.ts";
 import type { HttpClient, HttpResponse } from "../outbound/http.ts";
 import { everythingMustBeLocal } from "../policy/modes.ts";
 import type { AttemptRules } from "./attempt.ts";
-import { MAX_ERROR_BODY_BYTES, markCut, ToolError } from "./outcome.ts";
+import { MAX_ERROR_BODY_BYTES, ToolError } from "./outcome.ts";
+import { decodedBody, readableBody } from "./reply-text.ts";
 import type { ToolContext } from "./tool.ts";
 
 /** The most that is read of a reply which must be parsed whole before it can be cut. */
@@ -12,9 +13,6 @@ export const MAX_REPLY_BYTES = 32 * 1024 * 1024;
 
 /** These client errors (a time-out, a failed dependency, a closed request) can come after the work has begun. */
 const GAVE_UP_MIDWAY = new Set([408, 424, 499]);
-
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?\d[\d.eE+-]*/g;
-const LONG_NUMBER = /^-?[\d.]{16,}$/;
 
 /** A service that a tool speaks to over HTTP. */
 export interface HttpService extends AttemptRules {
@@ -89,21 +87,16 @@ export async function replyIn<Reply>(
   response: HttpResponse,
   schema: ZodType<Reply>,
 ): Promise<Reply> {
-  const { text, truncated } = await response.text(MAX_REPLY_BYTES);
+  const { text, truncated } = await decodedBody(response, MAX_REPLY_BYTES);
   if (truncated) {
     throw new ToolError("may_have_acted", `${service.subject} sent over ${MAX_REPLY_BYTES} bytes. Lower its limit.`);
   }
-  const reply = schema.safeParse(parseJson(text.replace(STRING_OR_NUMBER, keepDigits)));
+  const reply = schema.safeParse(parseJson(text));
   if (reply.success) return reply.data;
   throw new ToolError(
     "may_have_acted",
     `${service.subject} did not answer with the JSON of its API. Check that its url is not a login page or proxy.`,
   );
-}
-
-/** Makes a string of a number that a double would round, such as a 64-bit id. */
-function keepDigits(token: string): string {
-  return LONG_NUMBER.test(token) && String(Number(token)) !== token ? `"${token}"` : token;
 }
 
 async function errorBodyOf(response: HttpResponse): Promise<string> {
@@ -113,8 +106,7 @@ async function errorBodyOf(response: HttpResponse): Promise<string> {
     return "";
   }
   // The status already settles the outcome, so a body that breaks off changes nothing.
-  const { text, truncated } = await response.text(MAX_ERROR_BODY_BYTES).catch(() => ({ text: "", truncated: false }));
-  return truncated ? markCut(text, MAX_ERROR_BODY_BYTES) : text.trim();
+  return (await readableBody(response, MAX_ERROR_BODY_BYTES).catch(() => "")).trim();
 }
 
 function usualHint(status: number): string | undefined {

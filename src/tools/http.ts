@@ -1,10 +1,12 @@
 import type { JsonObject } from "../contract/json.ts";
+import { stringifyJson } from "../contract/json.ts";
 import type { ToolOfKind } from "../definitions/tool.ts";
 import type { HttpClient } from "../outbound/http.ts";
 import { everythingMustBeLocal } from "../policy/modes.ts";
 import { attempt, probing } from "./attempt.ts";
 import { ask, type HttpService, lowerCased, type Question } from "./http-service.ts";
-import { markCut, succeeded } from "./outcome.ts";
+import { succeeded } from "./outcome.ts";
+import { readableBody } from "./reply-text.ts";
 import { ANY_OBJECT, shapeOf } from "./shape.ts";
 import type { Tool, ToolRequest } from "./tool.ts";
 import { fillSlots, parseUrlTemplate, remainingQuery, type UrlTemplate } from "./url-template.ts";
@@ -25,8 +27,7 @@ export function httpTool(name: string, definition: ToolOfKind<"http">, http: Htt
 
   const call = async (request: ToolRequest) => {
     const response = await ask(service, request, questionFor(template, definition.method, request));
-    const { text, truncated } = await response.text(definition.max_result_bytes);
-    if (truncated) return succeeded(markCut(text, definition.max_result_bytes));
+    const text = await readableBody(response, definition.max_result_bytes);
     return succeeded(text || `HTTP ${response.status}, with an empty body.`);
   };
 
@@ -54,7 +55,7 @@ function questionFor(template: UrlTemplate, method: string, request: ToolRequest
   const values = { ...request.arguments, ...request.fixed };
   const url = fillSlots(template, values);
   const headers = { "idempotency-key": request.callId };
-  if (method !== "GET") return { url, method, headers, body: JSON.stringify(values) };
+  if (method !== "GET") return { url, method, headers, body: stringifyJson(values) };
   const more = remainingQuery(template, request.arguments, request.fixed);
   return { url: more ? `${url}${template.query ? "&" : "?"}${more}` : url, method, headers };
 }

@@ -9,9 +9,11 @@ import {
 } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { messageOf } from "../contract/errors.ts";
+import type { JsonObject } from "../contract/json.ts";
 import { OutboundError } from "../outbound/http.ts";
 import { MAX_TIMER_MS, unlessAborted } from "./attempt.ts";
-import { MAX_REPLY_BYTES, statusError } from "./http-service.ts";
+import { statusError } from "./http-service.ts";
+import { exactStdioTransport, LISTED_ENTRY, screenResults } from "./mcp-messages.ts";
 import { WatchedHttpTransport } from "./mcp-transport.ts";
 import { cutAt, MAX_ERROR_BODY_BYTES, ToolError } from "./outcome.ts";
 import type { ToolRequest } from "./tool.ts";
@@ -32,7 +34,8 @@ export type McpAddress =
   | { url: URL; headers: Record<string, string>; fetch: typeof fetch }
   | { command: string; args: string[]; env: Record<string, string>; cwd: string };
 
-export type Listing = ReadonlyMap<string, ListedTool>;
+/** Each tool's entry by its name, as the server wrote it. Only the tools that are used are checked. */
+export type Listing = ReadonlyMap<string, JsonObject>;
 
 class NotSent extends Error {}
 
@@ -61,7 +64,7 @@ export class McpConnection {
       "url" in address
         ? new WatchedHttpTransport(address.url, address.headers, address.fetch, this.#calls)
         : // Its stderr could hold its secrets, which the runtime cannot mask.
-          new StdioClientTransport({ ...address, stderr: "ignore", maxBufferSize: MAX_REPLY_BYTES });
+          exactStdioTransport({ ...address, stderr: "ignore" });
     this.#client = new Client(
       { name: "synedrix-agent-runtime", version: "1" },
       {
@@ -73,6 +76,7 @@ export class McpConnection {
       },
     );
     this.#ready = this.#client.connect(this.#transport, { timeout: timeoutMs }).then(() => {
+      screenResults(this.#transport);
       // A dropped stream may mean a restart. Listing again finds that out before a call is spent on it.
       this.#client.onerror = forgetListing;
       this.#client.onclose = () => this.#retire();
@@ -89,7 +93,7 @@ export class McpConnection {
           timeout: this.#timeoutMs,
         }),
       )
-      .then((listed) => new Map(listed.tools.map((tool) => [tool.name, tool])));
+      .then((listed) => new Map(listed.tools.map((tool) => [tool.name, tool._meta?.[LISTED_ENTRY] as JsonObject])));
     tools.then(
       () => {
         this.hasListed = true;
@@ -100,7 +104,7 @@ export class McpConnection {
     return tools;
   }
 
-  async call({ name, inputSchema }: ListedTool, request: ToolRequest): Promise<CallToolResult> {
+  async call(name: string, inputSchema: JsonObject, request: ToolRequest): Promise<CallToolResult> {
     const call = new AbortController();
     const id = this.#callsMade++;
     const stop = () => call.abort("the caller stopped waiting");
@@ -118,7 +122,7 @@ export class McpConnection {
           relatedRequestId: id,
           headers: { ...request.headers, "idempotency-key": request.callId },
           // Given this, the SDK never sends a call twice. With no output schema, it cannot fail one that has acted.
-          toolDefinition: { name, inputSchema },
+          toolDefinition: { name, inputSchema } as ListedTool,
         },
       );
     } catch (error) {

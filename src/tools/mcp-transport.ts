@@ -1,5 +1,8 @@
 import { isJSONRPCRequest, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import { unmarkNumbers } from "../contract/exact-numbers.ts";
+import { withLinesRewritten } from "../contract/rewrite-lines.ts";
 import { MAX_REPLY_BYTES } from "./http-service.ts";
+import { markLine } from "./mcp-messages.ts";
 
 type Send = StreamableHTTPClientTransport["send"];
 
@@ -18,7 +21,7 @@ export class WatchedHttpTransport extends StreamableHTTPClientTransport {
     calls: ReadonlyMap<unknown, AbortController>,
   ) {
     // Unless told `manual`, the SDK follows a redirect within the origin.
-    super(url, { fetch: bounded(send), requestInit: { headers, redirect: "manual" } });
+    super(url, { fetch: exact(bounded(send)), requestInit: { headers, redirect: "manual" } });
     this.#calls = calls;
   }
 
@@ -29,6 +32,15 @@ export class WatchedHttpTransport extends StreamableHTTPClientTransport {
     const onRequestStreamEnd = () => void setImmediate(() => call.abort("its stream ended with no result"));
     return super.send(message, { ...options, requestSignal: call.signal, onRequestStreamEnd });
   }
+}
+
+/** The SDK writes and reads plain JSON, which would round a long number. */
+function exact(send: typeof fetch): typeof fetch {
+  return async (input, init) => {
+    const body = typeof init?.body === "string" ? unmarkNumbers(init.body) : init?.body;
+    const response = await send(input, { ...init, body });
+    return response.ok ? withLinesRewritten(response, markLine) : response;
+  };
 }
 
 function bounded(send: typeof fetch): typeof fetch {

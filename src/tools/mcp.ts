@@ -1,5 +1,14 @@
-import type { CallToolResult, ContentBlock, Tool as ListedTool } from "@modelcontextprotocol/client";
-import { digestOf, isNestedDeeperThan, type JsonObject, MAX_JSON_DEPTH } from "../contract/json.ts";
+import type { CallToolResult, ContentBlock } from "@modelcontextprotocol/client";
+import {
+  canonicalJson,
+  digestOf,
+  isJsonObject,
+  isNestedDeeperThan,
+  type JsonObject,
+  MAX_JSON_DEPTH,
+  parseJson,
+  stringifyJson,
+} from "../contract/json.ts";
 import type { ToolOfKind } from "../definitions/tool.ts";
 import { attempt, probing } from "./attempt.ts";
 import type { McpServers } from "./mcp-servers.ts";
@@ -11,7 +20,7 @@ export function mcpTool(name: string, definition: ToolOfKind<"mcp">, servers: Mc
   const rules = { subject: `The tool "${name}" (MCP)`, timeoutMs: definition.timeout_ms };
   const remoteName = definition.tool ?? name;
   const reach = servers.reach(rules.subject, definition);
-  let known: { listed: ListedTool; digest: string; shape: ToolShape } | undefined;
+  let known: { listed: JsonObject; schema: JsonObject; digest: string; shape: ToolShape } | undefined;
 
   async function find(context: ToolContext, fresh: boolean) {
     const { connection, tools } = await reach(context, fresh);
@@ -22,13 +31,11 @@ export function mcpTool(name: string, definition: ToolOfKind<"mcp">, servers: Mc
       throw new ToolError("failed", `${rules.subject} is not on its server as "${remoteName}". ${hint}`);
     }
     if (known?.listed === listed) return { connection, ...known };
-    if (isNestedDeeperThan(listed.inputSchema, MAX_JSON_DEPTH)) {
-      throw new ToolError("failed", `${rules.subject} has an input schema nested over ${MAX_JSON_DEPTH} deep.`);
-    }
-    const own = { description: listed.description ?? "", parameters: listed.inputSchema as JsonObject };
-    const shape = { ...shapeOf(definition, own), fingerprint: digestOf(listed.inputSchema) };
+    const schema = inputSchemaOf(rules.subject, listed);
+    const own = { description: typeof listed.description === "string" ? listed.description : "", parameters: schema };
+    const shape = { ...shapeOf(definition, own), fingerprint: digestOf(schema) };
     const digest = digestOf(shape);
-    known = { listed, digest, shape: known?.digest === digest ? known.shape : shape };
+    known = { listed, schema, digest, shape: known?.digest === digest ? known.shape : shape };
     return { connection, ...known };
   }
 
@@ -46,9 +53,9 @@ export function mcpTool(name: string, definition: ToolOfKind<"mcp">, servers: Mc
     async run(request) {
       let sent = false;
       const outcome = await attempt(rules, request, async (bounded) => {
-        const { connection, listed } = await find(bounded, false);
+        const { connection, schema } = await find(bounded, false);
         sent = true;
-        const result = await connection.call(listed, bounded).catch((error) => {
+        const result = await connection.call(remoteName, schema, bounded).catch((error) => {
           throw bounded.signal.aborted ? error : connection.explain(rules.subject, error);
         });
         const text = cutAt(textOf(result), definition.max_result_bytes);
@@ -63,11 +70,27 @@ export function mcpTool(name: string, definition: ToolOfKind<"mcp">, servers: Mc
   };
 }
 
+/** Servers leave out the `type`, or the whole schema, of a tool that takes no arguments. */
+function inputSchemaOf(subject: string, { inputSchema }: JsonObject): JsonObject {
+  const schema = inputSchema ?? {};
+  if (!isJsonObject(schema) || (schema.type ?? "object") !== "object") {
+    throw new ToolError("failed", `${subject} has an input schema that describes no object. Mend it on its server.`);
+  }
+  if (isNestedDeeperThan(schema, MAX_JSON_DEPTH)) {
+    throw new ToolError("failed", `${subject} has an input schema nested over ${MAX_JSON_DEPTH} deep.`);
+  }
+  return { ...schema, type: "object" };
+}
+
+/** The text and the structured content, which is left out only where a text already holds the same JSON. */
 function textOf({ content, structuredContent }: CallToolResult): string {
   const parts = content.map(textOfBlock);
-  const hasText = content.some(({ type }) => type === "text");
-  if (!hasText && structuredContent !== undefined) parts.unshift(JSON.stringify(structuredContent));
-  return parts.join("\n");
+  if (structuredContent === undefined) return parts.join("\n");
+  // Python's SDK wraps a result that is no object as `{result}`, and gives it bare as text.
+  const isWrapped = isJsonObject(structuredContent) && Object.keys(structuredContent).join() === "result";
+  const forms = [structuredContent, ...(isWrapped ? [structuredContent.result] : [])].map(canonicalJson);
+  const isRepeated = parts.some((part) => forms.includes(canonicalJson(parseJson(part) ?? part)));
+  return [...parts, ...(isRepeated ? [] : [stringifyJson(structuredContent)])].join("\n");
 }
 
 function textOfBlock(block: ContentBlock): string {

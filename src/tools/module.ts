@@ -2,12 +2,16 @@ import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
 import { type StructuredToolInterface, ToolInputParsingException } from "@langchain/core/tools";
 import { toJsonSchema } from "@langchain/core/utils/json_schema";
 import { ConfigurationError, messageOf } from "../contract/errors.ts";
+import { hasExactNumber, mapExactNumbers } from "../contract/exact-numbers.ts";
 import type { JsonObject } from "../contract/json.ts";
 import type { ToolOfKind } from "../definitions/tool.ts";
 import { attempt, unlessAborted } from "./attempt.ts";
 import { cutAt, failed, MAX_ERROR_BODY_BYTES, mayHaveActed, succeeded, ToolError } from "./outcome.ts";
 import { shapeOf } from "./shape.ts";
 import type { Tool, ToolRequest } from "./tool.ts";
+
+const LONG_NUMBER_HINT =
+  "\nA number that is too long for JavaScript is given to it as text, which its schema must allow.";
 
 export function moduleTool(name: string, definition: ToolOfKind<"module">, exports: Record<string, unknown>): Tool {
   const tool = exports[definition.export];
@@ -28,7 +32,7 @@ export function moduleTool(name: string, definition: ToolOfKind<"module">, expor
     if (args.type === "tool_call") return failed(`${rules.subject} was not called: "type" cannot be "tool_call".`);
     const progress = { started: false };
     try {
-      const result = await unlessAborted(invokeDetached(tool, args, request, progress), request.signal);
+      const result = await unlessAborted(invokeDetached(tool, args, definition.env, request, progress), request.signal);
       const text = cutAt(textOf(result), definition.max_result_bytes);
       const isError = isToolMessage(result) && result.status === "error";
       return isError ? mayHaveActed(`${rules.subject} failed: ${text || "it gave no reason."}`) : succeeded(text);
@@ -37,7 +41,8 @@ export function moduleTool(name: string, definition: ToolOfKind<"module">, expor
       // Once it has started, the same exception comes from some tool that it called in turn.
       const refusedInput = error instanceof ToolInputParsingException && !progress.started;
       const status = refusedInput || definition.effect === "read" ? "failed" : "cut_off";
-      throw new ToolError(status, `${rules.subject} threw: ${cutAt(messageOf(error), MAX_ERROR_BODY_BYTES)}`);
+      const hint = refusedInput && hasExactNumber(args) ? LONG_NUMBER_HINT : "";
+      throw new ToolError(status, `${rules.subject} threw: ${cutAt(messageOf(error), MAX_ERROR_BODY_BYTES)}${hint}`);
     }
   };
   return { available: true, shape: () => shape, run: (request) => attempt(rules, request, call) };
@@ -53,15 +58,20 @@ function parametersOf(tool: StructuredToolInterface): JsonObject {
   return schema;
 }
 
+/** A copy, so that the tool cannot change what was recorded. A JavaScript number would round a long one, so that is text. */
+function copyFor(value: object): JsonObject {
+  return mapExactNumbers(value, (digits) => digits) as JsonObject;
+}
+
 /** Outside the calling graph's context, or the tool would inherit its checkpointer, store and `interrupt()`. */
 async function invokeDetached(
   tool: StructuredToolInterface,
   args: JsonObject,
+  env: Record<string, string>,
   request: ToolRequest,
   progress: { started: boolean },
 ) {
-  // A copy, so that the tool cannot change what was recorded.
-  const input = structuredClone(args);
+  const input = copyFor(args);
   const watcher = {
     awaitHandlers: true,
     handleToolStart() {
@@ -69,7 +79,11 @@ async function invokeDetached(
     },
   };
   const { callId, invocation } = request;
-  const configurable = { call_id: callId, ...(invocation && { invocation: structuredClone(invocation) }) };
+  const configurable = {
+    call_id: callId,
+    ...(invocation && { invocation: copyFor(invocation) }),
+    env: { ...env },
+  };
   const config = { signal: request.signal, configurable, callbacks: [watcher] };
   return AsyncLocalStorageProviderSingleton.getInstance().run(undefined, () => tool.invoke(input, config));
 }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { messageOf } from "../contract/errors.ts";
-import { type Json, type JsonObject, jsonObjectSchema } from "../contract/json.ts";
+import { digitsOf, exactDigitsOf } from "../contract/exact-numbers.ts";
+import { type Json, type JsonObject, jsonObjectSchema, stringifyJson } from "../contract/json.ts";
 import type { ToolOfKind } from "../definitions/tool.ts";
 import type { Models } from "../models/models.ts";
 import type { HttpClient } from "../outbound/http.ts";
@@ -12,8 +13,8 @@ import type { Tool, ToolContext, ToolRequest } from "./tool.ts";
 import { encode } from "./url-template.ts";
 
 const pointSchema = z.object({
-  id: z.union([z.string(), z.number()]),
-  score: z.coerce.number(),
+  id: z.union([z.string(), z.number(), z.object({ $exactNumber: z.string() })]),
+  score: z.preprocess((score) => exactDigitsOf(score) ?? score, z.coerce.number()),
   payload: jsonObjectSchema.nullish(),
 });
 const replySchema = z.object({ result: z.object({ points: z.array(pointSchema) }) });
@@ -56,7 +57,7 @@ export function qdrantTool(
     if (typeof query !== "string" || query.trim() === "") return failed('The argument "query" must be some text.');
     // The declared filter is one condition among these, so that its `should` cannot widen them.
     const must = [...(definition.filter ? [definition.filter] : []), ...Object.entries(matches).map(matchOf)];
-    const body = JSON.stringify({
+    const body = stringifyJson({
       query: await embed(query, request),
       using: definition.vector,
       filter: must.length > 0 ? { must } : undefined,
@@ -68,7 +69,7 @@ export function qdrantTool(
     if (result.points.length === 0) {
       return succeeded(`${service.subject} found nothing. The collection may be empty, or filtered too narrowly.`);
     }
-    return succeeded(cutAt(JSON.stringify({ passages: result.points.map(passageOf) }), definition.max_result_bytes));
+    return succeeded(cutAt(stringifyJson({ passages: result.points.map(passageOf) }), definition.max_result_bytes));
   };
 
   return {
@@ -84,7 +85,7 @@ export function qdrantTool(
 
 /** These keep tenants apart, so a value that cannot be matched stops the search and is never left out of it. */
 function matchOf([key, value]: [string, Json]): JsonObject {
-  const isKeyword = (item: Json) => typeof item === "string" || Number.isSafeInteger(item);
+  const isKeyword = (item: Json) => typeof item === "string" || /^-?\d+$/.test(digitsOf(item) ?? "");
   if (isKeyword(value) || typeof value === "boolean") return { key, match: { value } };
   if (Array.isArray(value) && value.length > 0 && value.every(isKeyword)) return { key, match: { any: value } };
   throw new ToolError(

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { type Json, type JsonObject, jsonObjectSchema } from "../contract/json.ts";
+import { asText, isScalar, type Json, type JsonObject, jsonObjectSchema, stringifyJson } from "../contract/json.ts";
 import type { ToolOfKind } from "../definitions/tool.ts";
 import type { HttpClient } from "../outbound/http.ts";
 import { attempt, probing } from "./attempt.ts";
@@ -56,17 +56,20 @@ export function supabaseTool(name: string, definition: ToolOfKind<"supabase">, h
     );
     if (unknown) return failed(`Nothing was read: the only arguments are ${[...open, "offset"].join(", ")}.`);
     const filters = Object.entries({ ...chosen, ...request.fixed }).map(filterOf);
-    const url = urlWith(...filters, ["limit", String(limit)], ["offset", String(offset)]);
-    // Only the count shows that there are more rows where the server caps a reply below `limit`.
-    const response = await ask(service, request, { method: "GET", url, headers: { prefer: "count=exact" } });
-    const rows = await replyIn(service, response, rowsSchema);
+    const rowsFrom = async (first: number, count: number) => {
+      const url = urlWith(...filters, ["limit", String(count)], ["offset", String(first)]);
+      return replyIn(service, await ask(service, request, { method: "GET", url }), rowsSchema);
+    };
+    // One row more than a page shows that there is a next page. A count would read every row that matches.
+    const rows = await rowsFrom(offset, limit + 1);
     if (rows.length === 0) {
       return succeeded(
         `${service.subject} found no rows. Values must match exactly, and row-level security may hide some.`,
       );
     }
-    const total = Number(String(response.headers["content-range"]).split("/")[1]);
-    return succeeded(pageOf(definition, rows, offset, total));
+    // A project can cap its replies below that, so a short reply does not yet show that the rows have ended.
+    const hasMore = rows.length > limit || (await rowsFrom(offset + rows.length, 1)).length > 0;
+    return succeeded(pageOf(definition, rows.slice(0, limit), offset, hasMore));
   };
 
   return {
@@ -100,7 +103,7 @@ function columnName(column: string): string {
 function filterOf([column, value]: [string, Json]): [string, string] {
   const values = Array.isArray(value) ? value : [value];
   // Postgres has no NUL in text, and a driver that stopped at one would match another value.
-  const isValue = (item: Json) => typeof item !== "object" && !String(item).includes("\0");
+  const isValue = (item: Json) => isScalar(item) && !asText(item).includes("\0");
   if (values.length > MAX_LIST_VALUES || !values.every(isValue)) {
     throw new ToolError(
       "failed",
@@ -108,23 +111,23 @@ function filterOf([column, value]: [string, Json]): [string, string] {
     );
   }
   const condition = Array.isArray(value)
-    ? `in.(${value.map((item) => quoted(String(item))).join(",")})`
-    : `eq.${value}`;
+    ? `in.(${value.map((item) => quoted(asText(item))).join(",")})`
+    : `eq.${asText(value)}`;
   return [columnName(column), condition];
 }
 
-/** As many whole rows as fit, so that the next page starts at the first row not shown. `total` may be NaN. */
-function pageOf(definition: ToolOfKind<"supabase">, rows: JsonObject[], offset: number, total: number): string {
+/** As many whole rows as fit, so that the next page starts at the first row not shown. */
+function pageOf(definition: ToolOfKind<"supabase">, rows: JsonObject[], offset: number, hasMore: boolean): string {
   let room = definition.max_result_bytes - FRAME_BYTES;
   const firstOver = rows.findIndex((row) => {
-    room -= Buffer.byteLength(JSON.stringify(row)) + 1;
+    room -= Buffer.byteLength(stringifyJson(row)) + 1;
     return room < 0;
   });
   const shown = firstOver < 0 ? rows : rows.slice(0, Math.max(firstOver, 1));
   const next = offset + shown.length;
-  const more = Number.isNaN(total) ? shown.length < rows.length || rows.length === definition.limit : next < total;
+  const more = hasMore || shown.length < rows.length;
   const paging = more && { note: "There are more rows.", next_offset: next };
-  return cutAt(JSON.stringify({ ...paging, rows: shown }), definition.max_result_bytes);
+  return cutAt(stringifyJson({ ...paging, rows: shown }), definition.max_result_bytes);
 }
 
 function hintFor(status: number, errorBody: string): string | undefined {
@@ -133,6 +136,5 @@ function hintFor(status: number, errorBody: string): string | undefined {
   if (errorBody.includes('"22P02"')) return "A value is not of its column's type.";
   if (status === 401 || status === 403) return "Check its api_key.";
   if (status === 404) return "Check its table and schema, and that its url is the project's.";
-  if (status === 406) return "Add its schema to the Data API's exposed schemas.";
-  return status === 416 ? "The offset is past the last row." : undefined;
+  return status === 406 ? "Add its schema to the Data API's exposed schemas." : undefined;
 }

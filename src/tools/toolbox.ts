@@ -22,7 +22,7 @@ export interface ToolboxParts {
   models: Pick<Models, "embed">;
 }
 
-/** Loads `module` files, and connects to nothing: a neighbour that is down does not stop the service. */
+/** Loads `module` files, and connects to nothing: a service that is down does not stop the service. */
 export async function openToolbox({ registry, http, models }: ToolboxParts): Promise<Toolbox> {
   const mcpServers = new McpServers(http, registry.directory);
   // Tools of one file share its state, such as a connection pool.

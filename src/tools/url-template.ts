@@ -1,5 +1,5 @@
 import { ConfigurationError } from "../contract/errors.ts";
-import { asText, type Json, type JsonObject } from "../contract/json.ts";
+import { asText, isScalar, type Json, type JsonObject } from "../contract/json.ts";
 import { ToolError } from "./outcome.ts";
 
 const SLOT = /\{([^{}]+)\}/g;
@@ -51,10 +51,10 @@ function parameterOf(name: string): string {
 
 function slotValue(name: string, values: JsonObject): string {
   const value = Object.hasOwn(values, name) ? values[name] : undefined;
-  if (value === undefined || typeof value === "object") {
+  if (value === undefined || !isScalar(value)) {
     throw new ToolError("failed", `Nothing was sent: the argument "${name}" must be a string, a number or a boolean.`);
   }
-  return String(value);
+  return asText(value);
 }
 
 function pathValue(name: string, value: string): string {

@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { parseJson, stringifyJson } from "../../src/contract/json.ts";
 import { celError, compileCel } from "../../src/policy/cel.ts";
 
 const args = { amount: 100, n: 3, ids: ["a", "b"], index: 1 };
@@ -43,7 +44,6 @@ describe("compileCel", () => {
     ["args.ids > 1", /no such overload/],
     ["args.n / 0", /division by zero/],
     ["args.n / 0.0", /JSON/],
-    ["9007199254740993", /JSON/],
   ])("%s throws when evaluated", (source, message) => {
     const program = compileCel(source);
     expect(() => program({ args })).toThrow(message);
@@ -55,4 +55,40 @@ test("celError finds what is wrong without data", () => {
   expect(celError("arg.amount > 1", ["args"])).toMatch(/Unknown variable: arg/);
   expect(celError("sise(args.ids)", ["args"])).toMatch(/sise/);
   expect(celError("size(args.ids)", ["args"], ["bool"])).toBe("it gives int, not bool");
+});
+
+describe("a number that a double cannot hold", () => {
+  const long = parseJson(
+    '{"id":1873450921756430337,"ids":[9007199254740993],"sum":1000.00000000000000001,"n":3,"huge":1e99999}',
+  );
+  const evaluate = (source: string) => stringifyJson(compileCel(source)({ args: long }));
+
+  test.each([
+    ["args.id == 1873450921756430337", "true"],
+    ["args.id == 1873450921756430336", "false"],
+    ["args.id in [1873450921756430336, 1873450921756430338]", "false"],
+    ["args.id > 1873450921756430336 && args.id > 0.5", "true"],
+    ["args.ids.exists(id, id == 9007199254740993)", "true"],
+    ["args.ids[0] == 9007199254740992.0", "false"],
+    ["args.id + 1", "1873450921756430338"],
+    ["string(args.id) + ' ' + string(args.sum)", '"1873450921756430337 1000.00000000000000001"'],
+    ["args.sum > 1000 && 1000.0 < args.sum && args.sum != 1000 && args.huge > args.sum", "true"],
+    ["[args.id, args.sum]", "[1873450921756430337,1000.00000000000000001]"],
+    ["args.n / 2", "1.5"],
+  ])("is judged exactly by %s", (source, expected) => {
+    expect(evaluate(source)).toBe(expected);
+  });
+
+  test.each([
+    "args.id * 1.0 > 5",
+    "args.id * 1000 > 5",
+    "args.id / 1000 > 1873450921756430",
+    "double(args.ids[0]) > 9007199254740992",
+    "type(args.id) == double && args.id > 5",
+    "args.id == 1873450921756430337.0",
+    "args.sum + 1 > 1001",
+    "args.sum < 1000.00000000000000002",
+  ])("makes %s fail, so that its rule fires", (source) => {
+    expect(() => evaluate(source)).toThrow(/too many digits|no such overload|overflow/);
+  });
 });

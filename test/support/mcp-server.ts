@@ -43,7 +43,7 @@ export async function startMcpServer(era: "modern" | "sessions", tools: ServedTo
   const sessions = new Map<unknown, { transport: NodeStreamableHTTPServerTransport; server: Server }>();
   const calls: McpCall[] = [];
   const methods: string[] = [];
-  const state: { intercept?(method: string, response: ServerResponse): boolean } = {};
+  const state: { intercept?(method: string, response: ServerResponse, id: unknown): boolean } = {};
 
   async function serveSession(request: IncomingMessage, response: ServerResponse, body: unknown) {
     const id = request.headers["mcp-session-id"];
@@ -71,7 +71,7 @@ export async function startMcpServer(era: "modern" | "sessions", tools: ServedTo
         closed: whenClosed(response),
       });
     }
-    if (state.intercept?.(method, response)) return;
+    if (state.intercept?.(method, response, body?.id)) return;
     return era === "modern" ? serveModern(request, response, body) : serveSession(request, response, body);
   }, options);
 

@@ -142,6 +142,32 @@ describe("an http tool's outcome", () => {
     expect(server.requests).toHaveLength(1);
   });
 
+  const PDF = Buffer.from("%PDF-1.7\n%\xe2\xe3\xcf\xd3\n", "latin1");
+  it.each<[string | undefined, Buffer, string]>([
+    ["text/plain; charset=ISO-8859-1", Buffer.from("Málaga £5", "latin1"), "Málaga £5"],
+    ['text/csv;Charset="windows-1252"', Buffer.from([0x80, 0x35]), "€5"],
+    ["text/plain; charset=shift_jis", Buffer.from([0x93, 0xfa, 0x96, 0x7b]), "日本"],
+    ["application/json; charset=utf-16", Buffer.from('\ufeff"é"', "utf16le"), '"é"'],
+    ["application/json; charset=utf8mb4", Buffer.from('\ufeff"é"'), '"é"'],
+    ["application/octet-stream", Buffer.from('{"a":"é"}'), '{"a":"é"}'],
+    [
+      "text/plain",
+      Buffer.from("£5", "latin1"),
+      "\ufffd5\n[each \ufffd stands for text that could not be read as utf-8]",
+    ],
+    ["application/pdf", Buffer.from("%PDF-1.0"), "[binary reply of type application/pdf, 8 bytes, left out]"],
+    ["image/png", Buffer.alloc(70_000, 1), "[binary reply of type image/png, over 65536 bytes, left out]"],
+    [undefined, PDF, "[binary reply of type unknown, 15 bytes, left out]"],
+  ])("reads a reply of type %s, as a result or as an error", async (type, bytes, text) => {
+    const reply =
+      (status: number): ToolHandler =>
+      () => ({ raw: (response) => response.writeHead(status, type ? { "content-type": type } : {}).end(bytes) });
+    const { server, tool } = await served("/", {}, reply(200));
+    expect(await call(tool)).toEqual({ status: "succeeded", text });
+    server.handle(reply(400));
+    expect((await call(tool)).text).toContain(text.replace("65536", "4096"));
+  });
+
   it("is cut visibly, on a whole character, however long the reply", async () => {
     const { tool } = await served("/", { max_result_bytes: 10 }, () => ({
       raw: (response) => writeForEver(response, "😀".repeat(999)),

@@ -1,8 +1,10 @@
 import { resolve } from "node:path";
 import { ProtocolError } from "@modelcontextprotocol/server";
 import { afterEach, describe, expect, it, vi } from "vitest";
+import { type JsonObject, parseJson } from "../../src/contract/json.ts";
 import { respond, writeForEver } from "../support/loopback.ts";
 import { type ServedTool, startMcpServer, textResult } from "../support/mcp-server.ts";
+import { answerMcpText } from "../support/mcp-text.ts";
 import { call, closedAfterTest, contextWith, OUTSIDE, outcome, probe, toolboxOf, toolOf } from "../support/toolbox.ts";
 
 const schemaOf = (...names: string[]) => ({
@@ -96,6 +98,26 @@ describe.each(["modern", "sessions"] as const)("an mcp tool over HTTP (%s)", (er
     await expect(tool.shape(contextWith())).rejects.toThrow(/"third"/);
   });
 
+  it("works beside malformed tools, which fail alone", async () => {
+    const { server } = await served();
+    const tools = [
+      null,
+      { description: "It has no name." },
+      { name: "list", inputSchema: { type: "array" } },
+      { name: "first", description: null, inputSchema: {}, outputSchema: "none", annotations: { readOnlyHint: "yes" } },
+      { name: "it", inputSchema: schemaOf("a") },
+    ];
+    server.state.intercept = (method, response, id) => {
+      const result = { tools, resultType: "complete", ttlMs: 0, cacheScope: "private" };
+      if (method === "tools/list") respond(response, { body: { jsonrpc: "2.0", id, result } });
+      return method === "tools/list";
+    };
+    const definition = { kind: "mcp", url: server.url };
+    const toolbox = await toolboxOf({ it: definition, first: definition, list: definition });
+    expect([(await call(toolbox.get("it"))).text, (await call(toolbox.get("first"))).text]).toEqual(["{}", "{}"]);
+    expect(await call(toolbox.get("list"))).toEqual(outcome("failed", /describes no object/));
+  });
+
   it("gives up on a list that does not end", async () => {
     const server = await closedAfterTest(
       startMcpServer(
@@ -112,6 +134,24 @@ describe.each(["modern", "sessions"] as const)("an mcp tool over HTTP (%s)", (er
     ["a result that its server refuses", () => ({ content: [{ type: "text" }] }) as never, "may_have_acted", /result/],
     ["a throw", () => Promise.reject(new Error("disk full")), "cut_off", /disk full/],
     ["structured content", () => ({ content: [], structuredContent: { n: 1 } }), "succeeded", /^\{"n":1\}$/],
+    [
+      "a summary and its data",
+      () => ({ ...textResult("One row."), structuredContent: { n: 1 } }),
+      "succeeded",
+      /^One row\.\n\{"n":1\}$/,
+    ],
+    [
+      "data that its text repeats",
+      () => ({ ...textResult('{ "n": 1 }'), structuredContent: { n: 1 } }),
+      "succeeded",
+      /^\{ "n": 1 \}$/,
+    ],
+    [
+      "text that its data wraps",
+      () => ({ ...textResult("hi"), structuredContent: { result: "hi" } }),
+      "succeeded",
+      /^hi$/,
+    ],
     [
       "an image",
       () => ({ content: [{ type: "image", data: "AAAA", mimeType: "image/png" }] }),
@@ -227,6 +267,16 @@ describe("an mcp tool over stdio", () => {
       expect(await call(await toolOf({ kind: "mcp", ...server }))).toEqual(outcome("failed", /Check its command/));
     },
   );
+
+  it("keeps a long number exact, both ways", async () => {
+    const args = [
+      "-e",
+      `${answerMcpText}; require("readline").createInterface(process.stdin).on("line", (line) => console.log(answerMcpText(line)))`,
+    ];
+    const tool = await toolOf({ kind: "mcp", command: process.execPath, args, tool: "echo" });
+    const text = '{"id":1873450921756430337,"price":0.1000000000000000055}';
+    expect(await call(tool, parseJson(text) as JsonObject)).toEqual({ status: "succeeded", text: `Echoed.\n${text}` });
+  });
 
   it("works with the reference server", async () => {
     const args = [resolve("node_modules/@modelcontextprotocol/server-everything/dist/index.js"), "stdio"];

@@ -9,6 +9,7 @@ import { ToolNode } from "@langchain/langgraph/prebuilt";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { z } from "zod";
 import { ConfigurationError } from "../../src/contract/errors.ts";
+import { type JsonObject, parseJson } from "../../src/contract/json.ts";
 import { importUserModule } from "../../src/tools/import-module.ts";
 import { call, contextWith, outcome, toolboxOf, toolOf } from "../support/toolbox.ts";
 
@@ -107,6 +108,7 @@ const TOOLS = `
   export const declined = make(() => new ToolMessage({ content: "card declined", status: "error", tool_call_id: "" }));
   export const accepted = make(() => new ToolMessage({ content: "paid", tool_call_id: "" }));
   export const who = make((_, { configurable }) => { configurable.invocation.metadata.seen = true; return configurable.invocation; });
+  export const settings = make((_, { configurable }) => configurable.env);
   export const broken = make(() => { throw new Error("disk full"); });
   export const nested = make(() => make(() => 1, z.object({ n: z.number() })).invoke({}));
   export const deaf = { name: "deaf", description: "", schema: {}, invoke: () => new Promise(() => {}) };
@@ -147,12 +149,25 @@ describe("a module tool", () => {
     expect([JSON.parse(text), invocation.metadata]).toEqual([{ ...invocation, metadata: { seen: true } }, {}]);
   });
 
+  it("gets its own settings, which stay out of the process's", async () => {
+    const tool = await moduleTool({ export: "settings", env: { CRM_REGION: "eu" } });
+    expect([(await call(tool)).text, process.env.CRM_REGION]).toEqual(['{"CRM_REGION":"eu"}', undefined]);
+  });
+
+  it("gets a long number as its digits, and is not run where its schema wants a double", async () => {
+    const args = parseJson('{"n":1873450921756430337,"team":"red"}') as JsonObject;
+    expect((await call(await moduleTool({ export: "echo" }), args)).text).toBe(
+      '{"n":"1873450921756430337","team":"red"}',
+    );
+    expect(await call(await moduleTool(), args)).toEqual(outcome("failed", /too long for JavaScript/));
+  });
+
   it("inherits nothing from the graph that calls it", async () => {
     const tool = await moduleTool({ export: "context" });
     const graph = entrypoint("caller", () => call(tool));
     expect(await graph.invoke({}, { configurable: { thread_id: "t" } })).toEqual({
       status: "succeeded",
-      text: '["call_id"]',
+      text: '["call_id","env"]',
     });
   });
 

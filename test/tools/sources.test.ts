@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
-import type { JsonObject } from "../../src/contract/json.ts";
+import { type JsonObject, parseJson } from "../../src/contract/json.ts";
 import { compileSchema } from "../../src/policy/json-schema.ts";
 import { embeddingOf } from "../support/model-server.ts";
 import { startPostgrest } from "../support/postgrest.ts";
@@ -124,7 +124,7 @@ describe("a qdrant tool", () => {
     expect(await call(tool, args, { fixed: { "metadata.team": null } })).toEqual(outcome("failed", /fixed_args/));
   });
 
-  it("names the cure for each refusal", async () => {
+  it("names the hint for each refusal", async () => {
     const ask = async (...given: Parameters<typeof toolWith>) => call(await toolWith(...given), { query: "a" });
     expect(await ask({ collection: "runtime-test-absent" })).toEqual(
       outcome("failed", /Qdrant.*"runtime-test-absent" exists/),
@@ -143,7 +143,7 @@ describe("a supabase tool", () => {
   let project: Awaited<ReturnType<typeof startPostgrest>>;
   const table = { kind: "supabase", table: "runtime_test_facts", columns: ["id", "subject", "order"], order: "id" };
   const toolWith = (more: object = {}) => toolOf({ ...table, url: project.url, api_key: project.apiKey, ...more });
-  const idsIn = ({ text }: { text: string }) => JSON.parse(text).rows.map(({ id }: { id: number }) => id);
+  const idsIn = ({ text }: { text: string }) => (parseJson(text) as { rows: JsonObject[] }).rows.map(({ id }) => id);
 
   beforeAll(async () => {
     project = await startPostgrest(4);
@@ -152,9 +152,10 @@ describe("a supabase tool", () => {
 
   it("reads the declared columns, with every digit of a large id", async () => {
     const tool = await toolWith();
-    expect(JSON.parse((await call(tool, { subject: "large" })).text)).toEqual({
-      rows: [{ id: "9007199254740993", subject: "large", order: "sixth" }],
-    });
+    const text = '{"rows":[{"id":9007199254740993,"subject":"large","order":"sixth"}]}';
+    for (const args of ['{"subject":"large"}', '{"id":9007199254740993}', '{"id":[9007199254740993]}']) {
+      expect((await call(tool, parseJson(args) as JsonObject)).text).toBe(text);
+    }
     expect(await probe(tool)).toBeUndefined();
   });
 
@@ -197,7 +198,7 @@ describe("a supabase tool", () => {
         ids.push(...idsIn(page));
         offset = JSON.parse(page.text).next_offset;
       }
-      expect(ids).toEqual([1, 2, 3, 4, 5, "9007199254740993"]);
+      expect(ids).toEqual([1, 2, 3, 4, 5, parseJson("9007199254740993")]);
     },
   );
 
@@ -207,9 +208,17 @@ describe("a supabase tool", () => {
     [{ columns: ["absent"] }, {}, /Check its columns/],
     [{ schema: "absent" }, {}, /exposed schemas/],
     [{}, { id: "x" }, /column's type/],
-    [{}, { offset: 99 }, /past the last row/],
-  ])("names the cure for %j %j", async (more, args, cure) => {
-    expect(await call(await toolWith(more), args)).toEqual(outcome("failed", cure));
+  ])("names the hint for %j %j", async (more, args, hint) => {
+    expect(await call(await toolWith(more), args)).toEqual(outcome("failed", hint));
+  });
+
+  it("asks for one row more than a page, and never for a count", async () => {
+    const server = await closedAfterTest(startToolServer(() => ({ body: [{ id: 1 }, { id: 2 }, { id: 3 }] })));
+    const page = await call(await toolWith({ url: server.url, limit: 2 }));
+    expect(JSON.parse(page.text)).toMatchObject({ next_offset: 2, rows: [{ id: 1 }, { id: 2 }] });
+    expect(server.requests.map(({ path, headers }) => [path.includes("limit=3"), headers.prefer])).toEqual([
+      [true, undefined],
+    ]);
   });
 
   it("sends a JWT key as a bearer token too, and only ever a GET", async () => {

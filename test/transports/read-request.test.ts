@@ -255,7 +255,7 @@ describe("fuzzed", { timeout: 60_000 }, () => {
       const invocation = takenOrRefused(() => readInvocation({ ...CLEAN, ...changes }))?.invocation;
       if (!invocation) return;
       // A number that is too large is kept, and so is warned of each time.
-      const warnings = expect.toBeOneOf([[], [expect.stringContaining("too large to keep every digit")]]);
+      const warnings = expect.toBeOneOf([[], [expect.stringContaining("too long for JavaScript")]]);
       expect(readInvocation(invocation)).toEqual({ invocation, warnings });
     });
     fc.assert(property, { seed: 1, numRuns: 1000 });

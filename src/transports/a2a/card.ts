@@ -1,4 +1,5 @@
 import type { JsonObject } from "../../contract/json.ts";
+import { stringifyJson } from "../../contract/json.ts";
 import type { AgentSummary } from "../../contract/records.ts";
 import { allAgents } from "../../runs/read/agents.ts";
 import type { Runtime } from "../../runs/runtime.ts";
@@ -18,7 +19,7 @@ function toSkill({ catalog, redactor, settings }: Runtime, agent: AgentSummary, 
   const { agent_id, description, execution_pattern, tools } = agent;
   const inputSchema = catalog.registry.agents.get(agent_id)?.input_schema;
   const [input = "What to do."] = Array.isArray(inputSchema?.examples) ? inputSchema.examples : [];
-  const inputRule = inputSchema ? ` Its input must fit this JSON Schema: ${JSON.stringify(inputSchema)}` : "";
+  const inputRule = inputSchema ? ` Its input must fit this JSON Schema: ${stringifyJson(inputSchema)}` : "";
   const example = {
     invocation_id: `example-${index + 1}`,
     correlation_id: "corr-1",
@@ -34,7 +35,7 @@ function toSkill({ catalog, redactor, settings }: Runtime, agent: AgentSummary, 
     name: agent_id,
     description: redactor.text((description || `Runs the agent ${agent_id}.`) + inputRule),
     tags: [execution_pattern],
-    examples: [JSON.stringify(example)],
+    examples: [stringifyJson(example)],
   };
 }
 

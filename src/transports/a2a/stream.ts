@@ -1,6 +1,7 @@
 import { Readable } from "node:stream";
 import { formatSSEErrorEvent, formatSSEEvent } from "@a2a-js/sdk";
 import type { FastifyReply } from "fastify";
+import { unmarkNumbers } from "../../contract/exact-numbers.ts";
 
 /** A pause may last for days, and proxies close a connection that says nothing. */
 const KEEP_ALIVE_MS = 15_000;
@@ -8,9 +9,9 @@ const KEEP_ALIVE_MS = 15_000;
 type ToError = (error: unknown) => object;
 
 async function* toFrames(first: unknown, rest: AsyncIterable<unknown>, toError: ToError): AsyncGenerator<string> {
-  yield formatSSEEvent(first);
+  yield unmarkNumbers(formatSSEEvent(first));
   try {
-    for await (const event of rest) yield formatSSEEvent(event);
+    for await (const event of rest) yield unmarkNumbers(formatSSEEvent(event));
   } catch (error) {
     yield formatSSEErrorEvent(toError(error));
   }

@@ -2,7 +2,9 @@ import { finished } from "node:stream";
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
 import type { z } from "zod";
 import { REFUSAL_STATUS, Refusal } from "../../contract/errors.ts";
+import { travelsAsStored } from "../../contract/exact-numbers.ts";
 import { MAX_BODY_BYTES, MAX_ID_LENGTH } from "../../contract/invocation.ts";
+import { stringifyJson } from "../../contract/json.ts";
 import { readBody } from "../../contract/read-body.ts";
 import { nearest } from "../../contract/wording.ts";
 import type { Runtime } from "../../runs/runtime.ts";
@@ -45,7 +47,7 @@ function sendProblem(runtime: Runtime, error: unknown, request: FastifyRequest, 
   reply
     .code(REFUSAL_STATUS[refusal.code])
     .type(type)
-    .send(JSON.stringify(toProblem(refusal)));
+    .send(stringifyJson(toProblem(refusal)));
 }
 
 /** Bodies are left to the contract's readers, which take the forms that people send and then apply the same schemas. */
@@ -77,7 +79,13 @@ export async function createApp(runtime: Runtime, isReady: () => boolean): Promi
       sendProblem(runtime, fromFastify(error), request, reply as FastifyReply),
   });
   app.setValidatorCompiler(validatorFor);
-  app.setSerializerCompiler(() => JSON.stringify);
+  // Response schemas only describe the API, so none is compiled.
+  app.setSerializerCompiler(() => stringifyJson);
+  app.setReplySerializer((payload) => stringifyJson(payload));
+  app.addHook("preSerialization", (request, reply, payload, done) => {
+    if (travelsAsStored(request.routeOptions.url ?? "")) reply.serializer(JSON.stringify);
+    done(null, payload);
+  });
   app.setErrorHandler((error: FastifyError, request, reply) => {
     const answer = () => sendProblem(runtime, fromFastify(error), request, reply);
     // Closing on a caller that is still sending shows it a broken pipe, not the 413. REQUEST_TIMEOUT_MS bounds the wait.

@@ -6,6 +6,7 @@ import {
 } from "@modelcontextprotocol/server";
 import type { Envelope } from "../../contract/envelope.ts";
 import { Refusal } from "../../contract/errors.ts";
+import { stringifyJson } from "../../contract/json.ts";
 import { readInvocation } from "../../contract/read-invocation.ts";
 import type { Caller } from "../../contract/vocabulary.ts";
 import { quote } from "../../contract/wording.ts";
@@ -36,7 +37,7 @@ function causeOf({ invocation_id, failure, actions }: Envelope): string {
 }
 
 function resultOf(envelope: Envelope): CallToolResult {
-  const text = JSON.stringify(envelope);
+  const text = stringifyJson(envelope);
   return envelope.status === "failed" || envelope.status === "cancelled"
     ? { content: textBlocks(causeOf(envelope), text), structuredContent: envelope, isError: true }
     : { content: textBlocks(text), structuredContent: envelope };
@@ -46,7 +47,7 @@ function resultOf(envelope: Envelope): CallToolResult {
 function refusedResult(refusal: Refusal): CallToolResult {
   const { code, message, retryAfterSeconds } = refusal;
   const retry = retryAfterSeconds === undefined ? "" : ` Try again in ${retryAfterSeconds} s.`;
-  return { content: textBlocks(`${code}: ${message}${retry}`, JSON.stringify(toProblem(refusal))), isError: true };
+  return { content: textBlocks(`${code}: ${message}${retry}`, stringifyJson(toProblem(refusal))), isError: true };
 }
 
 export async function callAgent(

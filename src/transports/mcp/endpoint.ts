@@ -8,6 +8,8 @@ import {
 } from "@modelcontextprotocol/server";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { Refusal } from "../../contract/errors.ts";
+import { unmarkNumbers } from "../../contract/exact-numbers.ts";
+import { withLinesRewritten } from "../../contract/rewrite-lines.ts";
 import type { Runtime } from "../../runs/runtime.ts";
 import { waitTimeoutOf } from "../http/api.ts";
 import { PRODUCT, REFUSED } from "../json-rpc.ts";
@@ -47,9 +49,11 @@ function serverFor(runtime: Runtime, exchange: Exchange): Server {
 
 /** Serves the `initialize` handshake and revision 2026-07-28, each request by a server of its own. */
 export function openEndpoint(runtime: Runtime): McpEndpoint {
-  const serve = toNodeHandler(
-    createMcpHandler(({ authInfo }) => serverFor(runtime, authInfo?.extra?.exchange as Exchange)),
-  );
+  const handler = createMcpHandler(({ authInfo }) => serverFor(runtime, authInfo?.extra?.exchange as Exchange));
+  // The SDK writes its replies with a plain `JSON.stringify`.
+  const serve = toNodeHandler({
+    fetch: async (request, options) => withLinesRewritten(await handler.fetch(request, options), unmarkNumbers),
+  });
   return (request, reply) => {
     const { caller, headers, raw, body } = request;
     const wait = waitTimeoutOf(request, reply, WAIT_SECONDS);

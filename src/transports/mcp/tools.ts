@@ -3,6 +3,7 @@ import { z } from "zod";
 import { envelopeSchema } from "../../contract/envelope.ts";
 import { invocationSchema } from "../../contract/invocation.ts";
 import type { JsonObject } from "../../contract/json.ts";
+import { stringifyJson } from "../../contract/json.ts";
 import type { AgentSummary } from "../../contract/records.ts";
 import { allAgents } from "../../runs/read/agents.ts";
 import type { Runtime } from "../../runs/runtime.ts";
@@ -21,7 +22,7 @@ const ENVELOPE = toJsonSchema(envelopeSchema);
 /** A schema with references would point at the wrong root once it is nested, so it is only quoted. */
 function describeInput(schema: JsonObject | undefined): JsonObject {
   if (!schema) return { ...ARGUMENTS.properties.input };
-  const text = JSON.stringify(schema);
+  const text = stringifyJson(schema);
   return text.includes('"$ref"') ? { description: `JSON that fits this schema: ${text}` } : schema;
 }
 

@@ -3,6 +3,7 @@ import type { FastifyInstance } from "fastify";
 import { z } from "zod";
 import { eventSchema } from "../../../contract/envelope.ts";
 import { Refusal } from "../../../contract/errors.ts";
+import { stringifyJson } from "../../../contract/json.ts";
 import { pageSchema } from "../../../contract/records.ts";
 import { hasEnded } from "../../../contract/vocabulary.ts";
 import { readableRun } from "../../../runs/access.ts";
@@ -37,10 +38,10 @@ async function* toFrames(runtime: Runtime, items: AsyncIterable<StreamItem>): As
     for await (const item of items) {
       if (item.data === undefined) yield ": alive\n\n";
       else
-        yield `${item.id === undefined ? "" : `id: ${item.id}\n`}event: ${item.event}\ndata: ${JSON.stringify(item.data)}\n\n`;
+        yield `${item.id === undefined ? "" : `id: ${item.id}\n`}event: ${item.event}\ndata: ${stringifyJson(item.data)}\n\n`;
     }
   } catch (error) {
-    yield `event: problem\ndata: ${JSON.stringify(toProblem(toRefusal(runtime, error)))}\n\n`;
+    yield `event: problem\ndata: ${stringifyJson(toProblem(toRefusal(runtime, error)))}\n\n`;
   }
 }
 
