@@ -76,6 +76,14 @@ paths:
         - schema: { type: string }
           in: query
           name: thread_id
+        - schema: { type: string }
+          in: query
+          name: from
+          description: From this ISO time on. A date is its midnight in UTC.
+        - schema: { type: string }
+          in: query
+          name: to
+          description: Up to this ISO time, which is left out. A date is its midnight in UTC.
       responses:
         "200":
           description: A page of envelopes.
@@ -90,6 +98,10 @@ paths:
                       $ref: "#/components/schemas/Envelope"
                   next_cursor:
                     type: [ string, "null" ]
+                  warnings:
+                    description: It is there only if there are any.
+                    type: array
+                    items: { type: string }
                 required: [ items, next_cursor ]
                 additionalProperties: false
         default:
@@ -197,6 +209,144 @@ paths:
           description: The run has ended, and the stream has nothing after `Last-Event-ID`.
         default:
           $ref: "#/components/responses/Refusal"
+  /v1/usage:
+    get:
+      operationId: listUsage
+      summary: Sum model calls, tokens and cost by agent, model or day
+      parameters:
+        - schema: { default: 1000, type: integer, minimum: 1, maximum: 10000 }
+          in: query
+          name: limit
+        - schema: { type: string }
+          in: query
+          name: cursor
+          description: The `next_cursor` of the page before.
+        - schema: { type: string }
+          in: query
+          name: from
+          description: From this ISO time on. A date is its midnight in UTC.
+        - schema: { type: string }
+          in: query
+          name: to
+          description: Up to this ISO time, which is left out. A date is its midnight in UTC.
+        - schema:
+            default: agent_id
+            type: string
+            enum: [ agent_id, model, day ]
+          in: query
+          name: group_by
+      responses:
+        "200":
+          description: One item for each value of the group.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  items:
+                    type: array
+                    items:
+                      $ref: "#/components/schemas/Usage"
+                  next_cursor:
+                    type: [ string, "null" ]
+                  warnings:
+                    description: It is there only if there are any.
+                    type: array
+                    items: { type: string }
+                required: [ items, next_cursor ]
+                additionalProperties: false
+        default:
+          $ref: "#/components/responses/Refusal"
+  /v1/actions:
+    get:
+      operationId: listActions
+      summary: List actions across runs, newest first
+      parameters:
+        - schema: { default: 50, type: integer, minimum: 1, maximum: 200 }
+          in: query
+          name: limit
+        - schema: { type: string }
+          in: query
+          name: cursor
+          description: The `next_cursor` of the page before.
+        - schema: { type: string }
+          in: query
+          name: tool
+        - schema:
+            type: string
+            enum: [ pending, succeeded, failed, rejected, unknown ]
+          in: query
+          name: status
+        - schema: { type: string }
+          in: query
+          name: agent_id
+        - schema: { type: string }
+          in: query
+          name: subject_id
+        - schema: { type: string }
+          in: query
+          name: from
+          description: From this ISO time on. A date is its midnight in UTC.
+        - schema: { type: string }
+          in: query
+          name: to
+          description: Up to this ISO time, which is left out. A date is its midnight in UTC.
+      responses:
+        "200":
+          description: A page of actions.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  items:
+                    type: array
+                    items:
+                      $ref: "#/components/schemas/Action"
+                  next_cursor:
+                    type: [ string, "null" ]
+                  warnings:
+                    description: It is there only if there are any.
+                    type: array
+                    items: { type: string }
+                required: [ items, next_cursor ]
+                additionalProperties: false
+        default:
+          $ref: "#/components/responses/Refusal"
+  /v1/budgets:
+    get:
+      operationId: listBudgets
+      summary: List the registry's budgets, with what this tenant has spent of each
+      parameters:
+        - schema: { default: 200, type: integer, minimum: 1, maximum: 1000 }
+          in: query
+          name: limit
+        - schema: { type: string }
+          in: query
+          name: cursor
+          description: The `next_cursor` of the page before.
+      responses:
+        "200":
+          description: A page of budgets, by name.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  items:
+                    type: array
+                    items:
+                      $ref: "#/components/schemas/Budget"
+                  next_cursor:
+                    type: [ string, "null" ]
+                  warnings:
+                    description: It is there only if there are any.
+                    type: array
+                    items: { type: string }
+                required: [ items, next_cursor ]
+                additionalProperties: false
+        default:
+          $ref: "#/components/responses/Refusal"
   /v1/invocations/{id}/checkpoints:
     get:
       operationId: listCheckpoints
@@ -227,6 +377,10 @@ paths:
                       $ref: "#/components/schemas/Checkpoint"
                   next_cursor:
                     type: [ string, "null" ]
+                  warnings:
+                    description: It is there only if there are any.
+                    type: array
+                    items: { type: string }
                 required: [ items, next_cursor ]
                 additionalProperties: false
         default:
@@ -261,6 +415,10 @@ paths:
                       $ref: "#/components/schemas/ToolCall"
                   next_cursor:
                     type: [ string, "null" ]
+                  warnings:
+                    description: It is there only if there are any.
+                    type: array
+                    items: { type: string }
                 required: [ items, next_cursor ]
                 additionalProperties: false
         default:
@@ -295,6 +453,10 @@ paths:
                       $ref: "#/components/schemas/ModelCall"
                   next_cursor:
                     type: [ string, "null" ]
+                  warnings:
+                    description: It is there only if there are any.
+                    type: array
+                    items: { type: string }
                 required: [ items, next_cursor ]
                 additionalProperties: false
         default:
@@ -329,6 +491,10 @@ paths:
                       $ref: "#/components/schemas/Delivery"
                   next_cursor:
                     type: [ string, "null" ]
+                  warnings:
+                    description: It is there only if there are any.
+                    type: array
+                    items: { type: string }
                 required: [ items, next_cursor ]
                 additionalProperties: false
         default:
@@ -435,10 +601,84 @@ paths:
                 $ref: "#/components/schemas/AuditExport"
         default:
           $ref: "#/components/responses/Refusal"
+  /v1/stops:
+    post:
+      operationId: createStop
+      summary: Stop a tool, an agent or the whole tenant
+      description: Once this is answered, no matching action starts on any replica. Runs wait until it is lifted.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/StopRequest"
+      responses:
+        "201":
+          description: The stop, which is now in force.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Stop"
+        default:
+          $ref: "#/components/responses/Refusal"
+    get:
+      operationId: listStops
+      summary: List the stops in force, newest first
+      parameters:
+        - schema: { default: 200, type: integer, minimum: 1, maximum: 1000 }
+          in: query
+          name: limit
+        - schema: { type: string }
+          in: query
+          name: cursor
+          description: The `next_cursor` of the page before.
+        - schema: { type: string }
+          in: query
+          name: include_lifted
+      responses:
+        "200":
+          description: A page of stops.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  items:
+                    type: array
+                    items:
+                      $ref: "#/components/schemas/Stop"
+                  next_cursor:
+                    type: [ string, "null" ]
+                  warnings:
+                    description: It is there only if there are any.
+                    type: array
+                    items: { type: string }
+                required: [ items, next_cursor ]
+                additionalProperties: false
+        default:
+          $ref: "#/components/responses/Refusal"
+  /v1/stops/{id}:
+    delete:
+      operationId: liftStop
+      summary: Lift a stop, so that the runs that wait for it go on
+      parameters:
+        - schema: { type: string }
+          in: path
+          name: id
+          required: true
+      responses:
+        "200":
+          description: The stop. One that had already been lifted is unchanged.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Stop"
+        default:
+          $ref: "#/components/responses/Refusal"
   /v1/approvals:
     get:
       operationId: listApprovals
-      summary: List approvals, newest first
+      summary: List approvals
       parameters:
         - schema: { default: 50, type: integer, minimum: 1, maximum: 200 }
           in: query
@@ -452,6 +692,27 @@ paths:
             enum: [ pending, approved, rejected, edited, resolved, expired, cancelled ]
           in: query
           name: status
+        - schema: { type: string }
+          in: query
+          name: agent_id
+          description: The agent that asks, which may be a sub-agent.
+        - schema: { type: string }
+          in: query
+          name: tool
+        - schema: { type: string }
+          in: query
+          name: from
+          description: From this ISO time on. A date is its midnight in UTC.
+        - schema: { type: string }
+          in: query
+          name: to
+          description: Up to this ISO time, which is left out. A date is its midnight in UTC.
+        - schema:
+            default: newest
+            type: string
+            enum: [ newest, oldest ]
+          in: query
+          name: order
       responses:
         "200":
           description: A page of approvals.
@@ -466,7 +727,14 @@ paths:
                       $ref: "#/components/schemas/Approval"
                   next_cursor:
                     type: [ string, "null" ]
-                required: [ items, next_cursor ]
+                  warnings:
+                    description: It is there only if there are any.
+                    type: array
+                    items: { type: string }
+                  total:
+                    type: integer
+                    description: How many fit the filters, on all pages. Counting stops at 100,000.
+                required: [ items, next_cursor, total ]
                 additionalProperties: false
         default:
           $ref: "#/components/responses/Refusal"
@@ -549,6 +817,10 @@ paths:
                       $ref: "#/components/schemas/Agent"
                   next_cursor:
                     type: [ string, "null" ]
+                  warnings:
+                    description: It is there only if there are any.
+                    type: array
+                    items: { type: string }
                 required: [ items, next_cursor ]
                 additionalProperties: false
         default:
@@ -706,6 +978,31 @@ components:
           schema:
             $ref: "#/components/schemas/Problem"
   schemas:
+    Action:
+      type: object
+      properties:
+        invocation_id: { type: string }
+        call_id: { type: string }
+        agent_id:
+          type: string
+          description: The agent that made the call, which may be a sub-agent.
+        subject_id:
+          type: [ string, "null" ]
+        tool: { type: string }
+        arguments:
+          type: [ object, "null" ]
+          additionalProperties: true
+          description: "As run: a reviewer's edit replaces the model's."
+        status:
+          type: string
+          enum: [ pending, succeeded, failed, rejected, unknown ]
+        approved_by:
+          type: array
+          items: { type: string }
+          description: The reviewer, or else the key, of each approval that granted it.
+        requested_at: { type: string, format: date-time }
+      required: [ invocation_id, call_id, agent_id, subject_id, tool, arguments, status, approved_by, requested_at ]
+      additionalProperties: false
     Agent:
       type: object
       properties:
@@ -1063,6 +1360,29 @@ components:
             required: [ seq, type, time, digest, hash, content ]
             additionalProperties: false
       required: [ format, run_id, invocation_id, head, erased, events ]
+      additionalProperties: false
+    Budget:
+      type: object
+      properties:
+        name: { type: string }
+        agents:
+          type: [ array, "null" ]
+          items: { type: string }
+          description: Null if it covers every agent.
+        window_ms: { type: number }
+        max_tokens:
+          type: [ number, "null" ]
+        max_cost_usd:
+          type: [ number, "null" ]
+        spent:
+          type: object
+          properties:
+            tokens: { type: number }
+            cost_usd:
+              type: [ number, "null" ]
+          required: [ tokens, cost_usd ]
+          additionalProperties: false
+      required: [ name, agents, window_ms, max_tokens, max_cost_usd, spent ]
       additionalProperties: false
     CallContext:
       type: object
@@ -1637,6 +1957,40 @@ components:
             additionalProperties: false
       required: [ type, title, status, detail, code ]
       additionalProperties: false
+    Stop:
+      type: object
+      properties:
+        stop_id: { type: string }
+        tool:
+          type: [ string, "null" ]
+        agent_id:
+          type: [ string, "null" ]
+        reason: { type: string }
+        created_at: { type: string, format: date-time }
+        created_by:
+          description: The name of the key that made it.
+          type: [ string, "null" ]
+        lifted_at:
+          type: [ string, "null" ]
+          format: date-time
+        lifted_by:
+          type: [ string, "null" ]
+      required: [ stop_id, tool, agent_id, reason, created_at, created_by, lifted_at, lifted_by ]
+      additionalProperties: false
+    StopRequest:
+      type: object
+      properties:
+        tool:
+          type: [ string, "null" ]
+          minLength: 1
+          description: Only calls of this tool.
+        agent_id:
+          type: [ string, "null" ]
+          minLength: 1
+          description: Only this agent, anywhere in the chain of delegation.
+        reason: { type: string, minLength: 1, maxLength: 2000 }
+      required: [ reason ]
+      additionalProperties: false
     ToolCall:
       type: object
       properties:
@@ -1713,3 +2067,29 @@ components:
           result
         ]
       additionalProperties: false
+    Usage:
+      type: object
+      properties:
+        agent_id:
+          description: The agent that called the model, which may be a sub-agent.
+          type: string
+        model:
+          description: The model's name in the registry.
+          type: string
+        day:
+          description: In UTC.
+          type: string
+          format: date
+          pattern: ^(?:(?:\d\d[2468][048]|\d\d[13579][26]|\d\d0[48]|[02468][048]00|[13579][26]00)-02-29|\d{4}-(?:(?:0[13578]|1[02])-(?:0[1-9]|[12]\d|3[01])|(?:0[469]|11)-(?:0[1-9]|[12]\d|30)|(?:02)-(?:0[1-9]|1\d|2[0-8])))$
+        model_calls:
+          type: integer
+          description: The calls that got a reply.
+        input_tokens:
+          type: [ number, "null" ]
+        output_tokens:
+          type: [ number, "null" ]
+        cost_usd:
+          type: [ number, "null" ]
+      required: [ model_calls, input_tokens, output_tokens, cost_usd ]
+      additionalProperties: false
+      description: The sums of one group. A sum is null if any of its parts is unknown.

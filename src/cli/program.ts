@@ -9,7 +9,7 @@ const { version } = createRequire(import.meta.url)("../../package.json") as { ve
 
 const EPILOGUE = `
 Environment (also read from .env):
-  SYNEDRIX_URL       the service that invoke, approvals, audit export and replay talk to (http://127.0.0.1:8765)
+  SYNEDRIX_URL       the service that the commands talk to (http://127.0.0.1:8765)
   SYNEDRIX_API_KEY   their key, if the service has API_KEYS
 
 Exit codes:
@@ -124,6 +124,42 @@ function addApprovals(program: Command, lazily: Lazily): void {
     .requiredOption("--value <json>", "the result or the input");
 }
 
+function addStops(program: Command, lazily: Lazily): void {
+  program
+    .command("stop")
+    .description("stop a tool, an agent or the whole tenant on every replica; runs wait until it is lifted")
+    .option("--tool <name>", "only calls of this tool", id)
+    .option("--agent <id>", "only this agent, anywhere in the chain of delegation", id)
+    .option("--all", "every tool call and model call of the key's tenant")
+    .option("--reason <text>", "why, for the record")
+    .option("--list", "list the stops in force, and make none")
+    .action(lazily(async () => (await import("./stops.ts")).stop));
+  program
+    .command("resume")
+    .description("lift a stop, so that the runs that wait for it go on")
+    .argument("<stop_id>", "the stop, as stop or stop --list printed it", id)
+    .action(lazily(async () => (await import("./stops.ts")).resume));
+}
+
+function addReports(program: Command, lazily: Lazily): void {
+  const report = (name: string, description: string) =>
+    program
+      .command(name)
+      .description(description)
+      .option("--from <when>", "from then on, as in 7d, 12h, 30m or 2027-01-31")
+      .option("--to <when>", "only before then");
+  report("usage", "sum model calls, tokens and cost")
+    .option("--group-by <group>", "agent_id, model or day", "agent_id")
+    .action(lazily(async () => (await import("./reports.ts")).usage));
+  report("actions", "list actions across runs, newest first")
+    .option("--tool <name>", "only calls of this tool", id)
+    .option("--status <status>", "pending, succeeded, failed, rejected or unknown")
+    .option("--agent <id>", "only calls that this agent made", id)
+    .option("--subject <id>", "only in this subject's runs", id)
+    .option("--limit <count>", "at most this many", positive, 50)
+    .action(lazily(async () => (await import("./reports.ts")).actions));
+}
+
 function addOperating(program: Command, lazily: Lazily): void {
   const audit = program.command("audit").description("export a run's hash chain, and check it offline");
   audit
@@ -182,7 +218,7 @@ function createProgram(host: Host, lazily: Lazily): Command {
         return EXIT.ok;
       }),
     );
-  for (const add of [addAuthoring, addInvoke, addApprovals, addOperating]) add(program, lazily);
+  for (const add of [addAuthoring, addInvoke, addApprovals, addStops, addReports, addOperating]) add(program, lazily);
   return program;
 }
 

@@ -1,12 +1,14 @@
-import type { Approval, ApprovalStatus, Envelope, RunEvent } from "../contract/envelope.ts";
+import type { ActionStatus, Approval, ApprovalStatus, Envelope, RunEvent } from "../contract/envelope.ts";
 import type { Decision, Invocation } from "../contract/invocation.ts";
 import type * as records from "../contract/records.ts";
+import type { Action, BudgetStatus, Usage, UsageGroup } from "../contract/reports.ts";
+import type { StopRecord, StopRequest } from "../contract/stops.ts";
 import type { Status } from "../contract/vocabulary.ts";
 import { type ClientOptions, Connection, path, type RequestOptions } from "./connection.ts";
 import { backOff, pause } from "./retry.ts";
 import { type StreamItem, type StreamOptions, streamRun } from "./stream.ts";
 
-/** Short enough for a proxy's usual idle time-out. */
+/** This is short enough for a proxy's usual idle time-out. */
 const POLL_SECONDS = 50;
 /** A replica that is shutting down answers at once, however long it is asked to wait. */
 const POLL_GAP_MS = 100;
@@ -17,7 +19,32 @@ export interface WaitOptions extends RequestOptions {
   waitSeconds?: number;
 }
 
-export interface InvocationFilter {
+export interface ListOptions extends RequestOptions {
+  /** Is called once with each different warning that the list's pages carry. */
+  onWarning?(warning: string): void;
+}
+
+/** ISO times or dates. `from` is in the period, and `to` is not. */
+export interface Period {
+  from?: string;
+  to?: string;
+}
+
+export interface ApprovalFilter extends Period {
+  status?: ApprovalStatus;
+  agent_id?: string;
+  tool?: string;
+  order?: "newest" | "oldest";
+}
+
+export interface ActionFilter extends Period {
+  tool?: string;
+  status?: ActionStatus;
+  agent_id?: string;
+  subject_id?: string;
+}
+
+export interface InvocationFilter extends Period {
   status?: Status;
   agent_id?: string;
   correlation_id?: string;
@@ -74,16 +101,16 @@ export class Client {
     return this.#connection.json("POST", path`/v1/invocations/${id}/cancel`, "invocation_id", options);
   }
 
-  /** Newest first. */
-  listInvocations(filter: InvocationFilter = {}, options?: RequestOptions): List<Envelope> {
+  /** The newest comes first. */
+  listInvocations(filter: InvocationFilter = {}, options?: ListOptions): List<Envelope> {
     return this.#list("/v1/invocations", options, { ...filter, limit: INVOCATIONS_PER_PAGE });
   }
 
-  listEvents(id: string, options?: RequestOptions): List<RunEvent> {
+  listEvents(id: string, options?: ListOptions): List<RunEvent> {
     return this.#list(path`/v1/invocations/${id}/events`, options);
   }
 
-  listCheckpoints(id: string, options?: RequestOptions): List<records.CheckpointSummary> {
+  listCheckpoints(id: string, options?: ListOptions): List<records.CheckpointSummary> {
     return this.#list(path`/v1/invocations/${id}/checkpoints`, options);
   }
 
@@ -96,7 +123,7 @@ export class Client {
     );
   }
 
-  listToolCalls(id: string, options?: RequestOptions): List<records.ToolCallSummary> {
+  listToolCalls(id: string, options?: ListOptions): List<records.ToolCallSummary> {
     return this.#list(path`/v1/invocations/${id}/tool-calls`, options);
   }
 
@@ -104,7 +131,7 @@ export class Client {
     return this.#connection.json("GET", path`/v1/invocations/${id}/tool-calls/${callId}`, "call_id", options);
   }
 
-  listModelCalls(id: string, options?: RequestOptions): List<records.ModelCallSummary> {
+  listModelCalls(id: string, options?: ListOptions): List<records.ModelCallSummary> {
     return this.#list(path`/v1/invocations/${id}/model-calls`, options);
   }
 
@@ -112,7 +139,7 @@ export class Client {
     return this.#connection.json("GET", path`/v1/invocations/${id}/model-calls/${callId}`, "messages", options);
   }
 
-  listDeliveries(id: string, options?: RequestOptions): List<records.Delivery> {
+  listDeliveries(id: string, options?: ListOptions): List<records.Delivery> {
     return this.#list(path`/v1/invocations/${id}/deliveries`, options);
   }
 
@@ -124,9 +151,15 @@ export class Client {
     return this.#connection.json("GET", path`/v1/invocations/${id}/audit/export`, "events", options);
   }
 
-  /** Newest first. */
-  listApprovals(filter: { status?: ApprovalStatus } = {}, options?: RequestOptions): List<Approval> {
+  /** The newest comes first, unless `order` says otherwise. */
+  listApprovals(filter: ApprovalFilter = {}, options?: ListOptions): List<Approval> {
     return this.#list("/v1/approvals", options, filter);
+  }
+
+  /** Counting stops at 100,000. */
+  async countApprovals(filter: ApprovalFilter = {}, { signal }: RequestOptions = {}): Promise<number> {
+    const exchange = { query: { ...filter, limit: 1 }, signal };
+    return (await this.#connection.json<{ total: number }>("GET", "/v1/approvals", "total", exchange)).total;
   }
 
   getApproval(approvalId: string, options?: RequestOptions): Promise<records.ApprovalDetail> {
@@ -139,11 +172,37 @@ export class Client {
     return this.#connection.json("POST", path`/v1/approvals/${approvalId}/decision`, "invocation_id", exchange);
   }
 
-  listAgents(options?: RequestOptions): List<records.AgentSummary> {
+  /** Once this resolves, no matching action starts on any replica. With no name, it covers the whole tenant. */
+  createStop(stop: StopRequest, { signal }: RequestOptions = {}): Promise<StopRecord> {
+    return this.#connection.json("POST", "/v1/stops", "stop_id", { body: stop, signal });
+  }
+
+  listStops(filter: { include_lifted?: boolean } = {}, options?: ListOptions): List<StopRecord> {
+    return this.#list("/v1/stops", options, filter);
+  }
+
+  liftStop(stopId: string, options?: RequestOptions): Promise<StopRecord> {
+    return this.#connection.json("DELETE", path`/v1/stops/${stopId}`, "stop_id", options);
+  }
+
+  listUsage(query: Period & { group_by?: UsageGroup } = {}, options?: ListOptions): List<Usage> {
+    return this.#list("/v1/usage", options, query);
+  }
+
+  /** The newest comes first. */
+  listActions(filter: ActionFilter = {}, options?: ListOptions): List<Action> {
+    return this.#list("/v1/actions", options, filter);
+  }
+
+  listBudgets(options?: ListOptions): List<BudgetStatus> {
+    return this.#list("/v1/budgets", options);
+  }
+
+  listAgents(options?: ListOptions): List<records.AgentSummary> {
     return this.#list("/v1/agents", options);
   }
 
-  /** Today's definition, or the one of an envelope's `source.version`. */
+  /** Gives today's definition, or the one of an envelope's `source.version`. */
   getAgent(agentId: string, options: RequestOptions & { version?: string } = {}): Promise<records.AgentDetail> {
     const { version, signal } = options;
     return this.#connection.json("GET", path`/v1/agents/${agentId}`, "agent_id", { query: { version }, signal });
@@ -173,24 +232,29 @@ export class Client {
     return this.#connection.json("GET", "/readyz", "status", options);
   }
 
-  /** In Prometheus's text format. */
+  /** Gives the metrics in Prometheus's text format. */
   metrics(options?: RequestOptions): Promise<string> {
     return this.#connection.text("/metrics", options);
   }
 
-  /** In YAML. */
+  /** Gives the OpenAPI document as YAML. */
   openapi(options?: RequestOptions): Promise<string> {
     return this.#connection.text("/openapi.yaml", options);
   }
 
-  async *#list<Item>(route: string, { signal }: RequestOptions = {}, filter: object = {}): List<Item> {
+  async *#list<Item>(route: string, { signal, onWarning }: ListOptions = {}, filter: object = {}): List<Item> {
+    const warned = new Set<string>();
     let cursor: string | undefined;
     do {
-      type Page = { items: Item[]; next_cursor: string | null };
+      type Page = { items: Item[]; next_cursor: string | null; warnings?: string[] };
       const page = await this.#connection.json<Page>("GET", route, "next_cursor", {
         query: { ...filter, cursor },
         signal,
       });
+      for (const warning of page.warnings ?? []) {
+        if (!warned.has(warning)) onWarning?.(warning);
+        warned.add(warning);
+      }
       yield* page.items;
       cursor = page.next_cursor ?? undefined;
     } while (cursor !== undefined);

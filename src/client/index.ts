@@ -18,6 +18,8 @@ export type {
   ToolCallDetail,
   ToolCallSummary,
 } from "../contract/records.ts";
+export type { Action, BudgetStatus, Usage } from "../contract/reports.ts";
+export type { StopRecord, StopRequest } from "../contract/stops.ts";
 export type { Mode, Pattern, Status } from "../contract/vocabulary.ts";
 export { Client } from "./client.ts";
 export type { ClientOptions } from "./connection.ts";

@@ -3,6 +3,7 @@ import { heartbeat } from "../store/leases.ts";
 import type { Store } from "../store/store.ts";
 import { coalesced } from "./coalesced.ts";
 import type { Replica } from "./replica.ts";
+import type { Stops } from "./stops.ts";
 
 const LONGEST_BEAT_MS = 500;
 
@@ -10,6 +11,7 @@ interface HeartbeatParts {
   replica: Replica;
   store: Store;
   log: Logger;
+  stops: Stops;
   tokens: { setWantedElsewhere(runIds: string[]): void };
 }
 
@@ -17,6 +19,8 @@ interface HeartbeatParts {
 export class Heartbeat {
   /** Whether the last heartbeat reached the database. */
   isConnected = false;
+  /** Whether the last heartbeat found commits of format 1 replicas that are not indexed yet. */
+  hasUnindexed = false;
   readonly intervalMs: number;
   readonly #parts: HeartbeatParts;
   #timer: NodeJS.Timeout | undefined;
@@ -49,10 +53,10 @@ export class Heartbeat {
   }
 
   async #beat(): Promise<void> {
-    const { replica, store, tokens } = this.#parts;
+    const { replica, store, tokens, stops } = this.#parts;
     const sentAt = performance.now();
     const activeBefore = [...replica.active];
-    const rows = await heartbeat(store, replica.record);
+    const { runs: rows, stops_version, has_unindexed } = await heartbeat(store, replica.record);
     const owned = new Set(rows.map(({ id }) => id));
     for (const [id, execution] of activeBefore) if (!owned.has(id)) execution.halt({ kind: "abandon" });
     tokens.setWantedElsewhere(rows.filter((row) => row.wants_tokens).map(({ id }) => id));
@@ -60,6 +64,8 @@ export class Heartbeat {
     const idle = [...owned].filter((id) => !replica.active.has(id));
     this.#strays = idle.filter((id) => this.#suspects.has(id));
     this.#suspects = new Set(idle);
+    this.hasUnindexed = has_unindexed;
+    await stops.follow(stops_version);
     replica.lease.renew(sentAt);
     this.isConnected = true;
   }

@@ -7,6 +7,7 @@ import type { RunRow } from "../store/run-rows.ts";
 import type { Store } from "../store/store.ts";
 import { coalesced } from "./coalesced.ts";
 import { Lease, RunTakenAway } from "./lease.ts";
+import type { Stops } from "./stops.ts";
 
 const MAX_RUNS_A_CLAIM = 64;
 const MAX_RUNS_COUNTED = 1024;
@@ -24,6 +25,7 @@ export interface ActiveRun {
 export interface ReplicaParts {
   store: Store;
   log: Logger;
+  stops: Stops;
   settings: Pick<Settings, "replicaTimeoutMs" | "maxConcurrentRuns">;
   /** The agents, graph files and tools that this replica has now. */
   offers(): string[];
@@ -153,6 +155,8 @@ export class Replica {
         count: slots.length,
         judgesOthers: this.lease.judgesOthers,
       });
+      // If this fails, the claimed runs are strays, and the sweep queues them again.
+      if (runs.length > 0) await this.#parts.stops.dropLifted();
       this.#mayHaveBacklog = runs.length === slots.length;
       this.#counted = this.#mayHaveBacklog ? this.#counted - runs.length : 0;
       for (const [index, slot] of slots.entries()) {

@@ -2,7 +2,7 @@ import type { Logger } from "pino";
 import type { Settings } from "../settings/settings.ts";
 import { findExpiredApprovals } from "../store/approval-rows.ts";
 import { eraseEndedBefore } from "../store/erasure.ts";
-import { forgetDeadReplicas, requeueOrphans } from "../store/leases.ts";
+import { forgetDeadReplicas, requeueOrphansAndDue } from "../store/leases.ts";
 import type { Store } from "../store/store.ts";
 import { dropLapsedTallies } from "../store/tallies.ts";
 import { dropOldTokens } from "../store/tokens.ts";
@@ -25,6 +25,8 @@ interface SweeperParts {
   deliverer: { wake(): void };
   /** Closes the run's approvals whose time is up, and says whether there were any. */
   expireApprovals(runId: string): Promise<boolean>;
+  /** Indexes a batch of the runs that format 1 replicas have written to, and says whether there were any. */
+  backfill(): Promise<boolean>;
 }
 
 /** Finds the work that has no owner: orphaned and queued runs, deliveries, expiries and old content. */
@@ -33,10 +35,17 @@ export class Sweeper {
     () => this.#expire(),
     (error) => this.#logError(error),
   );
+  readonly #backfill: () => void = coalesced(
+    async () => {
+      if (!this.#isStopped && (await this.#parts.backfill())) this.#backfill();
+    },
+    (error) => this.#logError(error),
+  );
   readonly #parts: SweeperParts;
   readonly #timers: NodeJS.Timeout[] = [];
   /** Approvals that cannot be expired, for want of a key say, are skipped so that they hold up no others. */
   #stuckExpiries = 0;
+  #isStopped = false;
 
   constructor(parts: SweeperParts) {
     this.#parts = parts;
@@ -54,6 +63,7 @@ export class Sweeper {
   }
 
   stop(): void {
+    this.#isStopped = true;
     for (const timer of this.#timers) clearInterval(timer);
   }
 
@@ -75,11 +85,12 @@ export class Sweeper {
     const { replica, store, deliverer, log } = this.#parts;
     const { judgesOthers } = replica.lease;
     const strayIds = this.#parts.heartbeat.takeStrays();
-    const requeued = await requeueOrphans(store, { replicaId: replica.id, strayIds, judgesOthers });
+    const requeued = await requeueOrphansAndDue(store, { replicaId: replica.id, strayIds, judgesOthers });
     if (requeued > 0) log.warn({ runs: requeued }, "queued runs again that had lost their replica");
     replica.pull();
     deliverer.wake();
     this.expire();
+    if (this.#parts.heartbeat.hasUnindexed) this.#backfill();
   }
 
   async #expire(): Promise<void> {

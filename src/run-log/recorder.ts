@@ -1,15 +1,17 @@
 import type { Logger } from "pino";
 import type { JsonObject } from "../contract/json.ts";
-import type { Mode, Status } from "../contract/vocabulary.ts";
+import type { Stop } from "../contract/stops.ts";
+import type { Mode } from "../contract/vocabulary.ts";
 import { strictestMode } from "../policy/modes.ts";
 import type { Redactor } from "../policy/redaction.ts";
 import type { Settings } from "../settings/settings.ts";
-import type { Journal, StoredEvent, Transition } from "../store/journal.ts";
+import { type Intent, type Journal, letsGo, type StoredEvent, type Transition } from "../store/journal.ts";
 import type { RunIdentity } from "../store/run-rows.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 import type { RunTrace, SpanParent, Tracing } from "../telemetry/tracing.ts";
 import type { DetailOf, Events, EventType, Plan } from "./events.ts";
 import { isGovernanceEvent, type Ledger } from "./ledger.ts";
+import { RunIndex } from "./run-index.ts";
 
 export interface RecorderServices {
   settings: Pick<Settings, "hitlGatewayUrl" | "eventsUrl" | "deploymentMode">;
@@ -53,6 +55,8 @@ export class Recorder {
   readonly #services: RecorderServices;
   readonly #patterns: readonly string[];
   #log: Logger | undefined;
+  /** When this replica began to run the run. It is undefined for a recorder that only decides or cancels. */
+  #stretchStartedAt: Date | undefined;
   #unannounced: { event: StoredEvent; span: SpanParent }[] = [];
 
   constructor(
@@ -63,6 +67,8 @@ export class Recorder {
     this.run = run;
     this.journal = journal;
     this.ledger = ledger;
+    const index = new RunIndex(ledger, run.tenant);
+    journal.index = (events, approvals) => index.entriesFor(events, approvals);
     this.#patterns = plan.redact ?? [];
     this.mode = strictestMode(run.mode, services.settings.deploymentMode);
     this.trace = services.tracing.open({
@@ -72,6 +78,7 @@ export class Recorder {
       correlationId: run.correlation_id,
       causationId: run.causation_id,
       threadId: run.thread_id,
+      subjectId: plan.subject_id,
       agentId: run.agent_id,
       agentVersion: run.agent_version,
       mode: this.mode,
@@ -97,18 +104,15 @@ export class Recorder {
     detail?: DetailOf<Type>,
     span?: SpanParent,
   ): void {
-    // The ledger gets the event as it will be read back, so that a resumed run judges exactly as a fresh one does.
-    const stored: { data: JsonObject; notes?: JsonObject } = JSON.parse(JSON.stringify({ data, notes: detail }));
-    const { notes } = stored;
-    const { shown, unmasked } = this.#mask(stored.data);
-    const event = this.journal.append(type, shown, unmasked ? { ...notes, unmasked } : notes);
+    const event = this.#append(type, data, detail);
     this.ledger.apply(event);
+    if (type === "invocation.started") this.#stretchStartedAt = new Date(event.time);
     if (PROGRESS.has(type)) this.journal.markProgress();
     if (!isGovernanceEvent(type)) return;
     const { hitlGatewayUrl, eventsUrl } = this.#services.settings;
-    if (eventsUrl) this.journal.orderDelivery({ seq: event.seq, type, target: "events" });
+    if (eventsUrl) this.journal.orderDelivery({ seq: event.seq, target: "events" });
     if (hitlGatewayUrl && type.startsWith("approval.")) {
-      this.journal.orderDelivery({ seq: event.seq, type, target: "hitl_gateway" });
+      this.journal.orderDelivery({ seq: event.seq, target: "hitl_gateway" });
     }
     this.#unannounced.push({ event, span: span ?? this.trace });
   }
@@ -127,16 +131,49 @@ export class Recorder {
       const { call_id, approval_id, limit, status } = event.data;
       this.log.info({ seq: event.seq, call_id, approval_id, limit, status }, event.type);
     }
-    if (transition) this.#announce(transition.status);
+    if (transition && letsGo(transition)) this.#announce(transition);
   }
 
-  #announce(status: Status): void {
+  /**
+   * Commits what is pending together with `tool.started`. If a stop matches the call, this gives the stop, and that
+   * event alone is left out of the journal and the ledger.
+   */
+  async commitIntent(
+    data: Events["tool.started"]["data"],
+    { tool, agentIds }: { tool: string; agentIds: readonly string[] },
+  ): Promise<Stop | undefined> {
+    let stop: Stop | undefined;
+    this.#append("tool.started", data, undefined, {
+      tool,
+      agentIds,
+      onStored: (event) => this.ledger.apply(event),
+      onStopped(matching) {
+        stop = matching;
+      },
+    });
+    await this.commit();
+    return stop;
+  }
+
+  #append(type: EventType, data: unknown, detail: unknown, intent?: Intent): StoredEvent {
+    // The ledger gets the event as it will be read back, so that a resumed run judges exactly as a fresh one does.
+    const stored: { data: JsonObject; notes?: JsonObject } = JSON.parse(JSON.stringify({ data, notes: detail }));
+    const { notes } = stored;
+    const { shown, unmasked } = this.#mask(stored.data);
+    return this.journal.append(type, shown, unmasked ? { ...notes, unmasked } : notes, intent);
+  }
+
+  #announce({ status }: Transition): void {
     const { ending, plan } = this.ledger;
-    if (!ending) return;
+    const stretchStartedAt = this.#stretchStartedAt;
+    if (!ending) {
+      if (stretchStartedAt) this.trace.pause({ startedAt: stretchStartedAt, input: plan.input, status });
+      return;
+    }
     const startedAt = this.run.created_at;
     const { failure, output } = ending;
     const error = failure ? { type: failure.code, message: failure.message } : undefined;
-    this.trace.finish({ startedAt, input: plan.input, output, status, error });
+    this.trace.finish({ startedAt, stretchStartedAt, input: plan.input, output, status, error });
     this.#services.metrics.runEnded(this.run.agent_id, status, (ending.time - startedAt.getTime()) / 1000);
     this.log.info({ status, failure: failure?.code }, "invocation.ended");
   }

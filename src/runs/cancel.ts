@@ -2,6 +2,7 @@ import type { Envelope } from "../contract/envelope.ts";
 import { Refusal } from "../contract/errors.ts";
 import { type Caller, hasEnded } from "../contract/vocabulary.ts";
 import type { Events } from "../run-log/events.ts";
+import { markPendingActionsUnknown } from "../store/action-rows.ts";
 import { readPendingApprovalRows } from "../store/approval-rows.ts";
 import { seize } from "../store/leases.ts";
 import { type RunRow, readRun } from "../store/run-rows.ts";
@@ -22,6 +23,7 @@ async function cancelUnreadable(runtime: Runtime, run: RunRow, { keyName }: Call
   const ending: Events["invocation.ended"]["data"] = { status, output: null, failure: null };
   journal.append("invocation.ended", keyName === null ? ending : { ...ending, cancelled_by: keyName });
   await journal.commit({ status });
+  await markPendingActionsUnknown(store, run.id);
   log.warn({ tenant: run.tenant, invocation_id: run.invocation_id }, "cancelled a run whose content cannot be read");
   return toEnvelope(runtime, run, await readRun(store, run.id), undefined);
 }
@@ -31,7 +33,7 @@ async function cancelUnreadable(runtime: Runtime, run: RunRow, { keyName }: Call
  * at its next heartbeat. A run that has ended stays as it is.
  */
 export async function cancel(runtime: Runtime, caller: Caller, invocationId: string): Promise<Envelope> {
-  requireRole(caller, "invoker");
+  requireRole(caller, "invoker", "admin");
   const { replica, store } = runtime;
   return contended(async () => {
     const found = await requireRun(runtime, caller, invocationId);

@@ -60,8 +60,9 @@ export async function readHistory(runtime: Runtime, run: RunRow, state = new Sta
 
 export function openJournalAt(runtime: Runtime, position: JournalPosition): Journal {
   const journal = new Journal(runtime.store, position);
-  journal.onCommitted = (delivers, status) => {
+  journal.onCommitted = (delivers, status, parks) => {
     if (delivers) runtime.deliverer.wake();
+    if (parks && status === "queued") runtime.replica.pull();
     runtime.watch.notify({ id: position.id, revision: journal.position.revision, status });
   };
   return journal;

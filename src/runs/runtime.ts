@@ -4,6 +4,7 @@ import type { HttpClient } from "../outbound/http.ts";
 import type { Prompts } from "../outbound/prompts.ts";
 import type { Redactor } from "../policy/redaction.ts";
 import type { Replica } from "../replica/replica.ts";
+import type { Stops } from "../replica/stops.ts";
 import type { Settings } from "../settings/settings.ts";
 import type { Store } from "../store/store.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
@@ -27,6 +28,7 @@ export interface Runtime {
   readonly definitions: Definitions;
   readonly rateLimiter: RateLimiter;
   readonly replica: Replica;
+  readonly stops: Stops;
   readonly watch: RunWatch;
   readonly tokens: TokenRelay;
   /** These two are replaced when the registry is reloaded. */

@@ -7,7 +7,9 @@ import { createRedactor } from "../policy/redaction.ts";
 import { loadRegistry } from "../registry/load.ts";
 import { Heartbeat } from "../replica/heartbeat.ts";
 import { Replica } from "../replica/replica.ts";
+import { Stops } from "../replica/stops.ts";
 import { Sweeper } from "../replica/sweeper.ts";
+import { backfillIndexes } from "../runs/backfill.ts";
 import { openCatalog, type Substitutes } from "../runs/catalog.ts";
 import { expireApprovals } from "../runs/decide.ts";
 import { Definitions } from "../runs/definitions.ts";
@@ -16,6 +18,7 @@ import { resumeRun } from "../runs/execute.ts";
 import { RateLimiter } from "../runs/rate-limiter.ts";
 import type { Runtime } from "../runs/runtime.ts";
 import { TokenRelay } from "../runs/token-relay.ts";
+import { warnOfUnservedRuns } from "../runs/unserved.ts";
 import { RunWatch } from "../runs/watch.ts";
 import type { Settings } from "../settings/settings.ts";
 import { createCodec } from "../store/codec.ts";
@@ -37,7 +40,7 @@ export interface RuntimeOptions {
 export interface StartedRuntime {
   runtime: Runtime;
   isReady(): boolean;
-  /** Loads the registry again. If it is at fault this rejects, and the last good one stays. */
+  /** Loads the registry again. If it has an error this rejects, and the last good one stays. */
   reload(): Promise<void>;
   /** Takes no more work and hands its runs over. Reads and decisions still work. */
   drain(): Promise<void>;
@@ -52,7 +55,7 @@ function redactorOf(settings: Settings, registry: Registry) {
 }
 
 async function assemble(settings: Settings, options: RuntimeOptions, closers: Closer[]) {
-  // The registry comes first: its faults are the likeliest, and need no database to be found.
+  // The registry comes first: its errors are the likeliest, and need no database to be found.
   const registry = loadRegistry(settings.graphsDir, settings.environment);
   const runtime = { settings, redactor: redactorOf(settings, registry), metrics: createMetrics() } as Writable<Runtime>;
   const { metrics } = runtime;
@@ -61,7 +64,8 @@ async function assemble(settings: Settings, options: RuntimeOptions, closers: Cl
     mask: (line) => runtime.redactor.text(line),
     destination: options.logTo,
   });
-  const http = createHttpClient({ localHosts: settings.localHosts });
+  for (const warning of settings.warnings) log.warn(warning);
+  const http = createHttpClient({ localHosts: settings.localHosts, proxy: settings.outboundProxy });
   closers.push(() => http.close());
   runtime.catalog = await openCatalog(registry, { http, substitutes: options.substitutes });
   closers.push(() => runtime.catalog.toolbox.close());
@@ -83,12 +87,14 @@ async function assemble(settings: Settings, options: RuntimeOptions, closers: Cl
     onAttempt: (target, outcome) => metrics.delivery(target, outcome),
   });
   closers.push(() => deliverer.stop());
+  const stops = new Stops(store);
   const parts: Omit<Runtime, "settings" | "redactor" | "metrics" | "catalog"> = {
     log,
     http,
     tracing,
     store,
     deliverer,
+    stops,
     prompts:
       options.substitutes?.prompts ??
       createPrompts({ langfuse: settings.langfuse, http, copies: promptCopies(database, codec) }),
@@ -97,6 +103,7 @@ async function assemble(settings: Settings, options: RuntimeOptions, closers: Cl
     replica: new Replica({
       store,
       log,
+      stops,
       settings,
       offers: () => runtime.catalog.offers,
       resume: (run) => resumeRun(runtime, run),
@@ -125,13 +132,21 @@ export async function startRuntime(settings: Settings, options: RuntimeOptions =
     metrics.gauge("runs_queued", "Runs that wait for a slot, in the whole deployment.", () => countQueued(store));
     if (!pool) await retireAll(store);
     const heartbeat = new Heartbeat(runtime);
-    const sweeper = new Sweeper({ ...runtime, heartbeat, expireApprovals: (runId) => expireApprovals(runtime, runId) });
+    const sweeper = new Sweeper({
+      ...runtime,
+      heartbeat,
+      expireApprovals: (runId) => expireApprovals(runtime, runId),
+      backfill: () => backfillIndexes(runtime),
+    });
     closers.push(
       () => retire(store, replica.id),
       () => heartbeat.stop(),
       () => sweeper.stop(),
     );
     await heartbeat.start({ isAlone: !pool });
+    await warnOfUnservedRuns(runtime);
+    // A small database is indexed before the first request. The sweeper does the rest of a large one.
+    if (heartbeat.hasUnindexed) await backfillIndexes(runtime);
     sweeper.start();
     closers.push(await startWakeUps(runtime, sweeper, pool));
     return {

@@ -1,7 +1,10 @@
-import { isUuid, type Page, type PageRequest, readPage } from "./pages.ts";
+import type { ApprovalStatus } from "../contract/envelope.ts";
+import { countRows, isUuid, type Page, type PageRequest, type Period, readPage } from "./pages.ts";
 import { queryRuns, RUN_COLUMNS, type RunRow } from "./run-rows.ts";
 import type { Store } from "./store.ts";
 import { toStored } from "./stored-text.ts";
+
+const MAX_COUNTED_APPROVALS = 100_000;
 
 interface ApprovalRow {
   id: string;
@@ -20,19 +23,29 @@ export async function findRunOfApproval({ database }: Store, tenant: string, id:
   return run;
 }
 
-export function listApprovalRows(
-  { database }: Store,
-  filter: { tenant: string; status: string | undefined },
-  page: PageRequest,
-): Promise<Page<ApprovalRow>> {
-  return readPage(
-    database,
-    { table: "approvals", columns: "id, run_id, created_at", equal: filter, order: "desc" },
-    page,
-  );
+export interface ApprovalFilter extends Period {
+  status?: ApprovalStatus;
+  agent_id?: string;
+  tool?: string;
+  order?: "newest" | "oldest";
 }
 
-/** The run of each, longest expired first. */
+export async function listApprovalRows(
+  { database }: Store,
+  tenant: string,
+  { status, agent_id, tool, from, to, order }: ApprovalFilter,
+  page: PageRequest,
+): Promise<Page<ApprovalRow> & { total: number }> {
+  const selection = { table: "approvals" as const, equal: { tenant, status, agent_id, tool }, from, to };
+  const columns = "id, run_id, created_at";
+  const [found, total] = await Promise.all([
+    readPage<ApprovalRow>(database, { ...selection, columns, order: order === "oldest" ? "asc" : "desc" }, page),
+    countRows(database, selection, MAX_COUNTED_APPROVALS),
+  ]);
+  return { ...found, total };
+}
+
+/** Gives the run id of each expired approval, starting with the one that expired first. */
 export async function findExpiredApprovals({ database }: Store, limit: number, offset: number): Promise<string[]> {
   const rows = await database.query<{ run_id: string }>(
     `select run_id from synedrix.approvals where status = 'pending' and expires_at <= $1

@@ -2,11 +2,18 @@ import { DatabaseUnavailable, type Queryable } from "./database.ts";
 
 const MAX_COMMITS_A_STATEMENT = 256;
 const MAX_BYTES_A_STATEMENT = 8 * 1024 * 1024;
-// Few, so that commits gather while a statement is out; more than one, so that a locked row stalls only its own batch.
+// With few statements in flight, commits gather into batches. With two, a locked row stalls only its own batch.
 const MAX_STATEMENTS_IN_FLIGHT = 2;
 
 export type CommitOutcome =
-  "committed" | "committed_with_callback" | "stale" | "taken" | "queue_full" | "parent_erased";
+  "committed" | "committed_with_callback" | "committed_to_queue" | "stale" | "taken" | "queue_full" | "parent_erased";
+
+/** Nothing was stored. For each of the commit's intents, this has the stop that matches it, with `body` in base64. */
+export type StoppedIntents = (
+  | { id: string; tool: string | null; agent_id: string | null; body: string }
+  | { id: null }
+)[];
+type Outcome = CommitOutcome | StoppedIntents;
 
 export interface Commit {
   /** The columns that `synedrix.commit` reads. */
@@ -18,7 +25,7 @@ export interface Commit {
 
 interface Waiting {
   commit: Commit;
-  resolve(outcome: CommitOutcome): void;
+  resolve(outcome: Outcome): void;
   reject(error: unknown): void;
 }
 
@@ -35,7 +42,7 @@ export class Committer {
     this.#options = options;
   }
 
-  submit(commit: Commit): Promise<CommitOutcome> {
+  submit(commit: Commit): Promise<Outcome> {
     return new Promise((resolve, reject) => {
       this.#waiting.push({ commit, resolve, reject });
       this.#schedule();
@@ -64,7 +71,7 @@ export class Committer {
       count += 1;
       if (count >= MAX_COMMITS_A_STATEMENT || bytes >= MAX_BYTES_A_STATEMENT) break;
     }
-    // One order of locks on every replica.
+    // Every replica locks runs in the same order, so that two batches cannot deadlock.
     return this.#waiting.splice(0, count).sort((a, b) => (a.commit.fields.id < b.commit.fields.id ? -1 : 1));
   }
 
@@ -77,12 +84,12 @@ export class Committer {
         for (const { reject } of batch) reject(error);
         return;
       }
-      // One run's fault must not cost the others their commits.
+      // An error in one run's commit must not cost the others their commits.
       for (const waiting of batch) await this.#send([waiting]);
     }
   }
 
-  async #execute(commits: Commit[]): Promise<CommitOutcome[]> {
+  async #execute(commits: Commit[]): Promise<Outcome[]> {
     const content: Buffer[] = [];
     let at = 1;
     for (const { fields, events, state, callback } of commits) {
@@ -97,9 +104,10 @@ export class Committer {
       }
     }
     this.#options.onStatement?.(commits.length);
-    const [row] = await this.#database.query<{ outcomes: CommitOutcome[] }>(
-      "select synedrix.commit($1::text::json, $2, $3) as outcomes",
-      [JSON.stringify(commits.map(({ fields }) => fields)), Buffer.concat(content), this.#options.withJobs],
+    const readsStops = commits.some(({ fields }) => fields.intents !== undefined || fields.stop_ids !== undefined);
+    const [row] = await this.#database.query<{ outcomes: Outcome[] }>(
+      "select synedrix.commit($1::text::json, $2, $3, 2, $4) as outcomes",
+      [JSON.stringify(commits.map(({ fields }) => fields)), Buffer.concat(content), this.#options.withJobs, readsStops],
     );
     return row?.outcomes ?? [];
   }

@@ -2,16 +2,21 @@ import { randomInt, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { chainHash, chainStart, eventDigest, hiddenDigest } from "../contract/chain.ts";
 import type { JsonObject } from "../contract/json.ts";
+import type { Stop } from "../contract/stops.ts";
 import { hasEnded, type Status } from "../contract/vocabulary.ts";
-import type { Commit, CommitOutcome } from "./committer.ts";
+import type { Commit, CommitOutcome, StoppedIntents } from "./committer.ts";
 import { DatabaseUnavailable } from "./database.ts";
+import type { ApprovalEntry, IndexEntries } from "./index-entries.ts";
 import { type NewRun, newRunFields } from "./run-rows.ts";
+import { openStop } from "./stops.ts";
 import { placeOf, type Store } from "./store.ts";
+import { toStored } from "./stored-text.ts";
 
 const FIRST_RETRY_MS = 50;
 const LONGEST_RETRY_MS = 1000;
 
 export interface StoredEvent {
+  /** Final once the event is committed. Until then it falls if an intent before it is stopped. */
   seq: number;
   type: string;
   /** In epoch milliseconds. */
@@ -37,10 +42,20 @@ export interface Transition {
   owner?: string;
   /** With the first commit only. */
   run?: NewRun;
+  /** Parks a `running` run with no owner, until one of the stops is lifted or `wakeAt` (epoch milliseconds) comes. */
+  waitsFor?: { stopIds: readonly string[]; wakeAt?: number };
 }
 
-export type ApprovalIndexEntry = { id: string; status: string; created_at: string; expires_at: string | null };
-export type DeliveryOrder = { seq: number; target: "hitl_gateway" | "events"; type: string };
+/** A call that is about to be sent. Its event is stored only if no stop matches it. */
+export interface Intent {
+  tool: string;
+  agentIds: readonly string[];
+  /** Is called once the event is stored, before any later commit is made. */
+  onStored(event: StoredEvent): void;
+  onStopped(stop: Stop): void;
+}
+
+export type DeliveryOrder = { seq: number; target: "hitl_gateway" | "events" };
 
 /** The database would not take a commit: someone else has written to the run, or it may not be created. */
 export class CommitRefused extends Error {
@@ -57,6 +72,20 @@ export function newJournalPosition(id: string): JournalPosition {
   return { id, revision: 0, seq: 0, head: chainStart(id) };
 }
 
+export function letsGo({ status, waitsFor }: Transition): boolean {
+  return status !== "running" || waitsFor !== undefined;
+}
+
+/** All that one commit stores. */
+interface Batch {
+  events: StoredEvent[];
+  state: string[];
+  deliveries: { event: StoredEvent; target: DeliveryOrder["target"] }[];
+  /** The columns that do not depend on which intents are stored. */
+  fields: Record<string, unknown>;
+  transition: Transition | undefined;
+}
+
 /**
  * Everything that one writer adds to a run, in order. Each commit names the revision before it, so once anyone else
  * has written, this journal can add nothing: its first failure is final.
@@ -64,17 +93,23 @@ export function newJournalPosition(id: string): JournalPosition {
 export class Journal {
   /** How long a commit is tried while the database is away. */
   retryForMs = 200;
-  /** Called after each commit. */
-  onCommitted: ((delivers: boolean, newStatus: Status | undefined) => void) | undefined;
+  /** Is called after each commit. `newStatus` is `queued` for a run that parked on a stop that was lifted already. */
+  onCommitted: ((delivers: boolean, newStatus: Status | undefined, parks: boolean) => void) | undefined;
+  /** Is called as each commit is made, with its events and approvals. */
+  index = (_events: readonly StoredEvent[], approvals: ApprovalEntry[]): IndexEntries => ({
+    approvals: approvals.length > 0 ? approvals : undefined,
+  });
   readonly #store: Store;
   readonly #position: JournalPosition;
   readonly #salt = randomUUID();
+  readonly #intents = new Map<StoredEvent, Intent>();
+  readonly #approvals = new Map<string, ApprovalEntry>();
   #nextSeq: number;
   #events: StoredEvent[] = [];
   #state: string[] = [];
-  #approvals: ApprovalIndexEntry[] = [];
-  #deliveries: DeliveryOrder[] = [];
+  #deliveries: Batch["deliveries"] = [];
   #progressed = false;
+  #format2: "required" | "sent" | undefined;
   #hasLetGo = false;
   #last: Promise<void> = Promise.resolve();
   #gathering: { transition?: Transition } | undefined;
@@ -85,7 +120,7 @@ export class Journal {
     this.#nextSeq = seq + 1;
   }
 
-  /** As of the last commit. */
+  /** The position after the last commit. */
   get position(): Readonly<JournalPosition> {
     return this.#position;
   }
@@ -94,9 +129,10 @@ export class Journal {
     return this.#events.length;
   }
 
-  append(type: string, data: JsonObject, detail?: JsonObject): StoredEvent {
+  append(type: string, data: JsonObject, detail?: JsonObject, intent?: Intent): StoredEvent {
     const event: StoredEvent = { seq: this.#nextSeq++, type, time: Date.now(), data, detail, hash: "" };
     this.#events.push(event);
+    if (intent) this.#intents.set(event, intent);
     return event;
   }
 
@@ -105,16 +141,24 @@ export class Journal {
     this.#state.push(line);
   }
 
-  indexApproval(entry: ApprovalIndexEntry): void {
-    this.#approvals.push(entry);
+  indexApproval(entry: ApprovalEntry): void {
+    this.#approvals.set(entry.id, entry);
   }
 
-  orderDelivery(order: DeliveryOrder): void {
-    this.#deliveries.push(order);
+  /** `seq` is that of an event that has not been sent yet. */
+  orderDelivery({ seq, target }: DeliveryOrder): void {
+    const event = this.#events.findLast((pending) => pending.seq === seq);
+    if (!event) throw new Error(`event ${seq} is not pending, so it cannot be delivered`);
+    this.#deliveries.push({ event, target });
   }
 
   markProgress(): void {
     this.#progressed = true;
+  }
+
+  /** From its next commit on, the database keeps the run from replicas of a release that knows only format 1. */
+  requireFormat2(): void {
+    this.#format2 ??= "required";
   }
 
   /** Resolves once every event appended so far is stored, together with the transition if there is one. */
@@ -133,18 +177,51 @@ export class Journal {
   }
 
   async #send(transition: Transition | undefined): Promise<void> {
-    // The revision would still match, so a straggler of a dropped graph could write to a run that is at rest.
+    // The revision would still match, so a late call of a dropped graph could write to a run that is at rest.
     if (this.#hasLetGo) throw new CommitRefused("stale");
-    this.#hasLetGo = transition !== undefined && transition.status !== "running";
-    const delivers = this.#deliveries.length > 0;
-    const { commit, position } = this.#takePending(transition);
-    const outcome = await this.#submitWithRetries(commit);
-    if (outcome !== "committed" && outcome !== "committed_with_callback") throw new CommitRefused(outcome);
-    Object.assign(this.#position, position);
-    this.onCommitted?.(delivers || outcome === "committed_with_callback", transition?.status);
+    this.#hasLetGo = transition !== undefined && letsGo(transition);
+    const batch = this.#takePending(transition);
+    // Each round stores the batch or takes at least one stopped intent out of it.
+    while (batch.events.length > 0) {
+      const intents = batch.events.filter((event) => this.#intents.has(event));
+      const { commit, position } = this.#seal(batch, intents);
+      const outcome = await this.#submitWithRetries(commit);
+      if (typeof outcome === "string") return this.#conclude(batch, intents, position, outcome);
+      this.#dropStopped(batch, intents, outcome);
+    }
+    // Only stopped intents were pending, so what came with them waits for the next event.
+    this.#state.unshift(...batch.state);
   }
 
-  async #submitWithRetries(commit: Commit): Promise<CommitOutcome> {
+  #conclude(batch: Batch, intents: StoredEvent[], position: JournalPosition, outcome: CommitOutcome): void {
+    if (!outcome.startsWith("committed")) throw new CommitRefused(outcome);
+    Object.assign(this.#position, position);
+    if (batch.fields.format_2) this.#format2 = "sent";
+    for (const event of intents) {
+      this.#intents.get(event)?.onStored(event);
+      this.#intents.delete(event);
+    }
+    this.onCommitted?.(
+      batch.deliveries.length > 0 || outcome === "committed_with_callback",
+      outcome === "committed_to_queue" ? "queued" : batch.transition?.status,
+      batch.transition?.waitsFor !== undefined,
+    );
+  }
+
+  #dropStopped(batch: Batch, intents: StoredEvent[], stops: StoppedIntents): void {
+    for (const [index, event] of intents.entries()) {
+      const stop = stops[index];
+      if (!stop?.id) continue;
+      const sealed = { ...stop, body: Buffer.from(stop.body, "base64") };
+      this.#intents.get(event)?.onStopped(openStop(this.#store.codec, sealed));
+      this.#intents.delete(event);
+      batch.events.splice(batch.events.indexOf(event), 1);
+    }
+    this.#nextSeq = this.#position.seq + 1;
+    for (const event of [...batch.events, ...this.#events]) event.seq = this.#nextSeq++;
+  }
+
+  async #submitWithRetries(commit: Commit): Promise<CommitOutcome | StoppedIntents> {
     const giveUpAt = Date.now() + this.retryForMs;
     for (let waitMs = FIRST_RETRY_MS; ; waitMs = Math.min(waitMs * 2, LONGEST_RETRY_MS)) {
       try {
@@ -158,39 +235,55 @@ export class Journal {
     }
   }
 
-  #takePending(transition: Transition | undefined): { commit: Commit; position: JournalPosition } {
+  #takePending(transition: Transition | undefined): Batch {
+    const events = this.#events.splice(0);
+    const waitsFor = transition?.status === "running" ? transition.waitsFor : undefined;
+    const ends = transition !== undefined && hasEnded(transition.status);
+    if (waitsFor) this.requireFormat2();
+    const fields = {
+      status: transition?.status,
+      owner: waitsFor ? undefined : transition?.owner,
+      stop_ids: waitsFor?.stopIds.length ? waitsFor.stopIds : undefined,
+      wake_at: waitsFor?.wakeAt === undefined ? undefined : new Date(waitsFor.wakeAt).toISOString(),
+      format_2: this.#format2 === "required" || undefined,
+      progressed: this.#progressed || waitsFor !== undefined || undefined,
+      ended_at: ends ? new Date(events.at(-1)?.time ?? Date.now()).toISOString() : undefined,
+      ...this.index(events, [...this.#approvals.values()]),
+      ...(transition?.run && newRunFields(transition.run)),
+    };
+    this.#approvals.clear();
+    this.#progressed = false;
+    return { events, state: this.#state.splice(0), deliveries: this.#deliveries.splice(0), fields, transition };
+  }
+
+  #seal(batch: Batch, intents: StoredEvent[]): { commit: Commit; position: JournalPosition } {
     const { codec } = this.#store;
     const { id } = this.#position;
+    const { events, deliveries } = batch;
     const revision = this.#position.revision + 1;
-    const events = this.#events.splice(0);
-    const state = this.#state.splice(0).join("\n");
+    const state = batch.state.join("\n");
     const { links, head } = this.#chain(events, state);
-    const seq = this.#position.seq + events.length;
-    const ends = transition !== undefined && hasEnded(transition.status);
+    const position = { id, revision, seq: this.#position.seq + events.length, head };
     const content = [this.#salt, ...events.map(({ data, detail }) => (detail ? [data, detail] : [data]))];
-    const callbackUrl = transition?.run?.callbackUrl;
+    const callbackUrl = batch.transition?.run?.callbackUrl;
+    const calls = intents
+      .flatMap((event) => this.#intents.get(event) ?? [])
+      .map(({ tool, agentIds }) => ({ tool: toStored(tool), agent_ids: agentIds.map(toStored) }));
+    const orders = deliveries.map(({ event: { seq, type }, target }) => ({ seq, type, target }));
     const commit: Commit = {
       fields: {
-        id,
-        revision,
-        seq,
-        head,
+        ...position,
         links,
         stamp: randomInt(2 ** 31),
-        status: transition?.status,
-        owner: transition?.owner,
-        progressed: this.#progressed || undefined,
-        ended_at: ends ? new Date(events.at(-1)?.time ?? Date.now()).toISOString() : undefined,
-        approvals: this.#approvals.length > 0 ? this.#approvals.splice(0) : undefined,
-        deliveries: this.#deliveries.length > 0 ? this.#deliveries.splice(0) : undefined,
-        ...(transition?.run && newRunFields(transition.run)),
+        intents: calls.length > 0 ? calls : undefined,
+        deliveries: orders.length > 0 ? orders : undefined,
+        ...batch.fields,
       },
       events: codec.seal(JSON.stringify(content), placeOf.events(id, revision)),
       state: state === "" ? undefined : codec.seal(state, placeOf.state(id, revision)),
       callback: callbackUrl ? codec.seal(JSON.stringify(callbackUrl), placeOf.callback(id)) : undefined,
     };
-    this.#progressed = false;
-    return { commit, position: { id, revision, seq, head } };
+    return { commit, position };
   }
 
   #chain(events: StoredEvent[], state: string): { links: string; head: string } {

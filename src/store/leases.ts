@@ -1,4 +1,4 @@
-import { queryRuns, RUN_COLUMNS, type RunRow } from "./run-rows.ts";
+import { FORMAT_2, queryRuns, RUN_COLUMNS, type RunRow } from "./run-rows.ts";
 import type { Store } from "./store.ts";
 
 export interface ReplicaRecord {
@@ -9,15 +9,38 @@ export interface ReplicaRecord {
 
 const IS_ALIVE = "p.seen_at > now() - p.timeout_ms * interval '1 millisecond'";
 
-/** Marks the replica alive, and says which runs the database holds to be its own. */
-export function heartbeat({ database }: Store, { id, timeoutMs, offers }: ReplicaRecord) {
-  return (database.reserved ?? database).query<{ id: string; wants_tokens: boolean | null }>(
+const MAX_WOKEN_A_SWEEP = 5000;
+/** The database ignores a change to a run in format 2 unless `guard` rises with the revision. */
+const NEXT_REVISION = "revision = revision + 1, guard = guard + 1";
+const UNPARKED = "stop_ids = null, wake_at = null";
+
+export interface HeartbeatAnswer {
+  /** The runs that the database holds to be this replica's. */
+  runs: { id: string; wants_tokens: boolean | null }[];
+  stops_version: number;
+  /** Commits of format 1 replicas are waiting to be indexed. */
+  has_unindexed: boolean;
+}
+
+/** Marks the replica alive. The answer carries all that an idle replica must keep learning. */
+export async function heartbeat(
+  { database }: Store,
+  { id, timeoutMs, offers }: ReplicaRecord,
+): Promise<HeartbeatAnswer> {
+  const [answer] = await (database.reserved ?? database).query<HeartbeatAnswer>(
     `with beat as (
        insert into synedrix.replicas (id, timeout_ms, offers) values ($1, $2, $3::text[])
        on conflict (id) do update set seen_at = now(), offers = excluded.offers)
-     select id, tokens_wanted_until > now() as wants_tokens from synedrix.runs where status = 'running' and owner = $1`,
-    [id, timeoutMs, offers],
+     select version as stops_version,
+       coalesce((select min(due_at) from synedrix.unindexed) <= now(), false) as has_unindexed,
+       (select coalesce(json_agg(r), '[]') from (
+          select id, tokens_wanted_until > now() as wants_tokens from synedrix.runs
+          where status = 'running' and owner = $1) r) as runs
+     from synedrix.stops_version limit 1`,
+    [id, timeoutMs, [...offers, FORMAT_2]],
   );
+  if (!answer) throw new Error("synedrix.stops_version has lost its row");
+  return answer;
 }
 
 export async function retire({ database }: Store, replicaId: string): Promise<void> {
@@ -28,21 +51,29 @@ export async function forgetDeadReplicas({ database }: Store): Promise<void> {
   await database.query("delete from synedrix.replicas where seen_at < now() - interval '1 day'");
 }
 
-/** Puts back in the queue the runs of dead replicas, and those of `strayIds` that this replica holds but is not running. */
-export async function requeueOrphans(
+/**
+ * Queues the parked runs whose time has come, and the orphans: the runs of dead replicas, and those of `strayIds`,
+ * which this replica owns but is not running. It gives the number of orphans.
+ */
+export async function requeueOrphansAndDue(
   { database }: Store,
   { replicaId, strayIds, judgesOthers }: { replicaId: string; strayIds: string[]; judgesOthers: boolean },
 ): Promise<number> {
   const rows = await database.query(
-    `update synedrix.runs set status = 'queued', owner = null, revision = revision + 1, moves = moves + 1
-     where id in (
+    `with due as (
+       update synedrix.runs set status = 'queued', ${UNPARKED}, ${NEXT_REVISION}
+       where id = any(array(
+         select id from synedrix.runs where wake_at <= $4
+         order by wake_at limit ${MAX_WOKEN_A_SWEEP} for update skip locked)))
+     update synedrix.runs set status = 'queued', owner = null, moves = moves + 1, ${NEXT_REVISION}
+     where id = any(array(
        select id from synedrix.runs r
-       where status = 'running' and case
+       where status = 'running' and owner is not null and case
          when owner = $1 then id = any($2::uuid[])
          else $3 and not exists (select from synedrix.replicas p where p.id = r.owner and ${IS_ALIVE}) end
-       for update skip locked)
+       for update skip locked))
      returning id`,
-    [replicaId, strayIds, judgesOthers],
+    [replicaId, strayIds, judgesOthers, new Date()],
   );
   return rows.length;
 }
@@ -64,10 +95,10 @@ export function claimQueued(
          needs <@ $2::text[]
          or $4 and not exists (select from synedrix.replicas p where r.needs <@ p.offers and ${IS_ALIVE}))
        order by created_at limit $3 for update skip locked)
-     update synedrix.runs set status = 'running', owner = $1, revision = revision + 1
+     update synedrix.runs set status = 'running', owner = $1, ${NEXT_REVISION}
      from chosen where id = chosen_id
      returning ${RUN_COLUMNS}`,
-    [replica.id, replica.offers, count, judgesOthers],
+    [replica.id, [...replica.offers, FORMAT_2], count, judgesOthers],
   );
 }
 
@@ -75,7 +106,7 @@ export function claimQueued(
 export async function seize({ database }: Store, runId: string, replicaId: string): Promise<RunRow | undefined> {
   const [run] = await queryRuns(
     database,
-    `update synedrix.runs set owner = $2, revision = revision + 1 where id = $1 and status = 'running'
+    `update synedrix.runs set owner = $2, ${UNPARKED}, ${NEXT_REVISION} where id = $1 and status = 'running'
      returning ${RUN_COLUMNS}`,
     [runId, replicaId],
   );
@@ -85,6 +116,37 @@ export async function seize({ database }: Store, runId: string, replicaId: strin
 export async function isOwner({ database }: Store, runId: string, replicaId: string): Promise<boolean> {
   const sql = "select 1 from synedrix.runs where id = $1 and owner = $2 and status = 'running'";
   return (await database.query(sql, [runId, replicaId])).length > 0;
+}
+
+const IS_SERVED = `exists (select from synedrix.replicas p where r.needs <@ p.offers and ${IS_ALIVE})`;
+
+/**
+ * Counts the runs that have not ended and that no live replica can run, by each need that `offers` lacks.
+ * `offers` are those of the replica that asks, which counts as live.
+ */
+export async function findUnservedRuns(
+  { database }: Store,
+  offers: string[],
+): Promise<{ need: string; runs: number }[]> {
+  return database.query(
+    `select need, sum(r.runs)::integer as runs
+     from (
+       select needs, count(*) as runs from synedrix.runs
+       where status = 'queued' or status = 'running' or status = 'awaiting_approval' group by needs) r,
+       unnest(r.needs) as need
+     where need <> all($1::text[]) and not ${IS_SERVED} group by need order by need`,
+    [[...offers, FORMAT_2]],
+  );
+}
+
+/** Gives those of the runs that no live replica can run. */
+export async function filterUnserved({ database }: Store, runIds: readonly string[]): Promise<Set<string>> {
+  const sql = `select id from synedrix.runs r where id = any($1::uuid[]) and not ${IS_SERVED}`;
+  return new Set((await database.query<{ id: string }>(sql, [runIds])).map(({ id }) => id));
+}
+
+export async function isServed(store: Store, runId: string): Promise<boolean> {
+  return (await filterUnserved(store, [runId])).size === 0;
 }
 
 export async function countQueued({ database }: Store, atMost?: number): Promise<number> {
@@ -100,7 +162,7 @@ export async function forgiveMoves({ database }: Store, runId: string): Promise<
   await database.query("update synedrix.runs set moves = 0 where id = $1", [runId]);
 }
 
-/** For the embedded database, whose lock on its folder proves that every earlier process is dead. */
+/** Only the embedded database may do this. Its lock on its folder proves that every earlier process is dead. */
 export async function retireAll({ database }: Store): Promise<void> {
   await database.query("delete from synedrix.replicas");
 }

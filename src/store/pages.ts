@@ -12,12 +12,24 @@ export interface Page<Item> {
   next_cursor: string | null;
 }
 
-interface Listing {
-  table: "runs" | "approvals";
-  columns: string;
+/** The times from `from` up to, but not including, `to`. */
+export interface Period {
+  from?: Date;
+  to?: Date;
+}
+
+/** The period is that of `created_at`. */
+interface Selection extends Period {
+  table: "runs" | "approvals" | "actions" | "stops";
   /** Column names are the runtime's own. Only the values come from a caller. */
   equal: Record<string, string | undefined>;
-  order: "asc" | "desc";
+  /** One more condition, in SQL that holds nothing of a caller's. */
+  where?: string;
+}
+
+interface Listing extends Selection {
+  columns: string;
+  order?: "asc" | "desc";
 }
 
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
@@ -30,16 +42,35 @@ function badCursor(): Refusal {
   return Refusal.ofFields("invalid_request", [{ path: "cursor", message: "must be a `next_cursor` of this list" }]);
 }
 
-/** Pages by creation time and id, so that a page costs the same however long the table is. */
-export async function readPage<Row extends { id: string; created_at: Date }>(
-  database: Queryable,
-  { table, columns, equal, order }: Listing,
-  { limit, cursor }: PageRequest,
-): Promise<Page<Row>> {
-  const parameters: unknown[] = [];
+function conditionsOf({ equal, from, to, where }: Selection, parameters: unknown[]): string[] {
   const conditions = Object.entries(equal).flatMap(([column, value]) =>
     value === undefined ? [] : [`${column} = $${parameters.push(toStored(value))}`],
   );
+  if (from) conditions.push(`created_at >= $${parameters.push(from)}`);
+  if (to) conditions.push(`created_at < $${parameters.push(to)}`);
+  return where ? [...conditions, where] : conditions;
+}
+
+/** Counting stops at `atMost`, so that it costs the same however long the table is. */
+export async function countRows(database: Queryable, selection: Selection, atMost: number): Promise<number> {
+  const parameters: unknown[] = [atMost];
+  const conditions = conditionsOf(selection, parameters).join(" and ");
+  const [row] = await database.query<{ count: number }>(
+    `select count(*) from (select from synedrix.${selection.table} where ${conditions} limit $1) as counted`,
+    parameters,
+  );
+  return row?.count ?? 0;
+}
+
+/** Pages by creation time and id, so that a page costs the same however long the table is. */
+export async function readPage<Row extends { id: string; created_at: Date }>(
+  database: Queryable,
+  listing: Listing,
+  { limit, cursor }: PageRequest,
+): Promise<Page<Row>> {
+  const { table, columns, order = "desc" } = listing;
+  const parameters: unknown[] = [];
+  const conditions = conditionsOf(listing, parameters);
   if (cursor !== undefined) {
     const [time = "", id = "", ...rest] = cursor.split("_");
     if (!/^\d{1,14}$/.test(time) || !isUuid(id) || rest.length > 0) throw badCursor();

@@ -6,6 +6,7 @@ import type { Settings } from "../settings/settings.ts";
 import { type Database, DatabaseUnavailable, type Queryable } from "./database.ts";
 import { postgresAddress } from "./postgres-address.ts";
 import { awaitUsableServer } from "./postgres-startup.ts";
+import { queryReadCommitted } from "./read-committed.ts";
 
 type PostgresSettings = Pick<Settings, "databaseCaCert" | "databasePoolSize" | "replicaTimeoutMs"> & {
   databaseUrl: string;
@@ -28,7 +29,8 @@ const LISTENER_CONNECTIONS = 1;
 /** For the heartbeat and two statements of commits. */
 const RESERVED_CONNECTIONS = 3;
 
-/** Connection faults, shutdowns, session time-outs, too many connections, and a primary that became a standby. */
+const SERIALIZATION_FAILURE = "40001";
+/** Connection errors, shutdowns, session time-outs, too many connections, and a primary that became a standby. */
 const UNAVAILABLE_STATE = /^(08(?!P01)|57P|25P03|25006|53300)/;
 
 export async function openPostgres(
@@ -58,8 +60,24 @@ export async function openPostgres(
   return database;
 }
 
+/**
+ * Our SQL is written for `read committed`, PostgreSQL's own default. Under a stricter default, a statement that
+ * depends on that fails to serialize and changes nothing. It is sent again, and from then on each names its level.
+ */
 function queryableOn(pool: pg.Pool): Queryable {
-  return { query: (text, values) => withClient(pool, (client) => run(client, { text, values })) };
+  let namesIsolation = false;
+  return {
+    query: <Row>(text: string, values?: readonly unknown[]) =>
+      withClient(pool, async (client) => {
+        try {
+          return await run<Row>(client, { text, values }, namesIsolation);
+        } catch (error) {
+          if (!(error instanceof pg.DatabaseError && error.code === SERIALIZATION_FAILURE)) throw error;
+          namesIsolation = true;
+          return run<Row>(client, { text, values }, true);
+        }
+      }),
+  };
 }
 
 function createPool(settings: PostgresSettings, max: number, log: Logger, timeouts: typeof POSTGRES_TIMEOUTS): pg.Pool {
@@ -105,9 +123,12 @@ interface Statement {
   query_timeout?: number;
 }
 
-async function run<Row>(client: pg.PoolClient, statement: Statement): Promise<Row[]> {
+async function run<Row>(client: pg.PoolClient, statement: Statement, namesIsolation = false): Promise<Row[]> {
+  const config = statement as pg.QueryConfig;
   try {
-    const result: pg.QueryResult | pg.QueryResult[] = await client.query(statement as pg.QueryConfig);
+    const result: pg.QueryResult | pg.QueryResult[] = await (namesIsolation
+      ? queryReadCommitted(client, config)
+      : client.query(config));
     return (Array.isArray(result) ? result.at(-1) : result).rows;
   } catch (error) {
     throw isConnectionError(error) ? unavailable(error) : error;
@@ -120,7 +141,9 @@ async function transact<Result>(
   idleMs: number,
   queryMs: number,
 ): Promise<Result> {
-  await run(client, { text: `begin; set local idle_in_transaction_session_timeout = ${idleMs}` });
+  await run(client, {
+    text: `begin isolation level read committed; set local idle_in_transaction_session_timeout = ${idleMs}`,
+  });
   try {
     const result = await work({ query: (text, values) => run(client, { text, values, query_timeout: queryMs }) });
     await run(client, { text: "commit" });

@@ -33,6 +33,9 @@ const SEALED_COLUMNS: SealedColumn[] = [
   { table: "definitions", column: "body", key: ["version"], idType: "text", place: placeOf.definitions },
   { table: "memories", column: "body", key: ["id"], idType: "text", place: memoryPlace },
   { table: "prompt_copies", column: "body", key: ["id"], idType: "text", place: promptCopyPlace },
+  { table: "stops", column: "body", key: ["id"], idType: "uuid", place: placeOf.stop },
+  { table: "stops", column: "lifted_by", key: ["id"], idType: "uuid", place: placeOf.stopLifter },
+  { table: "secrets", column: "body", key: ["id"], idType: "text", place: placeOf.secret },
 ];
 
 /** SQL for the key of the table's row `t`, and of the row `w` of the JSON array in $1. */

@@ -1,6 +1,6 @@
 import type { Durability, Mode, Status } from "../contract/vocabulary.ts";
 import type { Queryable } from "./database.ts";
-import { type Page, type PageRequest, readPage } from "./pages.ts";
+import { type Page, type PageRequest, type Period, readPage } from "./pages.ts";
 import { placeOf, type Store } from "./store.ts";
 import { fromStored, toStored } from "./stored-text.ts";
 
@@ -46,9 +46,12 @@ export interface NewRun {
 
 const CALLER_TEXT = ["tenant", "invocation_id", "correlation_id", "causation_id", "agent_id", "thread_id"] as const;
 
+/** The need of a run that the last release cannot run. It is the store's own, and no `RunRow` shows it. */
+export const FORMAT_2 = "format:2";
+
 export const RUN_COLUMNS = `id, revision, seq, head, status, owner, moves, created_at, ended_at, erased_at, tenant,
   invocation_id, request_digest, correlation_id, causation_id, agent_id, agent_version, mode, durability, trace_id,
-  thread_id, turn, parent_id, needs`;
+  thread_id, turn, parent_id, array_remove(needs, '${FORMAT_2}') as needs`;
 
 function convertText<Run extends RunIdentity>(run: Run, convert: (text: string) => string): Run {
   for (const column of CALLER_TEXT) {
@@ -93,15 +96,20 @@ export async function findLastTurn(store: Store, tenant: string, threadId: strin
   return run;
 }
 
-/** Oldest first, less the erased. */
+/** Gives the thread's earlier turns that have not been erased, oldest first. */
 export async function readEarlierTurns(store: Store, run: RunIdentity): Promise<RunRow[]> {
   if (run.thread_id === null || run.parent_id === null) return [];
   const where = "tenant = $1 and thread_id = $2 and turn < $3 and erased_at is null order by turn";
   return selectRuns(store, where, [toStored(run.tenant), toStored(run.thread_id), run.turn]);
 }
 
-export const RUN_FILTERS = ["status", "agent_id", "correlation_id", "subject_id", "thread_id"] as const;
-export type RunFilter = Partial<Record<(typeof RUN_FILTERS)[number], string>>;
+const RUN_FILTERS = ["status", "agent_id", "correlation_id", "subject_id", "thread_id"] as const;
+export type RunFilter = Partial<Record<(typeof RUN_FILTERS)[number], string>> & Period;
+
+export function selectionOfRuns(tenant: string, filter: RunFilter) {
+  const equal = { tenant, ...Object.fromEntries(RUN_FILTERS.map((column) => [column, filter[column]])) };
+  return { table: "runs" as const, equal, from: filter.from, to: filter.to };
+}
 
 export async function listRuns(
   { database }: Store,
@@ -109,8 +117,7 @@ export async function listRuns(
   filter: RunFilter,
   page: PageRequest,
 ): Promise<Page<RunRow>> {
-  const equal = { tenant, ...Object.fromEntries(RUN_FILTERS.map((column) => [column, filter[column]])) };
-  const found = await readPage<RunRow>(database, { table: "runs", columns: RUN_COLUMNS, equal, order: "desc" }, page);
+  const found = await readPage<RunRow>(database, { ...selectionOfRuns(tenant, filter), columns: RUN_COLUMNS }, page);
   return { ...found, items: found.items.map((row) => convertText(row, fromStored)) };
 }
 

@@ -6,6 +6,10 @@ export interface Store {
   database: Database;
   codec: Codec;
   committer: Committer;
+  /** The database has a job queue, through which replicas wake each other. */
+  withJobs: boolean;
+  /** The shared secrets that have been read so far, by id. */
+  secrets: Map<string, string>;
 }
 
 export function createStore(
@@ -13,7 +17,8 @@ export function createStore(
   codec: Codec,
   options: { withJobs: boolean; onStatement?: (commits: number) => void },
 ): Store {
-  return { database, codec, committer: new Committer(database.reserved ?? database, options) };
+  const committer = new Committer(database.reserved ?? database, options);
+  return { database, codec, committer, withJobs: options.withJobs, secrets: new Map() };
 }
 
 /** Names the row that a piece of content belongs to. Sealed content opens nowhere else. */
@@ -23,4 +28,7 @@ export const placeOf = {
   callback: (runId: string) => `runs/${runId}/callback`,
   definitions: (version: string) => `definitions/${version}`,
   tokens: (runId: string) => `tokens/${runId}`,
+  stop: (id: string) => `stops/${id}/body`,
+  stopLifter: (id: string) => `stops/${id}/lifted_by`,
+  secret: (id: string) => `secrets/${id}`,
 };

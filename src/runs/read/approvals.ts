@@ -1,35 +1,38 @@
-import type { Approval, ApprovalStatus } from "../../contract/envelope.ts";
+import type { Approval } from "../../contract/envelope.ts";
 import type { JsonObject } from "../../contract/json.ts";
 import type { ApprovalDetail } from "../../contract/records.ts";
 import type { Caller } from "../../contract/vocabulary.ts";
 import { replyAsWire } from "../../gate/wire.ts";
-import { findRunOfApproval, listApprovalRows } from "../../store/approval-rows.ts";
+import { type ApprovalFilter, findRunOfApproval, listApprovalRows } from "../../store/approval-rows.ts";
 import type { Page, PageRequest } from "../../store/pages.ts";
 import { readRuns } from "../../store/run-rows.ts";
 import { notFound, requireRole } from "../access.ts";
 import { readHistory, readLedgers } from "../open.ts";
 import type { Runtime } from "../runtime.ts";
+import { withUnservedWarnings } from "../unserved.ts";
 import { knowledgeAt, knowledgeBehind } from "./calls.ts";
 
-/** Newest first. */
 export async function listApprovals(
   runtime: Runtime,
   caller: Caller,
-  status: ApprovalStatus | undefined,
+  filter: ApprovalFilter,
   page: PageRequest,
-): Promise<Page<Approval>> {
+): Promise<Page<Approval> & { total: number }> {
   requireRole(caller, "approver", "auditor");
-  const { items, next_cursor } = await listApprovalRows(runtime.store, { tenant: caller.tenant, status }, page);
-  const ledgers = await readLedgers(
-    runtime,
-    await readRuns(
-      runtime.store,
-      items.map(({ run_id }) => run_id),
-    ),
+  const { store } = runtime;
+  const { items, next_cursor, total } = await listApprovalRows(store, caller.tenant, filter, page);
+  const runs = await readRuns(
+    store,
+    items.map(({ run_id }) => run_id),
   );
-  const approvals = items.flatMap(({ id, run_id }) => ledgers.get(run_id)?.approvals.get(id)?.approval ?? []);
-  // One may have been decided between the two reads.
-  return { items: approvals.filter((approval) => status === undefined || approval.status === status), next_cursor };
+  const ledgers = await readLedgers(runtime, runs);
+  const found = items.flatMap(({ id, run_id }) => {
+    const approval = ledgers.get(run_id)?.approvals.get(id)?.approval;
+    const run = runs.find((candidate) => candidate.id === run_id);
+    // An approval may have been decided between the two reads.
+    return run && approval && approval.status === (filter.status ?? approval.status) ? { run, approval } : [];
+  });
+  return { items: await withUnservedWarnings(runtime, found), next_cursor, total };
 }
 
 export async function getApproval(runtime: Runtime, caller: Caller, id: string): Promise<ApprovalDetail> {
@@ -44,5 +47,6 @@ export async function getApproval(runtime: Runtime, caller: Caller, id: string):
   const { context, reply } = asked?.reply
     ? asked
     : knowledgeAt(history, modelCalls.get(record.detail.model_call_id ?? ""));
-  return { ...record.approval, context, reply: reply && (replyAsWire(reply) as JsonObject) };
+  const [approval = record.approval] = await withUnservedWarnings(runtime, [{ run, approval: record.approval }]);
+  return { ...approval, context, reply: reply && (replyAsWire(reply) as JsonObject) };
 }

@@ -1,9 +1,10 @@
 import type { FastifyInstance } from "fastify";
 import { z } from "zod";
-import { agentDetailSchema, agentSummarySchema, pageSchema } from "../../../contract/records.ts";
+import { agentDetailSchema, agentSummarySchema } from "../../../contract/records.ts";
 import { getAgent, listAgents } from "../../../runs/read/agents.ts";
 import type { Runtime } from "../../../runs/runtime.ts";
 import { answers, idParameter, pageQuery, typed } from "../api.ts";
+import { listSchema } from "../lists.ts";
 
 export function agentRoutes(app: FastifyInstance, runtime: Runtime): void {
   const api = typed(app);
@@ -12,7 +13,7 @@ export function agentRoutes(app: FastifyInstance, runtime: Runtime): void {
       operationId: "listAgents",
       summary: "List the registry's agents",
       querystring: pageQuery(200, 1000),
-      response: answers(pageSchema(agentSummarySchema), "A page of agents, by id."),
+      response: answers(listSchema(agentSummarySchema), "A page of agents, by id."),
     },
     handler: async ({ query }) => listAgents(runtime, query),
   });

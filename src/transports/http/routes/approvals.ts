@@ -3,7 +3,7 @@ import { z } from "zod";
 import { APPROVAL_STATUSES, approvalSchema } from "../../../contract/envelope.ts";
 import { decisionSchema } from "../../../contract/invocation.ts";
 import { readDecision } from "../../../contract/read-decision.ts";
-import { approvalDetailSchema, pageSchema } from "../../../contract/records.ts";
+import { approvalDetailSchema } from "../../../contract/records.ts";
 import { requireRole } from "../../../runs/access.ts";
 import { decide } from "../../../runs/decide.ts";
 import { getApproval, listApprovals } from "../../../runs/read/approvals.ts";
@@ -19,19 +19,31 @@ import {
   typed,
   waitTimeoutOf,
 } from "../api.ts";
+import { listSchema, periodQuery } from "../lists.ts";
+import { stopRoutes } from "./stops.ts";
 
 const decisionBody = decisionSchema.meta({ id: "Decision" });
 
+const listQuery = pageQuery(50, 200).extend({
+  status: z.enum(APPROVAL_STATUSES).optional(),
+  agent_id: z.string().optional().describe("The agent that asks, which may be a sub-agent."),
+  tool: z.string().optional(),
+  ...periodQuery,
+  order: z.enum(["newest", "oldest"]).default("newest"),
+});
+const total = z.number().int().describe("How many fit the filters, on all pages. Counting stops at 100,000.");
+
 export function approvalRoutes(app: FastifyInstance, runtime: Runtime): void {
+  stopRoutes(app, runtime);
   const api = typed(app);
   api.get("/v1/approvals", {
     schema: {
       operationId: "listApprovals",
-      summary: "List approvals, newest first",
-      querystring: pageQuery(50, 200).extend({ status: z.enum(APPROVAL_STATUSES).optional() }),
-      response: answers(pageSchema(approvalSchema), "A page of approvals."),
+      summary: "List approvals",
+      querystring: listQuery,
+      response: answers(listSchema(approvalSchema).extend({ total }), "A page of approvals."),
     },
-    handler: ({ caller, query }) => listApprovals(runtime, caller, query.status, query),
+    handler: ({ caller, query }) => listApprovals(runtime, caller, query, query),
   });
   api.get("/v1/approvals/:id", {
     schema: {

@@ -3,7 +3,6 @@ import { z } from "zod";
 import { envelopeSchema } from "../../../contract/envelope.ts";
 import { invocationSchema } from "../../../contract/invocation.ts";
 import { readInvocation } from "../../../contract/read-invocation.ts";
-import { pageSchema } from "../../../contract/records.ts";
 import { STATUSES } from "../../../contract/vocabulary.ts";
 import { invoke } from "../../../runs/accept.ts";
 import { requireRole } from "../../../runs/access.ts";
@@ -21,6 +20,7 @@ import {
   typed,
   waitTimeoutOf,
 } from "../api.ts";
+import { listSchema, periodQuery, warnOfUnknownParameters } from "../lists.ts";
 
 const invocationBody = invocationSchema.meta({ id: "Invocation" });
 
@@ -30,9 +30,12 @@ const listQuery = pageQuery(50, 200).extend({
   correlation_id: z.string().optional(),
   subject_id: z.string().optional(),
   thread_id: z.string().optional(),
+  ...periodQuery,
 });
 
 export function invocationRoutes(app: FastifyInstance, runtime: Runtime): void {
+  // These routes are the first to be added, so this covers every list.
+  warnOfUnknownParameters(app);
   const api = typed(app);
   api.post("/v1/invocations", {
     schema: {
@@ -55,7 +58,7 @@ export function invocationRoutes(app: FastifyInstance, runtime: Runtime): void {
       operationId: "listInvocations",
       summary: "List runs, newest first",
       querystring: listQuery,
-      response: answers(pageSchema(envelopeSchema), "A page of envelopes."),
+      response: answers(listSchema(envelopeSchema), "A page of envelopes."),
     },
     handler: ({ caller, query }) => listInvocations(runtime, caller, query, query),
   });

@@ -8,6 +8,8 @@ import { getCheckpoint, listCheckpoints } from "../../../runs/read/checkpoints.t
 import { listRunDeliveries } from "../../../runs/read/invocations.ts";
 import type { Runtime } from "../../../runs/runtime.ts";
 import { answers, idParameter, pageQuery, typed } from "../api.ts";
+import { listSchema } from "../lists.ts";
+import { reportRoutes } from "./reports.ts";
 
 const LISTS = [
   ["checkpoints", listCheckpoints, records.checkpointSchema, "List a run's checkpoints, newest first"],
@@ -39,8 +41,9 @@ const AUDITS = [
   ],
 ] as const;
 
-/** What a run has left on record. */
+/** The routes that read what runs have left on record. */
 export function recordRoutes(app: FastifyInstance, runtime: Runtime): void {
+  reportRoutes(app, runtime);
   const api = typed(app);
   const describe = (read: { name: string }, summary: string, schema: z.ZodType, answer: string) => ({
     operationId: read.name,
@@ -50,7 +53,7 @@ export function recordRoutes(app: FastifyInstance, runtime: Runtime): void {
   for (const [path, list, item, summary] of LISTS) {
     api.get(`/v1/invocations/:id/${path}`, {
       schema: {
-        ...describe(list, summary, records.pageSchema(item), `A page of ${path.replace("-", " ")}.`),
+        ...describe(list, summary, listSchema(item), `A page of ${path.replace("-", " ")}.`),
         params: idParameter,
         querystring: pageQuery(200, 10_000),
       },

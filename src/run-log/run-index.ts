@@ -1,0 +1,84 @@
+import type { ActionStatus } from "../contract/envelope.ts";
+import type { ActionEntry, ApprovalEntry, IndexEntries, UsageEntry } from "../store/index-entries.ts";
+import type { StoredEvent } from "../store/journal.ts";
+import { toStored } from "../store/stored-text.ts";
+import type { Ledger } from "./ledger.ts";
+import { listedActions, statusOf, type ToolCallRecord } from "./records.ts";
+
+/** An action that waited, and was then refused, was turned down like any other. */
+export function actionStatusOf(ledger: Ledger, call: ToolCallRecord): ActionStatus {
+  const status = statusOf(call, ledger.ending !== undefined);
+  return status === "unauthorized" || status === "invalid" ? "rejected" : status;
+}
+
+export function usageEntries(ledger: Ledger, tenant: string, events: readonly StoredEvent[]): UsageEntry[] {
+  return events.flatMap(({ type, time, data }) => {
+    const call = type === "model.replied" ? ledger.modelCalls.get(String(data.model_call_id)) : undefined;
+    if (!call?.replied) return [];
+    const { input_tokens, output_tokens, counted_tokens, cost_usd } = call.replied.usage;
+    const names = { tenant: toStored(tenant), model: toStored(call.model), agent_ids: call.chain.map(toStored) };
+    return { ...names, at: time, input_tokens, output_tokens, counted_tokens, cost_usd };
+  });
+}
+
+export function actionEntry(ledger: Ledger, call: ToolCallRecord): ActionEntry {
+  return {
+    call_id: toStored(call.id),
+    created_at: new Date(call.time).toISOString(),
+    tool: toStored(call.tool),
+    agent_id: toStored(call.chain.at(-1) ?? ""),
+    status: actionStatusOf(ledger, call),
+  };
+}
+
+/** The entry, with the names that approvals can be listed by. */
+export function withNames(ledger: Ledger, entry: ApprovalEntry): ApprovalEntry {
+  const approval = ledger.approvals.get(entry.id)?.approval;
+  if (!approval) return entry;
+  return { ...entry, agent_id: toStored(approval.agent_id), tool: approval.tool && toStored(approval.tool) };
+}
+
+/** Works out what each commit of a run changes in the indexes that span runs. */
+export class RunIndex {
+  readonly #ledger: Ledger;
+  readonly #tenant: string;
+  /** Each action's status as of the last commit. */
+  readonly #indexed: Map<string, ActionStatus>;
+
+  constructor(ledger: Ledger, tenant: string) {
+    this.#ledger = ledger;
+    this.#tenant = tenant;
+    this.#indexed = new Map(listedActions(ledger).map((call) => [call.id, actionStatusOf(ledger, call)]));
+  }
+
+  /** The ledger must hold these events, and none that comes after them. */
+  entriesFor(events: readonly StoredEvent[], approvals: readonly ApprovalEntry[]): IndexEntries {
+    const ledger = this.#ledger;
+    const usage = usageEntries(ledger, this.#tenant, events);
+    const actions = this.#changedActions();
+    return {
+      usage: usage.length > 0 ? usage : undefined,
+      actions: actions.length > 0 ? actions : undefined,
+      approvals: approvals.length > 0 ? approvals.map((entry) => withNames(ledger, entry)) : undefined,
+    };
+  }
+
+  #changedActions(): ActionEntry[] {
+    const listed = listedActions(this.#ledger);
+    const changes: ActionEntry[] = [];
+    for (const call of listed) {
+      const status = actionStatusOf(this.#ledger, call);
+      if (this.#indexed.get(call.id) === status) continue;
+      this.#indexed.set(call.id, status);
+      changes.push(actionEntry(this.#ledger, call));
+    }
+    if (this.#indexed.size === listed.length) return changes;
+    const ids = new Set(listed.map(({ id }) => id));
+    for (const id of this.#indexed.keys()) {
+      if (ids.has(id)) continue;
+      this.#indexed.delete(id);
+      changes.push({ call_id: toStored(id), status: null });
+    }
+    return changes;
+  }
+}
