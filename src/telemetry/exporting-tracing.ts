@@ -1,23 +1,28 @@
-import { ROOT_CONTEXT, SpanStatusCode, TraceFlags, trace } from "@opentelemetry/api";
+import { ROOT_CONTEXT, SpanStatusCode } from "@opentelemetry/api";
 import { millisToHrTime } from "@opentelemetry/core";
 import { resources, tracing } from "@opentelemetry/sdk-node";
 import type { Logger } from "pino";
 import type { HttpClient } from "../outbound/http.ts";
 import { everythingMustBeLocal } from "../policy/modes.ts";
-import type { ExportSettings } from "./export-settings.ts";
+import { type ExportSettings, withOtelVariables } from "./export-settings.ts";
 import { recordedTrace } from "./recorded-trace.ts";
 import { silentTrace } from "./silent-trace.ts";
-import { SpanQueue } from "./span-queue.ts";
-import { newTraceIds, type Sampling } from "./trace-ids.ts";
+import { createSpanProcessor } from "./span-processor.ts";
+import { contextOf, newTraceIds } from "./trace-ids.ts";
 import type { RunTrace, TracedRun, Tracing } from "./tracing.ts";
 
+const NAME = "synedrix-agent-runtime";
+
 export function exportingTracing(settings: ExportSettings, http: HttpClient, log: Logger): Tracing {
-  // Air-gapped runs have queues of their own, so their spans never share a request with spans that may leave.
-  const anywhere = createPipeline(settings, http, log, false);
-  const local = createPipeline(settings, http, log, true);
-  const sampling = samplingOf(settings.sampler);
+  const { anywhere, local, sampler } = withOtelVariables(settings.variables, () => ({
+    // Air-gapped runs have queues of their own, so their spans never share a request with spans that may leave.
+    anywhere: createPipeline(settings, http, log, false),
+    local: createPipeline(settings, http, log, true),
+    // This tracer exports nothing. It applies `OTEL_TRACES_SAMPLER` once, and the answer is stored with the run.
+    sampler: new tracing.BasicTracerProvider().getTracer(NAME),
+  }));
   return {
-    newIds: (traceparent) => newTraceIds(traceparent, sampling),
+    newIds: (traceparent) => newTraceIds(traceparent, (caller) => sampler.startSpan(NAME, {}, caller).spanContext()),
     open(run) {
       if (!run.ids.sampled) return silentTrace(run.ids);
       return (everythingMustBeLocal(run.mode) ? local : anywhere).open(run);
@@ -32,43 +37,33 @@ export function exportingTracing(settings: ExportSettings, http: HttpClient, log
   };
 }
 
-function samplingOf({ followsCaller, ratio }: ExportSettings["sampler"]): Sampling {
-  const sampler = new tracing.TraceIdRatioBasedSampler(ratio);
-  return (traceId, callerSampled) => {
-    if (followsCaller && callerSampled !== undefined) return callerSampled;
-    if (ratio === 1) return true;
-    return sampler.shouldSample(ROOT_CONTEXT, traceId).decision === tracing.SamplingDecision.RECORD_AND_SAMPLED;
-  };
-}
-
 /** The provider is never registered, so it cannot clash with one that a graph file or a host program sets up. */
 function createPipeline(settings: ExportSettings, http: HttpClient, log: Logger, localOnly: boolean) {
   // The SDK asks for ids within `startSpan`. Ours were given out long before, the root's perhaps by another replica.
   let next = { traceId: "", spanId: "" };
   const provider = new tracing.BasicTracerProvider({
-    resource: resources.defaultResource().merge(resources.resourceFromAttributes(settings.resource)),
+    resource: resources
+      .defaultResource()
+      .merge(resources.resourceFromAttributes({ "service.name": NAME }))
+      .merge(resources.detectResources({ detectors: [resources.envDetector] })),
     sampler: new tracing.AlwaysOnSampler(),
     idGenerator: { generateTraceId: () => next.traceId, generateSpanId: () => next.spanId },
-    spanProcessors: settings.collectors.map(
-      (collector) => new SpanQueue({ collector, localOnly, settings, http, log }),
+    spanProcessors: settings.collectors.map((collector) =>
+      createSpanProcessor({ collector, localOnly, settings, http, log }),
     ),
   });
-  const tracer = provider.getTracer("synedrix-agent-runtime");
+  const tracer = provider.getTracer(NAME);
 
   const open = (run: TracedRun): RunTrace =>
     recordedTrace(run, settings.traceContent, (record, runAttributes) => {
-      const { traceId } = run.ids;
-      next = { traceId, spanId: record.spanId };
-      const parent = record.parentSpanId
-        ? trace.setSpanContext(ROOT_CONTEXT, { traceId, spanId: record.parentSpanId, traceFlags: TraceFlags.SAMPLED })
-        : ROOT_CONTEXT;
+      next = { traceId: run.ids.traceId, spanId: record.spanId };
+      const parent = record.parentSpanId ? contextOf(run.ids, record.parentSpanId) : ROOT_CONTEXT;
       const span = tracer.startSpan(
         record.name,
         { kind: record.kind, startTime: millisToHrTime(record.startMs) },
         parent,
       );
       span.setAttributes(runAttributes).setAttributes(record.attributes);
-      span.setAttribute("synedrix.deployment_mode", run.mode);
       if (record.errorMessage !== undefined)
         span.setStatus({ code: SpanStatusCode.ERROR, message: record.errorMessage });
       span.end(millisToHrTime(record.endMs ?? record.startMs));

@@ -1,5 +1,6 @@
 import { type Attributes, SpanKind } from "@opentelemetry/api";
 import { asText, type Json, type JsonObject } from "../contract/json.ts";
+import { runAttributes } from "./run-attributes.ts";
 import { contentOf, conversationOf, labelOf, replyOf } from "./span-content.ts";
 import { newSpanId, traceparentOf } from "./trace-ids.ts";
 import type { ModelSpan, RunTrace, SpanError, SpanParent, StepSpan, TracedRun } from "./tracing.ts";
@@ -17,11 +18,24 @@ export interface SpanRecord {
 
 type Emit = (span: SpanRecord, runAttributes: Attributes) => void;
 
-const MAX_METADATA_KEYS = 16;
 const MAX_OFFERED_TOOLS = 128;
 const INPUT = "langfuse.observation.input";
 const OUTPUT = "langfuse.observation.output";
 const TYPE = "langfuse.observation.type";
+/** Langfuse lists only roots, and takes a span that has a parent for one only if it is marked: v4 and v3 differ in how. */
+const LANGFUSE_ROOT = { "langfuse.internal.is_app_root": true, "langfuse.internal.as_root": true };
+/** The request parameters that OpenTelemetry has a name for, under OpenAI's names. */
+const GEN_AI_PARAMETERS = Object.entries({
+  temperature: "temperature",
+  top_p: "top_p",
+  top_k: "top_k",
+  seed: "seed",
+  frequency_penalty: "frequency_penalty",
+  presence_penalty: "presence_penalty",
+  max_tokens: "max_tokens",
+  max_completion_tokens: "max_tokens",
+  max_output_tokens: "max_tokens",
+});
 /** Every binding speaks OpenAI's protocol, whoever serves it. */
 const PROVIDER = "openai";
 /** The fields of a governance event that name things. The others may quote arguments or people. */
@@ -66,30 +80,8 @@ class Recorder {
       span.attributes["error.type"] = this.label(error.type);
       span.errorMessage = this.content(error.message) ?? this.label(error.type);
     }
-    this.#runAttributes ??= this.#describeRun();
+    this.#runAttributes ??= runAttributes(this.run, this.traceContent);
     this.#emit(span, this.#runAttributes);
-  }
-
-  /** Langfuse filters each span by its own attributes, so these go on all of them. */
-  #describeRun(): Attributes {
-    const { run } = this;
-    const attributes: Attributes = {};
-    const metadata = this.traceContent ? Object.entries(run.metadata).slice(0, MAX_METADATA_KEYS) : [];
-    for (const [key, value] of metadata) {
-      attributes[`langfuse.trace.metadata.${this.label(key)}`] = this.label(contentOf(value, this.mask));
-    }
-    const ids = { invocation_id: run.invocationId, correlation_id: run.correlationId, causation_id: run.causationId };
-    for (const [name, id] of Object.entries({ ...ids, tenant: run.tenant })) {
-      const value = id === null ? undefined : this.label(id);
-      attributes[`synedrix.${name}`] = value;
-      attributes[`langfuse.trace.metadata.${name}`] = value;
-    }
-    const session = run.threadId === null ? undefined : this.label(run.threadId);
-    attributes["langfuse.session.id"] = session;
-    attributes["gen_ai.conversation.id"] = session;
-    attributes["langfuse.trace.name"] = run.agentId;
-    attributes["langfuse.version"] = run.agentVersion;
-    return attributes;
   }
 }
 
@@ -201,27 +193,32 @@ class RootSpan extends Parent implements RunTrace {
   }
 
   pause(stretch: Parameters<RunTrace["pause"]>[0]): void {
-    const { recorder } = this;
-    const { ids, agentId } = recorder.run;
-    const attributes = {
-      ...agentAttributes(agentId, recorder.content(stretch.input)),
-      "synedrix.status": stretch.status,
-    };
-    const span = recorder.start(`invoke_agent ${agentId}`, ids.parentSpanId, attributes);
-    recorder.end({ ...span, startMs: stretch.startedAt.getTime() });
+    if (this.#isFinished) return;
+    // It has no output, which Langfuse v3 could keep for the trace in place of the run's own.
+    const span = this.#root(stretch, this.recorder.run.ids.rootSpanId);
+    span.attributes["langfuse.observation.status_message"] = stretch.status;
+    this.recorder.end(span);
   }
 
   finish(result: Parameters<RunTrace["finish"]>[0]): void {
     if (this.#isFinished) return;
     this.#isFinished = true;
     const { recorder } = this;
-    const { ids, agentId, agentVersion } = recorder.run;
-    const attributes = agentAttributes(agentId, recorder.content(result.input));
-    attributes["gen_ai.agent.version"] = agentVersion;
-    attributes["synedrix.status"] = result.status;
-    attributes[OUTPUT] = recorder.content(result.output ?? undefined);
-    const span = recorder.start(`invoke_agent ${agentId}`, ids.parentSpanId, attributes);
-    recorder.end({ ...span, spanId: ids.rootSpanId, startMs: result.startedAt.getTime() }, result.error);
+    const span = this.#root(result, recorder.run.ids.parentSpanId);
+    span.attributes[OUTPUT] = recorder.content(result.output ?? undefined);
+    recorder.end({ ...span, spanId: recorder.run.ids.rootSpanId }, result.error);
+  }
+
+  #root({ startedAt, input, status }: Parameters<RunTrace["pause"]>[0], parentSpanId: string | undefined): SpanRecord {
+    const { recorder } = this;
+    const { agentId, agentVersion } = recorder.run;
+    const attributes = {
+      ...agentAttributes(agentId, recorder.content(input)),
+      ...LANGFUSE_ROOT,
+      "gen_ai.agent.version": agentVersion,
+      "synedrix.status": status,
+    };
+    return { ...recorder.start(`invoke_agent ${agentId}`, parentSpanId, attributes), startMs: startedAt.getTime() };
   }
 }
 
@@ -238,7 +235,8 @@ function agentAttributes(id: string, input: string | undefined): Attributes {
 
 type Reply = Extract<Parameters<ModelSpan["end"]>[0], { binding: unknown }>;
 
-function describeReply(recorder: Recorder, span: SpanRecord, { binding, message, finishReason, usage }: Reply): void {
+function describeReply(recorder: Recorder, span: SpanRecord, reply: Reply): void {
+  const { binding, message, finishReason, usage, parameters } = reply;
   const { attributes } = span;
   // Which of a model's bindings serves is known only now.
   span.name = `chat ${binding.model}`;
@@ -247,10 +245,23 @@ function describeReply(recorder: Recorder, span: SpanRecord, { binding, message,
   attributes["gen_ai.response.finish_reasons"] = finishReason ? [recorder.label(finishReason)] : undefined;
   attributes["gen_ai.usage.input_tokens"] = usage.input_tokens ?? undefined;
   attributes["gen_ai.usage.output_tokens"] = usage.output_tokens ?? undefined;
+  attributes["gen_ai.usage.cache_read.input_tokens"] = usage.cached_input_tokens ?? undefined;
+  attributes["gen_ai.usage.reasoning.output_tokens"] = usage.reasoning_tokens ?? undefined;
+  if (parameters) describeParameters(recorder, attributes, parameters);
   attributes["gen_ai.usage.cost"] = usage.cost_usd ?? undefined;
   if (recorder.traceContent) attributes["gen_ai.output.messages"] = replyOf(message, finishReason, recorder.mask);
   if (!URL.canParse(binding.origin)) return;
   const { hostname, port, protocol } = new URL(binding.origin);
   attributes["server.address"] = hostname;
   attributes["server.port"] = Number(port) || (protocol === "https:" ? 443 : 80);
+}
+
+function describeParameters(recorder: Recorder, attributes: Attributes, parameters: JsonObject): void {
+  for (const [given, name] of GEN_AI_PARAMETERS) {
+    const value = parameters[given];
+    if (typeof value === "number") attributes[`gen_ai.request.${name}`] = value;
+  }
+  // The others may hold text, such as a stop sequence or a user's name.
+  if (Object.keys(parameters).length > 0)
+    attributes["langfuse.observation.model.parameters"] = recorder.content(parameters);
 }

@@ -2,11 +2,11 @@ import type { Logger } from "pino";
 import type { HttpClient } from "../outbound/http.ts";
 import { readExportSettings, type TracingSettings } from "./export-settings.ts";
 import { silentTrace } from "./silent-trace.ts";
-import { newTraceIds } from "./trace-ids.ts";
+import { followCaller, newTraceIds } from "./trace-ids.ts";
 import type { Tracing } from "./tracing.ts";
 
 const NO_EXPORT: Tracing = {
-  newIds: (traceparent) => newTraceIds(traceparent, (_traceId, callerSampled) => callerSampled ?? true),
+  newIds: (traceparent) => newTraceIds(traceparent, followCaller),
   open: (run) => silentTrace(run.ids),
   isWithheld: async () => false,
   shutdown: async () => {},

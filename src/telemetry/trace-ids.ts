@@ -1,37 +1,47 @@
-import { randomFillSync } from "node:crypto";
+import { randomBytes } from "node:crypto";
+import {
+  type Context,
+  defaultTextMapGetter,
+  defaultTextMapSetter,
+  ROOT_CONTEXT,
+  type SpanContext,
+  TraceFlags,
+  trace,
+} from "@opentelemetry/api";
+import { W3CTraceContextPropagator } from "@opentelemetry/core";
 import type { TraceIds } from "./tracing.ts";
 
-/** Whether to record a trace. `callerSampled` is undefined for one that starts here. */
-export type Sampling = (traceId: string, callerSampled: boolean | undefined) => boolean;
+/** Gives a run's root span its ids and decides whether it is sampled. `caller` holds the caller's span, if any. */
+export type StartRoot = (caller: Context) => SpanContext;
 
-// Version 00 has exactly four fields, later ones may have more, and ff is forbidden.
-const TRACEPARENT = /^(?!ff)(?!00.{53}.)[\da-f]{2}-(?!0{32})([\da-f]{32})-(?!0{16})([\da-f]{16})-([\da-f]{2})(?:-|$)/;
-
-// One call for randomness serves hundreds of ids.
-const pool = Buffer.alloc(4096);
-let used = pool.length;
-
-function randomHex(bytes: number): string {
-  if (used + bytes > pool.length) {
-    randomFillSync(pool);
-    used = 0;
-  }
-  used += bytes;
-  return pool.toString("hex", used - bytes, used);
-}
+const propagator = new W3CTraceContextPropagator();
 
 export function newSpanId(): string {
-  return randomHex(8);
+  return randomBytes(8).toString("hex");
 }
 
-export function newTraceIds(traceparent: string | undefined, sampling: Sampling): TraceIds {
-  const [, callerTraceId, parentSpanId, flags] = TRACEPARENT.exec(traceparent?.trim() ?? "") ?? [];
-  const traceId = callerTraceId ?? randomHex(16);
-  const callerSampled = flags === undefined ? undefined : (Number.parseInt(flags, 16) & 1) === 1;
-  const ids = { traceId, rootSpanId: newSpanId(), sampled: sampling(traceId, callerSampled) };
+/** Where nothing is exported, the caller's choice of sampling is passed on unchanged. */
+export const followCaller: StartRoot = (caller) => {
+  const { traceId = randomBytes(16).toString("hex"), traceFlags = TraceFlags.SAMPLED } =
+    trace.getSpanContext(caller) ?? {};
+  return { traceId, spanId: newSpanId(), traceFlags };
+};
+
+export function newTraceIds(traceparent: string | undefined, startRoot: StartRoot): TraceIds {
+  const caller = propagator.extract(ROOT_CONTEXT, { traceparent: traceparent?.trim() }, defaultTextMapGetter);
+  const { traceId, spanId, traceFlags } = startRoot(caller);
+  const ids = { traceId, rootSpanId: spanId, sampled: (traceFlags & TraceFlags.SAMPLED) !== 0 };
+  const parentSpanId = trace.getSpanContext(caller)?.spanId;
   return parentSpanId ? { ...ids, parentSpanId } : ids;
 }
 
+export function contextOf({ traceId, sampled }: TraceIds, spanId: string): Context {
+  const traceFlags = sampled ? TraceFlags.SAMPLED : TraceFlags.NONE;
+  return trace.setSpanContext(ROOT_CONTEXT, { traceId, spanId, traceFlags });
+}
+
 export function traceparentOf(ids: TraceIds, spanId: string): string {
-  return `00-${ids.traceId}-${spanId}-${ids.sampled ? "01" : "00"}`;
+  const headers = { traceparent: "" };
+  propagator.inject(contextOf(ids, spanId), headers, defaultTextMapSetter);
+  return headers.traceparent;
 }

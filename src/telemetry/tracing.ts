@@ -72,17 +72,10 @@ export interface ModelSpan {
 }
 
 export interface RunTrace extends SpanParent {
-  /** Ends a stretch that leaves the run waiting or handed over. `startedAt` is when the stretch began. */
+  /** Shows a stretch that left the run waiting or handed over. `startedAt` is when that stretch began. */
   pause(stretch: { startedAt: Date; input: Json; status: string }): void;
-  /** Ends the last stretch. `startedAt` is when the run began, and stands in for a missing `stretchStartedAt`. */
-  finish(result: {
-    startedAt: Date;
-    stretchStartedAt?: Date;
-    input: Json;
-    output: Json;
-    status: string;
-    error?: SpanError;
-  }): void;
+  /** Exports the span of the whole run. A span can be sent only once, so whoever ends the run sends it. */
+  finish(result: { startedAt: Date; input: Json; output: Json; status: string; error?: SpanError }): void;
 }
 
 export interface Tracing {
