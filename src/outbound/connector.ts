@@ -5,7 +5,7 @@ import { OutboundError } from "./http.ts";
 import type { LocalHosts } from "./local-hosts.ts";
 
 /** So that a host which drops packets is `unsent`, and a fallback gets its turn. */
-const CONNECT_TIMEOUT_MS = 15_000;
+export const CONNECT_TIMEOUT_MS = 15_000;
 
 export type Connector = buildConnector.connector;
 
@@ -23,10 +23,12 @@ export function connectorToLocalHosts(localHosts: LocalHosts): Connector {
   };
 }
 
-export async function isLocalHost(localHosts: LocalHosts, hostname: string): Promise<boolean> {
-  if (isIP(hostname)) return localHosts.hasAddress(hostname);
-  if (localHosts.hasName(hostname)) return true;
-  return new Promise((resolve) => localLookup(localHosts)(hostname, {}, (error) => resolve(!error)));
+export async function locate(localHosts: LocalHosts, hostname: string): Promise<"local" | "outside" | "unresolved"> {
+  if (isIP(hostname)) return localHosts.hasAddress(hostname) ? "local" : "outside";
+  if (localHosts.hasName(hostname)) return "local";
+  const error = await new Promise((resolve) => localLookup(localHosts)(hostname, {}, resolve));
+  if (!error) return "local";
+  return error instanceof OutboundError ? "outside" : "unresolved";
 }
 
 function localLookup(localHosts: LocalHosts): LookupFunction {

@@ -1,3 +1,4 @@
+import { retryAfterMs } from "../contract/retry-after.ts";
 import type { ClaimedDelivery, DeliveryStatus } from "../store/deliveries.ts";
 
 const HOUR_MS = 3_600_000;
@@ -8,10 +9,10 @@ const GIVE_UP_AFTER_MS = 72 * HOUR_MS;
 const EARLY_CALLBACK = { firstDelayMs: 250, shareOfAge: 0.1 };
 const BUSY_ORIGIN = { firstDelayMs: 1_000, shareOfAge: 0.25, longestDelayMs: 60_000 };
 
-const FINAL_FOR_CALLBACKS = new Map([
-  [401, "The receiver refused the callback URL's signature or credentials"],
-  [404, "The receiver has no execution waiting at the callback URL"],
-]);
+/** n8n opens its port before it has migrated, and until then answers every route with a 200 that says this. */
+const N8N_IS_STARTING = /^\s*n8n is starting up/;
+/** What n8n's own 404s say. One without these words may come from Express or a proxy, before n8n has its routes. */
+const N8N_HAS_NO_EXECUTION = /does not exist|matching path\/method/;
 
 export type Progress = Pick<ClaimedDelivery, "target" | "attempts" | "ageMs">;
 
@@ -29,6 +30,7 @@ export interface Verdict {
 }
 
 export function judgeReply(delivery: Progress, { status, retryAfter, text }: Reply): Verdict {
+  if (N8N_IS_STARTING.test(text)) return retry(delivery, { status, error: "n8n is starting up" }, backOffMs(delivery));
   if (status >= 200 && status < 300) return { status: "delivered", answer: { status, error: null }, retryInMs: 0 };
   if (status === 410) return failed(status, "The receiver is gone for good");
   if (delivery.target === "callback") {
@@ -38,8 +40,10 @@ export function judgeReply(delivery: Progress, { status, retryAfter, text }: Rep
       return retry(delivery, { status, error: "The execution is not waiting yet" }, jitter(delayMs));
     }
     if (status === 409 && /\bfinished\b/i.test(text)) return failed(status, "The execution has finished already");
-    const cause = FINAL_FOR_CALLBACKS.get(status);
-    if (cause) return failed(status, cause);
+    if (status === 401) return failed(status, "The receiver refused the callback URL's signature or credentials");
+    if (status === 404 && N8N_HAS_NO_EXECUTION.test(text)) {
+      return failed(status, "The receiver has no execution waiting at the callback URL");
+    }
   }
   const isRedirect = status >= 300 && status < 400;
   const error = isRedirect ? "Redirects are not followed: give the final URL" : `The receiver answered ${status}`;
@@ -71,14 +75,10 @@ function retry({ ageMs }: Progress, answer: Verdict["answer"], delayMs: number):
 }
 
 function backOffMs({ attempts, ageMs }: Progress): number {
-  // Held to the delivery's age as well, or one fault after many early callbacks would cost hours.
+  // Held to the delivery's age as well, or one error after many early callbacks would cost hours.
   return jitter(Math.min(FIRST_DELAY_MS * 2 ** (attempts - 1), FIRST_DELAY_MS + 2 * ageMs, LONGEST_DELAY_MS));
 }
 
 function jitter(delayMs: number): number {
   return Math.round(delayMs * (0.5 + Math.random() / 2));
-}
-
-function retryAfterMs(header = ""): number {
-  return /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now() || 0;
 }

@@ -8,6 +8,7 @@ const CAUSES = new Map([
   ["ENETUNREACH", "there is no route to it"],
   ["ETIMEDOUT", "the connection timed out"],
   ["UND_ERR_CONNECT_TIMEOUT", "connecting timed out"],
+  ["UND_ERR_HEADERS_TIMEOUT", "it did not answer in time"],
   ["ECONNRESET", "the connection was reset"],
   ["EPIPE", "the connection was closed"],
   ["UND_ERR_SOCKET", "the connection was closed"],
@@ -30,12 +31,12 @@ export function outboundError(host: string, mayBeSent: boolean, error: unknown):
 }
 
 /** Goes by codes only, since a library's own message may quote a URL or a header. */
-function causeOf(error: unknown): string {
+export function causeOf(error: unknown): string {
   if (!(error instanceof Error)) return "the request was aborted";
   const code = "code" in error && typeof error.code === "string" ? error.code : error.name;
   const known = CAUSES.get(code) ?? CAUSES.get(error.name);
   if (known) return known;
   if (/CERT|SIGNATURE/.test(code))
-    return `its certificate was refused (${code}); NODE_EXTRA_CA_CERTS adds a private CA`;
+    return `its certificate was refused (${code}); for a private CA, set NODE_EXTRA_CA_CERTS in the environment that starts Node, not in .env`;
   return /^(Z_|ERR__ERROR|ERR_BROTLI)/.test(code) ? "its compressed body is damaged" : code;
 }

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { messageOf, Refusal } from "../contract/errors.ts";
 import { type Json, parseJson } from "../contract/json.ts";
 import type { Mode } from "../contract/vocabulary.ts";
+import { quote } from "../contract/wording.ts";
 import type { PromptReference } from "../definitions/agent.ts";
 import { everythingMustBeLocal } from "../policy/modes.ts";
 import type { Settings } from "../settings/settings.ts";
@@ -13,16 +14,27 @@ const RETRY_SECONDS = 5;
 const FETCH_TIMEOUT_MS = 3000;
 const MAX_PROMPT_BYTES = 1024 * 1024;
 
-const copySchema = z.object({ text: z.string(), name: z.string(), version: z.number().int() });
+const MAX_NAMED_PARTS = 5;
+
+const copySchema = z.object({
+  text: z.string(),
+  name: z.string(),
+  version: z.number().int(),
+  /** What the prompt asks for that a system message cannot give. */
+  warning: z.string().optional(),
+});
 type Copy = z.infer<typeof copySchema>;
 
 const replySchema = z.object({
   name: z.string(),
   version: z.number().int(),
-  prompt: z.union([z.string(), z.array(z.object({ content: z.string().optional() }))]),
+  prompt: z.union([
+    z.string(),
+    z.array(z.object({ role: z.string(), content: z.string(), name: z.string() }).partial()),
+  ]),
 });
 
-export type ResolvedPrompt = Copy & { warning?: string };
+export type ResolvedPrompt = Copy;
 
 export interface Prompts {
   /** Rejects with a `Refusal` where Langfuse cannot give the prompt and there is no copy of it. */
@@ -96,7 +108,10 @@ export function createPrompts(parts: PromptsParts): Prompts {
       if (typeof result !== "string") return result;
       const copy = lastGood.get(key);
       const subject = `The prompt "${reference.langfuse}"`;
-      if (copy) return { ...copy, warning: `${subject} is the last good copy, version ${copy.version}. ${result}` };
+      if (copy) {
+        const stale = `${subject} is the last good copy, version ${copy.version}. ${result}`;
+        return { ...copy, warning: copy.warning ? `${stale} ${copy.warning}` : stale };
+      }
       throw new Refusal("unavailable", `${subject} could not be fetched, and there is no copy of it. ${result}`, {
         retryAfterSeconds: RETRY_SECONDS,
       });
@@ -151,5 +166,24 @@ function copyIn(body: string): Copy | string {
   const { name, version, prompt } = reply.data;
   // A chat prompt becomes one system message. Its placeholders have no content.
   const text = typeof prompt === "string" ? prompt : prompt.flatMap(({ content }) => content ?? []).join("\n\n");
-  return { text, name, version };
+  const messages = typeof prompt === "string" ? [] : prompt;
+  const variables = [...text.matchAll(/\{\{\s*(\w{1,64})\s*\}\}/g)].map(([, variable = ""]) => variable);
+  const roles = messages.flatMap(({ role }) => (role && !/^(system|developer)$/i.test(role) ? [role] : []));
+  const placeholders = messages.flatMap((message) => (message.content === undefined ? [message.name ?? ""] : []));
+  const losses = [
+    ...named("variables that are not filled in", variables),
+    ...named("messages whose role is dropped", roles),
+    ...named("placeholders that are left out", placeholders),
+  ];
+  if (losses.length === 0) return { text, name, version };
+  const warning =
+    `The prompt ${quote(name)}, version ${version}, is sent as one system message, and has ${losses.join("; ")}. ` +
+    "Make it plain instructions, and pass the rest as the invocation's input.";
+  return { text, name, version, warning };
+}
+
+function named(kind: string, names: string[]): string[] {
+  const distinct = [...new Set(names)];
+  const shown = distinct.slice(0, MAX_NAMED_PARTS).map(quote).join(", ");
+  return shown ? [`${kind} (${shown}${distinct.length > MAX_NAMED_PARTS ? ", …" : ""})`] : [];
 }
