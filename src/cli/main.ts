@@ -2,7 +2,7 @@ import { run } from "./program.ts";
 
 const { stdout, stderr } = process;
 for (const stream of [stdout, stderr]) {
-  // A reader that has had enough, as `head` has, is no fault.
+  // A reader that has had enough, as `head` has, is no error.
   stream.on("error", (error: NodeJS.ErrnoException) => error.code === "EPIPE" || process.exit(1));
 }
 

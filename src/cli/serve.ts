@@ -40,7 +40,7 @@ export async function serve({ host }: Terminal, options: { watch?: boolean }): P
   const loaded = options.watch ? stampOf(settings.graphsDir) : undefined;
   const service = await startService(settings);
   const { log } = service.runtime;
-  // A promise that a graph file left unhandled is that file's fault, and must not end every other run with it.
+  // A promise that a graph file left unhandled is that file's error, and must not end every other run with it.
   process.on("unhandledRejection", (error) =>
     log.error({ err: error }, "a promise was rejected, and nothing awaited it"),
   );

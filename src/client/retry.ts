@@ -1,21 +1,12 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { ConnectionError, RefusedError } from "./errors.ts";
 
 /** About 16 seconds in all, which outlasts a restart. */
 const RETRY_DELAYS_MS = [100, 250, 500, 1000, 2000, 4000, 8000];
 
+/** Rejects with the signal's own reason, as `fetch` does. */
 export function pause(delayMs: number, signal: AbortSignal | undefined): Promise<void> {
-  return new Promise((resolve, reject) => {
-    signal?.throwIfAborted();
-    const abort = () => {
-      clearTimeout(timer);
-      reject(signal?.reason);
-    };
-    const timer = setTimeout(() => {
-      signal?.removeEventListener("abort", abort);
-      resolve();
-    }, delayMs);
-    signal?.addEventListener("abort", abort, { once: true });
-  });
+  return sleep(delayMs, undefined, { signal }).catch(() => Promise.reject(signal?.reason));
 }
 
 /** Waits before the next try, or throws `error` if it will not pass or too many have come in a row. */

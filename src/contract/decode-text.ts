@@ -1,4 +1,5 @@
 import { isUtf8 } from "node:buffer";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 
 const REPLACEMENT = "\ufffd";
 
@@ -13,18 +14,16 @@ export class EncodingError extends Error {
   }
 }
 
-/** UTF-8, or the UTF-16 that PowerShell and Notepad write, less any byte-order mark. */
+/** The WHATWG decoder: UTF-8, or what a byte-order mark says. Text in which it had to replace bytes is refused. */
 export function decodeText(bytes: Buffer): string {
-  const [first, second] = bytes;
-  if (bytes.length % 2 === 0) {
-    if ((first === 0xff && second === 0xfe) || (first && second === 0)) return withoutBom(bytes.toString("utf16le"));
-    if ((first === 0xfe && second === 0xff) || (first === 0 && second)) {
-      return withoutBom(Buffer.from(bytes).swap16().toString("utf16le"));
-    }
-  }
-  const text = bytes.toString("utf8");
-  if (!isUtf8(bytes)) throw new EncodingError(text.slice(0, text.indexOf(REPLACEMENT)).split("\n").length);
-  return withoutBom(text);
+  const text = legacyHookDecode(bytes);
+  if (text.includes(REPLACEMENT) && !isUtf8(bytes)) throw new EncodingError(lineOf(text, REPLACEMENT));
+  return text;
+}
+
+/** The line on which `character` first stands, counted from 1. */
+export function lineOf(text: string, character: string): number {
+  return text.slice(0, text.indexOf(character)).split("\n").length;
 }
 
 export function withoutBom(text: string): string {

@@ -2,5 +2,5 @@
 export function retryAfterMs(header: string | string[] | null | undefined): number {
   const text = ([header].flat()[0] ?? "").trim();
   const waitMs = /^\d+(\.\d+)?$/.test(text) ? Number(text) * 1000 : Date.parse(text) - Date.now();
-  return waitMs > 0 ? waitMs : 0;
+  return Math.max(waitMs || 0, 0);
 }

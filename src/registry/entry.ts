@@ -50,7 +50,7 @@ export class Entry {
     return Boolean(this.#expansions.get(pathText(path))?.used.size);
   }
 
-  /** Only the first fault at a path is kept: any others follow from it. */
+  /** Only the first error at a path is kept: any others follow from it. */
   report(path: Path, message: string): void {
     const fullPath = [...this.#place.path, ...path];
     const subject = pathText(fullPath);
@@ -59,7 +59,7 @@ export class Entry {
     this.#errors.push({ file: this.file, line: this.#place.source.lineOf(fullPath), cause: `${subject} ${message}` });
   }
 
-  /** Undefined, with the faults reported, if it does not fit the schema. */
+  /** Undefined, with the errors reported, if it does not fit the schema. */
   read<Value>(schema: z.ZodType<Value>, written: unknown, environment: Environment): Value | undefined {
     const value = this.#prepare(written, [], environment);
     let result = parseWith(schema, value);

@@ -13,7 +13,7 @@ export interface Expansion {
 const MAX_NESTING = 8;
 const SYNTAX = "write ${NAME}, ${NAME:-default} or ${NAME:+text}, or $${ for a literal ${";
 
-/** Fills in the references in one scalar. What a variable holds is never read again as a reference. Throws on a fault. */
+/** Fills in the references in one scalar. What a variable holds is never read again as a reference. Throws on a bad reference. */
 export function expand(source: string, environment: Environment, depth = 0): Expansion {
   if (depth > MAX_NESTING) throw new Error(`nests references more than ${MAX_NESTING} deep`);
   const expansion: Expansion = { text: "", used: new Map(), startsEmpty: false };

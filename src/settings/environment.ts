@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { parse } from "dotenv";
-import { decodeText, EncodingError } from "../contract/decode-text.ts";
+import { decodeText, EncodingError, lineOf } from "../contract/decode-text.ts";
 import { ConfigurationError, messageOf } from "../contract/errors.ts";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
@@ -15,13 +15,16 @@ const FILE_ERRORS: Record<string, string> = {
   ELOOP: "is a link that leads back to itself",
 };
 
-/** A file's text, however an editor saved it, with `\n` for line ends. Errors read on from the file's name. */
+/** A file's text, with `\n` for line ends. Errors read on from the file's name. */
 export function readTextFile(path: string): string {
   try {
     const stats = statSync(path);
     if (stats.isDirectory()) throw new Error("is a folder, not a file");
     if (stats.size > MAX_FILE_BYTES) throw new Error(`is over ${MAX_FILE_BYTES} bytes`);
-    return decodeText(readFileSync(path)).replace(/\r\n?/g, "\n");
+    const text = decodeText(readFileSync(path)).replace(/\r\n?/g, "\n");
+    // UTF-16 with no byte-order mark passes for UTF-8, and every setting in it would be ignored in silence.
+    if (text.includes("\0")) throw new EncodingError(lineOf(text, "\0"));
+    return text;
   } catch (error) {
     if (error instanceof EncodingError) throw error;
     throw new Error(fileErrorOf(error), { cause: error });

@@ -23,7 +23,6 @@ const MAX_KEY_ID_BYTES = 255;
 /** All that `isCurrent` and `keyIdOf` need to see. */
 export const MAX_HEADER_BYTES = 2 + MAX_KEY_ID_BYTES;
 const DEFLATE_ABOVE_BYTES = 4096;
-const NONCES_PER_DRAW = 256;
 
 export function createCodec(keys: EncryptionKey[]): Codec {
   if (keys.some(({ id }) => Buffer.byteLength(id) > MAX_KEY_ID_BYTES)) {
@@ -69,7 +68,7 @@ function headerOf(sealed: Buffer): { header: Buffer; keyId: string } {
 
 function encrypt({ id, key }: EncryptionKey, format: number, payload: Buffer, place: string): Buffer {
   const header = Buffer.concat([Buffer.of(format, Buffer.byteLength(id)), Buffer.from(id)]);
-  const nonce = nextNonce();
+  const nonce = randomBytes(NONCE_BYTES);
   const cipher = createCipheriv(CIPHER, key, nonce).setAAD(Buffer.concat([header, Buffer.from(place)]));
   return Buffer.concat([header, nonce, cipher.update(payload), cipher.final(), cipher.getAuthTag()]);
 }
@@ -93,16 +92,6 @@ function decrypt(keys: EncryptionKey[], sealed: Buffer, place: string): Buffer {
         "Put the original key back in ENCRYPTION_KEYS, or restore the row from a backup.",
     );
   }
-}
-
-let unusedNonces = Buffer.alloc(0);
-
-/** Drawn in bulk, since a call for random bytes costs as much as encrypting a short text. */
-function nextNonce(): Buffer {
-  if (unusedNonces.length === 0) unusedNonces = randomBytes(NONCE_BYTES * NONCES_PER_DRAW);
-  const nonce = unusedNonces.subarray(0, NONCE_BYTES);
-  unusedNonces = unusedNonces.subarray(NONCE_BYTES);
-  return nonce;
 }
 
 function deflateIfSmaller(plain: Buffer): Buffer | undefined {

@@ -19,6 +19,5 @@ export const SAVED_FORMS: [name: string, save: (text: string) => Buffer][] = [
   ["UTF-8", (text) => Buffer.from(text)],
   ["a byte-order mark and CRLF", (text) => Buffer.from(`\ufeff${text.replaceAll("\n", "\r\n")}`)],
   ["UTF-16LE", (text) => Buffer.from(`\ufeff${text.replaceAll("\n", "\r\n")}`, "utf16le")],
-  ["UTF-16LE with no mark", (text) => Buffer.from(text, "utf16le")],
   ["UTF-16BE", (text) => Buffer.from(`\ufeff${text}`, "utf16le").swap16()],
 ];
