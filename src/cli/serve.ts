@@ -1,6 +1,7 @@
 import { statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../contract/errors.ts";
+import { registrySecretWarnings } from "../registry/secrets.ts";
 import { findFiles } from "../rehearsal/find-files.ts";
 import { type Service, startService } from "../service/start-service.ts";
 import { loadSettings } from "../settings/load.ts";
@@ -20,6 +21,10 @@ function stampOf(folder: string): string {
   }
 }
 
+function warnOfWeakSecrets({ catalog, settings, log }: Service["runtime"]): void {
+  for (const warning of registrySecretWarnings(catalog.registry.secrets, settings.environment)) log.warn(warning);
+}
+
 /** It polls, because file events are lost on mounted volumes and when an editor saves by renaming. */
 async function reloadOnChange({ runtime, reload }: Service, loaded: string, signal: AbortSignal): Promise<void> {
   for (let [tried, seen] = [loaded, loaded]; await sleep(WATCH_INTERVAL_MS, true, { signal }).catch(() => false); ) {
@@ -29,7 +34,10 @@ async function reloadOnChange({ runtime, reload }: Service, loaded: string, sign
     if (seen === tried || seen !== before) continue;
     tried = seen;
     await reload().then(
-      () => runtime.log.info({ agents: runtime.catalog.registry.agents.size }, "reloaded the registry"),
+      () => {
+        warnOfWeakSecrets(runtime);
+        runtime.log.info({ agents: runtime.catalog.registry.agents.size }, "reloaded the registry");
+      },
       (error: unknown) => runtime.log.error({ faults: messageOf(error).split("\n") }, "kept the last good registry"),
     );
   }
@@ -40,6 +48,7 @@ export async function serve({ host }: Terminal, options: { watch?: boolean }): P
   const loaded = options.watch ? stampOf(settings.graphsDir) : undefined;
   const service = await startService(settings);
   const { log } = service.runtime;
+  warnOfWeakSecrets(service.runtime);
   // A promise that a graph file left unhandled is that file's error, and must not end every other run with it.
   process.on("unhandledRejection", (error) =>
     log.error({ err: error }, "a promise was rejected, and nothing awaited it"),

@@ -21,7 +21,7 @@ export interface Redactor {
 }
 
 /** A shorter secret is ignored: masking it would mangle ordinary words, and give it away by where the masks fall. */
-const MIN_SECRET_LENGTH = 8;
+export const MIN_SECRET_LENGTH = 8;
 /** With patterns, a stream runs this many characters behind. A match that needs more to be recognised can slip out. */
 export const PATTERN_WINDOW = 256;
 /** A match still growing at this length is masked as it stands, and no longer held. */

@@ -64,7 +64,7 @@ export function withDotEnv(real: Environment, cwd: string) {
   return { environment, lines };
 }
 
-function withoutFileSuffix(name: string): string {
+export function withoutFileSuffix(name: string): string {
   return name.replace(/_FILE$/, "");
 }
 

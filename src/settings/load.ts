@@ -6,9 +6,12 @@ import { fileURLToPath } from "node:url";
 import { MODES, type Mode } from "../contract/vocabulary.ts";
 import type { Environment } from "./environment.ts";
 import { API_KEYS_HINT, apiKeys, encryptionKeys, webhookSecret } from "./keys.ts";
+import { findMisspellings } from "./misspellings.ts";
+import { credentialsIn, credentialsInQuery, passwordsIn, weakSecretWarnings } from "./secrets.ts";
 import type { Settings } from "./settings.ts";
 import * as value from "./values.ts";
 import { Variables } from "./variables.ts";
+import { ignoredLineWarnings, poolerWarnings } from "./warnings.ts";
 
 export const PACKAGED_GRAPHS_DIR = fileURLToPath(new URL("../../graphs", import.meta.url));
 
@@ -23,7 +26,7 @@ const MIN_REPLICA_TIMEOUT_MS = 100;
 const count = value.wholeNumber(0, MAX_INT32);
 const positive = value.wholeNumber(1, MAX_INT32);
 
-/** Throws one `ConfigurationError` with a line for each variable at fault. */
+/** Throws one `ConfigurationError` with a line for each variable that is wrong. */
 export function loadSettings(environment: Environment = process.env, cwd = process.cwd()): Settings {
   const variables = new Variables(environment, cwd);
   const settings = {
@@ -42,12 +45,20 @@ export function loadSettings(environment: Environment = process.env, cwd = proce
       variables.read("REPLICA_TIMEOUT_MS", value.wholeNumber(MIN_REPLICA_TIMEOUT_MS, MAX_INT32)) ?? 10_000,
     shutdownTimeoutMs: variables.read("SHUTDOWN_TIMEOUT_MS", count) ?? 45_000,
   };
-  const otelSecrets = OTEL_HEADER_NAMES.flatMap((name) => variables.read(name, credentialsInHeaders) ?? []);
+  const secrets = Object.entries(secretsOf(settings));
+  for (const name of OTEL_HEADER_NAMES) secrets.push([name, variables.read(name, credentialsInHeaders) ?? []]);
   variables.throwErrors();
+  const misspellings = findMisspellings(variables, settings.graphsDir);
   return {
     ...settings,
-    secrets: [...new Set([...secretsOf(settings), ...otelSecrets])],
-    warnings: [],
+    secrets: [...new Set(secrets.flatMap(([, values]) => values))],
+    warnings: [
+      ...misspellings.map(({ message }) => message),
+      ...ignoredLineWarnings(variables),
+      ...secrets.flatMap(([name, values]) => weakSecretWarnings(name, values)),
+      ...poolerWarnings(variables, settings),
+    ],
+    misspellings,
     environment: variables.environment,
   };
 }
@@ -137,22 +148,28 @@ function readGraphsDir(variables: Variables, cwd: string): string {
 function credentialsInHeaders(text: string): string[] {
   return text.split(",").flatMap((header) => {
     const [name = "", ...rest] = header.split("=");
-    return value.credentialsIn(name, decodePercents(rest.join("=").trim()));
+    return credentialsIn(name, decodePercents(rest.join("=").trim()));
   });
 }
 
-function secretsOf(settings: Omit<Settings, "secrets" | "warnings" | "environment">): string[] {
-  const { langfuse, webhookSecret, databaseUrl, hitlGatewayUrl, eventsUrl, policy, outboundProxy } = settings;
-  return [
-    ...settings.apiKeys.map(({ secret }) => secret),
-    ...settings.encryptionKeys.map(({ key }) => key.toString("base64")),
-    ...(webhookSecret ? [webhookSecret, webhookSecret.slice("whsec_".length)] : []),
-    ...(langfuse
+/** The values to be masked, under the variable that holds them. */
+function secretsOf(
+  settings: Omit<Settings, "secrets" | "warnings" | "misspellings" | "environment">,
+): Record<string, string[]> {
+  const { langfuse, webhookSecret, policy } = settings;
+  const inUrl = (url = "") => [...passwordsIn(url), ...credentialsInQuery(url)];
+  return {
+    API_KEYS: settings.apiKeys.map(({ secret }) => secret),
+    ENCRYPTION_KEYS: settings.encryptionKeys.map(({ key }) => key.toString("base64")),
+    WEBHOOK_SECRET: webhookSecret ? [webhookSecret, webhookSecret.slice("whsec_".length)] : [],
+    LANGFUSE_SECRET_KEY: langfuse
       ? [langfuse.secretKey, Buffer.from(`${langfuse.publicKey}:${langfuse.secretKey}`).toString("base64")]
-      : []),
-    ...(policy?.token ? [policy.token] : []),
-    ...[databaseUrl, hitlGatewayUrl, eventsUrl, policy?.url, outboundProxy].flatMap((url) =>
-      value.passwordsIn(url ?? ""),
-    ),
-  ];
+      : [],
+    POLICY_TOKEN: policy?.token ? [policy.token] : [],
+    DATABASE_URL: inUrl(settings.databaseUrl),
+    HITL_GATEWAY_URL: inUrl(settings.hitlGatewayUrl),
+    EVENTS_URL: inUrl(settings.eventsUrl),
+    POLICY_URL: inUrl(policy?.url),
+    OUTBOUND_PROXY: inUrl(settings.outboundProxy),
+  };
 }

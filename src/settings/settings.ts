@@ -15,6 +15,12 @@ export interface EncryptionKey {
   key: Buffer;
 }
 
+/** A variable that looks meant for a setting, and is not one. */
+export interface Misspelling {
+  message: string;
+  isInDotEnv: boolean;
+}
+
 export interface Settings {
   port: number;
   host: string;
@@ -56,6 +62,8 @@ export interface Settings {
   secrets: string[];
   /** Sentences for the operator, logged at start-up. None holds a secret. */
   warnings: string[];
+  /** Each is among the warnings too. */
+  misspellings: Misspelling[];
   /** The environment with `.env` and `NAME_FILE` applied, for the registry's `${NAME}` and for `OTEL_*`. */
   environment: Readonly<Record<string, string | undefined>>;
 }

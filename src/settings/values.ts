@@ -1,5 +1,4 @@
 import { isIP } from "node:net";
-import { unescape as decodePercents } from "node:querystring";
 import { bareName, didYouMean, quote } from "../contract/wording.ts";
 
 /** Reads one variable's text. Its error reads on from the variable's name, and never repeats a secret. */
@@ -109,16 +108,3 @@ export const localHost: Parser<string> = (value) => {
     "must list names (ollama), suffixes (.internal), addresses and CIDRs (10.0.0.0/8), with no scheme or port",
   );
 };
-
-/** The passwords in a URL, as written and as decoded. */
-export function passwordsIn(url: string): string[] {
-  const written = [/^[^/]*\/\/[^:/]*:([^/]*)@/.exec(url)?.[1], /[?&]password=([^&]*)/.exec(url)?.[1]];
-  return written.flatMap((password) => (password ? [password, decodePercents(password)] : []));
-}
-
-/** The token after a scheme such as `Bearer`, or else the whole value if its name marks it as a credential. */
-export function credentialsIn(name: string, value: string): string[] {
-  const token = /^(?:bearer|basic|token)(?:\s+|$)(.*)/i.exec(value)?.[1];
-  if (token !== undefined) return token ? [token] : [];
-  return value && /auth(?!or\b)|key|token|secret|passw|credential|cookie|signature/i.test(name) ? [value] : [];
-}
