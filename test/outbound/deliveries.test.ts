@@ -76,6 +76,18 @@ test("a callback that comes before the Wait node is sent again under one id, wit
   expect(JSON.stringify(shown)).not.toContain("5ec2e7");
 });
 
+test("a callback outlasts n8n's start, through its 200 and then its plain 404", async () => {
+  const starting = [
+    { status: 200, body: "n8n is starting up. Please wait" },
+    { status: 404, body: "<!DOCTYPE html><pre>Cannot POST /webhook-waiting/7</pre>" },
+  ];
+  service.tools.handle(({ path }) => (path.startsWith("/webhook-waiting/") ? starting.shift() : undefined));
+  const { body: run } = await service.api.invoke({ callback_url: waitNode(7) });
+  expect(await settledDeliveries(run, 1)).toMatchObject([
+    { status: "delivered", history: [{ status: 200, error: "n8n is starting up" }, { status: 404 }, { status: 200 }] },
+  ]);
+});
+
 test.each([
   [409, { message: 'The execution "7" has finished already.' }],
   [409, { message: 'The execution "7" has finished with error.' }],

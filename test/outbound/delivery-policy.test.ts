@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { judgeFault, judgeReply, type Progress } from "../../src/outbound/delivery-policy.ts";
+import { classifyError, judgeReply, type Progress } from "../../src/outbound/delivery-policy.ts";
 
 const HOUR_MS = 3_600_000;
 const first: Progress = { target: "callback", attempts: 1, ageMs: 0 };
@@ -12,7 +12,17 @@ test.each([
   ["callback", 409, 'The execution "7" has finished with error.', "failed"],
   ["callback", 409, "", "pending"],
   ["callback", 401, "", "failed"],
-  ["callback", 404, "", "failed"],
+  ["callback", 404, 'The execution "7" does not exist.', "failed"],
+  [
+    "callback",
+    404,
+    'The workflow for execution "7" does not contain a waiting webhook with a matching path/method.',
+    "failed",
+  ],
+  ["callback", 404, "<pre>Cannot POST /webhook-waiting/7</pre>", "pending"],
+  ["callback", 200, "n8n is starting up. Please wait", "pending"],
+  ["hitl_gateway", 200, "n8n is starting up. Please wait", "pending"],
+  ["events", 200, '{"echo":"n8n is starting up. Please wait"}', "delivered"],
   ["events", 401, "", "pending"],
   ["events", 404, "", "pending"],
   ["events", 410, "", "failed"],
@@ -25,7 +35,7 @@ test("gaps grow from under a second to hours, and end after three days", () => {
   const progress = { ...first };
   const gaps: number[] = [];
   for (; progress.attempts < 100; progress.attempts++) {
-    const { status, retryInMs } = judgeFault(progress, "refused");
+    const { status, retryInMs } = classifyError(progress, "refused");
     if (status === "failed") break;
     gaps.push(retryInMs);
     progress.ageMs += retryInMs;
@@ -36,7 +46,7 @@ test("gaps grow from under a second to hours, and end after three days", () => {
   expect(progress.ageMs).toBeLessThanOrEqual(78 * HOUR_MS);
 });
 
-test("an early callback keeps its short gaps, and a fault after many of them costs seconds", () => {
+test("an early callback keeps its short gaps, and an error after many of them costs seconds", () => {
   const waited = { ...first, attempts: 30, ageMs: 10_000 };
   expect(judgeReply(waited, reply(409, "is running already")).retryInMs).toBeLessThanOrEqual(1000);
   expect(judgeReply(waited, reply(502)).retryInMs).toBeLessThan(30_000);

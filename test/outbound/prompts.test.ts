@@ -59,7 +59,22 @@ describe("Langfuse's prompt API", () => {
     expect((await prompts.resolve({ langfuse: `${name}-chat` }, MODE)).text).toBe("A\n\nB");
   });
 
-  it("is refused with the cure for a wrong name, wrong keys or no settings", async () => {
+  it("warns of variables, roles and placeholders, which a system message cannot honour, from a stored copy too", async () => {
+    const [server, copies] = [await standIn(), copiesInMemory()];
+    await publishPrompt(server.langfuse, "greeting", [
+      { role: "system", content: 'Greet {{ name }} and {{name}} as {"a":{"b":1}}.' },
+      { type: "placeholder", name: "history" },
+      { role: "user", content: "{{question}}" },
+    ]);
+    const losses = /not filled in \("name", "question"\); .*role is dropped \("user"\); .*left out \("history"\)/;
+    expect((await promptsFrom(server.langfuse, copies).resolve(GREETING, MODE)).warning).toMatch(losses);
+    server.state.outage = { status: 503 };
+    const { warning } = await promptsFrom(server.langfuse, copies).resolve(GREETING, MODE);
+    expect(warning).toMatch(/last good copy/);
+    expect(warning).toMatch(losses);
+  });
+
+  it("is refused with a hint for a wrong name, wrong keys or no settings", async () => {
     const langfuse = await project();
     const resolve = (given: PromptsParts["langfuse"]) =>
       promptsFrom(given).resolve({ langfuse: "runtime-test-absent" }, MODE);

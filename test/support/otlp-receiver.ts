@@ -113,6 +113,12 @@ export async function startOtlpReceiver(options: { host?: string; langfuse?: Lan
   };
 }
 
+/** Langfuse gives a trace its row, input and output only from such a span. Each version reads a mark of its own. */
+export function isLangfuseRoot({ parentSpanId, attributes }: ReceivedSpan): boolean {
+  const marks = [attributes["langfuse.internal.is_app_root"], attributes["langfuse.internal.as_root"]];
+  return !parentSpanId || marks.every((mark) => String(mark) === "true");
+}
+
 function statusFor({ method, url, headers }: IncomingMessage, body: Buffer, langfuse: Langfuse | undefined): number {
   if (url !== (langfuse ? "/api/public/otel/v1/traces" : "/v1/traces")) return 404;
   if (method !== "POST") return 405;

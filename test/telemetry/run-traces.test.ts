@@ -134,6 +134,7 @@ test("a run that pauses and is approved after a restart is one trace, with no er
   const { spans } = collector;
   expect(new Set(spans.map(({ traceId }) => traceId))).toEqual(new Set([paused.trace_id]));
   expect(spans.filter(({ status }) => status.code === 2)).toEqual([]);
+  expect(new Set(spans.map(({ spanId }) => spanId)).size).toBe(spans.length);
   expect(outline(spans).filter((path) => !path.startsWith(`${ROOT} > `))).toEqual([ROOT]);
   const names = spans.map(({ name }) => name).filter((name) => /^(chat|execute_tool|approval)/.test(name));
   expect(names.sort()).toEqual([

@@ -18,7 +18,7 @@ import { banLangSmith } from "../../src/telemetry/no-langsmith.ts";
 import { contentOf, conversationOf } from "../../src/telemetry/span-content.ts";
 import { startTracing } from "../../src/telemetry/start-tracing.ts";
 import type { RunTrace, TracedRun, Tracing } from "../../src/telemetry/tracing.ts";
-import { startOtlpReceiver } from "../support/otlp-receiver.ts";
+import { isLangfuseRoot, startOtlpReceiver } from "../support/otlp-receiver.ts";
 
 vi.setConfig({ testTimeout: 60_000 });
 
@@ -69,7 +69,8 @@ function play(trace: RunTrace, text: string): void {
     binding: { model: "qwen3", origin: "http://127.0.0.1:11434" },
     message: { role: "assistant", content: text },
     finishReason: "stop",
-    usage: { input_tokens: 12, output_tokens: 3, cost_usd: null },
+    usage: { input_tokens: 12, output_tokens: 3, cost_usd: null, cached_input_tokens: 8, reasoning_tokens: 2 },
+    parameters: { temperature: 0.2, max_completion_tokens: 64, stop: text },
   });
   node
     .tool({ id: "c1", name: "search", arguments: { [text]: text } })
@@ -85,7 +86,11 @@ describe("spans", () => {
   it("reach Langfuse and a collector as one nested trace, each with only its own credentials", async () => {
     const langfuse = await receiver({ langfuse: KEYS });
     const { tracing, collector } = await exporting(
-      { OTEL_EXPORTER_OTLP_HEADERS: "X-Key=a%20b=", OTEL_SERVICE_NAME: "agents", OTEL_RESOURCE_ATTRIBUTES: "team=qa" },
+      {
+        OTEL_EXPORTER_OTLP_HEADERS: "X-Key=a%20b=;c",
+        OTEL_SERVICE_NAME: "agents",
+        OTEL_RESOURCE_ATTRIBUTES: "team=q=a",
+      },
       { langfuse: { baseUrl: `${langfuse.url}/`, ...KEYS } },
     );
     play(tracing.open(runOf(tracing, { metadata: { project: "p", correlation_id: "forged" } })), "hello");
@@ -104,7 +109,7 @@ describe("spans", () => {
       ],
     );
     for (const { attributes, resource } of langfuse.spans) {
-      expect(resource).toMatchObject({ "service.name": "agents", team: "qa" });
+      expect(resource).toMatchObject({ "service.name": "agents", team: "q=a" });
       expect(attributes).toMatchObject({
         "synedrix.invocation_id": "inv-1",
         "synedrix.causation_id": "evt-1",
@@ -113,11 +118,19 @@ describe("spans", () => {
         "langfuse.session.id": "thread-1",
       });
     }
-    expect(named("chat qwen3")?.attributes).toMatchObject({ "gen_ai.usage.input_tokens": 12, "server.port": 11434 });
+    expect(named("chat qwen3")?.attributes).toMatchObject({
+      "gen_ai.usage.input_tokens": 12,
+      "gen_ai.usage.cache_read.input_tokens": 8,
+      "gen_ai.usage.reasoning.output_tokens": 2,
+      "gen_ai.request.temperature": 0.2,
+      "gen_ai.request.max_tokens": 64,
+      "langfuse.observation.model.parameters": '{"temperature":0.2,"max_completion_tokens":64,"stop":"hello"}',
+      "server.port": 11434,
+    });
     expect(named("chat qwen3")?.attributes["gen_ai.usage.cost"]).toBeUndefined();
     expect(named("invoke_agent cleaner")?.startMs).toBe(1_700_000_000_000);
     expect(collector.spans).toEqual(langfuse.spans);
-    expect(collector.requests[0]?.headers["x-key"]).toBe("a b=");
+    expect(collector.requests[0]?.headers["x-key"]).toBe("a b=;c");
     expect(collector.requests[0]?.headers.authorization).toBeUndefined();
     expect(langfuse.requests[0]?.headers["x-key"]).toBeUndefined();
   });
@@ -135,6 +148,58 @@ describe("spans", () => {
     finish(second.open(run));
     const root = await collector.waitFor(({ spanId }) => spanId === run.ids.rootSpanId);
     expect(root).toMatchObject({ traceId: CALLER_TRACE, parentSpanId: CALLER_SPAN });
+  });
+
+  it("give Langfuse a root for each stretch as it ends, under a caller's span too", async () => {
+    const { tracing, collector } = await exporting({ OTEL_BSP_SCHEDULE_DELAY: "0" });
+    const run = runOf(tracing, { ids: tracing.newIds(UNSAMPLED) });
+    const first = tracing.open(run);
+    first.node("model").end();
+    first.pause({ startedAt: new Date(1_700_000_000_000), input: "pay", status: "awaiting_approval" });
+    expect(await collector.waitFor(isLangfuseRoot)).toMatchObject({
+      startMs: 1_700_000_000_000,
+      attributes: { "langfuse.observation.input": "pay", "synedrix.status": "awaiting_approval" },
+    });
+
+    tracing.open(run).pause({ startedAt: new Date(), input: "pay", status: "queued" });
+    finish(tracing.open(run), "paid");
+    await tracing.shutdown();
+    const roots = collector.spans.filter(isLangfuseRoot);
+    expect(roots.map(({ attributes }) => attributes["langfuse.observation.output"])).toEqual([
+      undefined,
+      undefined,
+      '{"text":"paid"}',
+    ]);
+    expect(new Set(collector.spans.map(({ spanId }) => spanId)).size).toBe(4);
+  });
+
+  it("keep each tenant's sessions and users apart", async () => {
+    const { tracing, collector } = await exporting();
+    const long = "x".repeat(250);
+    const given = [
+      ["default", "t1"],
+      ["acme", "t1"],
+      ["default", "acme::t1"],
+      ["acme", "a::t1"],
+      ["acme::a", "t1"],
+      ["acme", `${long}1`],
+      ["acme", `${long}2`],
+      ["acme", SECRET],
+    ];
+    for (const [tenant, id] of given) finish(tracing.open(runOf(tracing, { tenant, threadId: id, subjectId: id })));
+    await tracing.shutdown();
+    const sessions = collector.spans.map(({ attributes }) => attributes["langfuse.session.id"]);
+    expect([sessions[0], sessions[1], sessions.at(-1)]).toEqual(["t1", "acme::t1", undefined]);
+    expect(new Set(sessions).size).toBe(given.length);
+    expect(collector.spans.map(({ attributes }) => attributes["langfuse.user.id"])).toEqual(sessions);
+    expect(collector.spans[1]?.attributes["langfuse.trace.tags"]).toEqual(["tenant:acme", "mode:cloud-connected"]);
+  });
+
+  it("are sampled at the ratio given, from settings that the process's environment neither had nor keeps", async () => {
+    const { tracing } = await exporting({ OTEL_TRACES_SAMPLER: "TraceIdRatio", OTEL_TRACES_SAMPLER_ARG: "0.5" });
+    const isSampled = (start: string) => tracing.newIds(`00-${start.padEnd(32, "0")}-${CALLER_SPAN}-01`).sampled;
+    expect([isSampled("7"), isSampled("9")]).toEqual([true, false]);
+    expect(process.env.OTEL_TRACES_SAMPLER).toBeUndefined();
   });
 
   it("follow the caller's choice when the sampler says so", async () => {
@@ -170,7 +235,10 @@ describe("content", () => {
 
   it("stays out with TRACE_CONTENT=false, while names and usage stay in", async () => {
     const { tracing, collector } = await exporting({}, { traceContent: false });
-    play(tracing.open(runOf(tracing, { metadata: { note: "confidential" } })), "confidential");
+    play(
+      tracing.open(runOf(tracing, { metadata: { note: "confidential" }, subjectId: "confidential" })),
+      "confidential",
+    );
     await tracing.shutdown();
     expect(collector.spans).toHaveLength(6);
     expect(collector.spans[2]?.attributes["synedrix.event.tool"]).toBe("delete");
@@ -258,6 +326,19 @@ describe("export", () => {
     expect(logged.map((line) => JSON.parse(line).spans)).toEqual([1, 99]);
   });
 
+  it("holds a bounded amount of text for a collector that is behind", async () => {
+    const { tracing, logged } = await exporting();
+    const trace = tracing.open(runOf(tracing));
+    const output = "x".repeat(32_000);
+    const dropped = () => logged.some((line) => line.includes("The queue is full"));
+    let spans = 0;
+    // Nothing is sent until this loop yields.
+    for (; spans < 2000 && !dropped(); spans++) trace.node("n").end({ output });
+    expect(spans * output.length).toBeGreaterThan(40e6);
+    expect(spans * output.length).toBeLessThan(48e6);
+    await tracing.shutdown();
+  });
+
   it("speaks protobuf on request", async () => {
     const { tracing, collector } = await exporting({ OTEL_EXPORTER_OTLP_PROTOCOL: "http/protobuf" });
     const run = runOf(tracing);
@@ -283,6 +364,8 @@ describe("export", () => {
     ["OTEL_EXPORTER_OTLP_HEADERS", "key=a%0Ab"],
     ["OTEL_EXPORTER_OTLP_TIMEOUT", "10s"],
     ["OTEL_TRACES_SAMPLER", "xray"],
+    ["OTEL_BSP_MAX_QUEUE_SIZE", "many"],
+    ["OTEL_RESOURCE_ATTRIBUTES", "team"],
   ])("refuses %s=%s by name", async (name, value) => {
     const error = await exporting({ [name]: value }).catch((thrown) => thrown);
     expect(error).toBeInstanceOf(ConfigurationError);
