@@ -24,6 +24,11 @@ services:
       API_KEYS: >-
         ${API_KEYS:?add it to .env as a JSON list of keys, each with a name, roles and a secret made with
         openssl rand -hex 32. docs/deployment.md has a command that writes it}
+      # Blanked, because env_file would hand the runtime and its graph files these secrets of other services.
+      LITELLM_OPENAI_API_KEY: ""
+      LITELLM_ANTHROPIC_API_KEY: ""
+      LITELLM_GEMINI_API_KEY: ""
+      SEARXNG_SECRET: ""
       # Named here so that the shell can set them too.
       LITELLM_BASE_URL:
       LITELLM_API_KEY:
