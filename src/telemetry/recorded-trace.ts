@@ -19,6 +19,8 @@ export interface SpanRecord {
 type Emit = (span: SpanRecord, runAttributes: Attributes) => void;
 
 const MAX_OFFERED_TOOLS = 128;
+/** Langfuse lists by start time. A last stretch that began this long after its run gets a row of its own. */
+const LATE_STRETCH_MS = 60_000;
 const INPUT = "langfuse.observation.input";
 const OUTPUT = "langfuse.observation.output";
 const TYPE = "langfuse.observation.type";
@@ -204,9 +206,16 @@ class RootSpan extends Parent implements RunTrace {
     if (this.#isFinished) return;
     this.#isFinished = true;
     const { recorder } = this;
-    const span = this.#root(result, recorder.run.ids.parentSpanId);
-    span.attributes[OUTPUT] = recorder.content(result.output ?? undefined);
-    recorder.end({ ...span, spanId: recorder.run.ids.rootSpanId }, result.error);
+    const { startedAt, stretchStartedAt = startedAt } = result;
+    const { rootSpanId, parentSpanId } = recorder.run.ids;
+    const spans = [{ ...this.#root(result, parentSpanId), spanId: rootSpanId }];
+    if (stretchStartedAt.getTime() - startedAt.getTime() >= LATE_STRETCH_MS) {
+      spans.unshift(this.#root({ ...result, startedAt: stretchStartedAt }, rootSpanId));
+    }
+    for (const span of spans) {
+      span.attributes[OUTPUT] = recorder.content(result.output ?? undefined);
+      recorder.end(span, result.error);
+    }
   }
 
   #root({ startedAt, input, status }: Parameters<RunTrace["pause"]>[0], parentSpanId: string | undefined): SpanRecord {
@@ -245,7 +254,7 @@ function describeReply(recorder: Recorder, span: SpanRecord, reply: Reply): void
   attributes["gen_ai.response.finish_reasons"] = finishReason ? [recorder.label(finishReason)] : undefined;
   attributes["gen_ai.usage.input_tokens"] = usage.input_tokens ?? undefined;
   attributes["gen_ai.usage.output_tokens"] = usage.output_tokens ?? undefined;
-  attributes["gen_ai.usage.cache_read.input_tokens"] = usage.cached_input_tokens ?? undefined;
+  attributes["gen_ai.usage.cache_read.input_tokens"] = usage.cached_tokens ?? undefined;
   attributes["gen_ai.usage.reasoning.output_tokens"] = usage.reasoning_tokens ?? undefined;
   if (parameters) describeParameters(recorder, attributes, parameters);
   attributes["gen_ai.usage.cost"] = usage.cost_usd ?? undefined;

@@ -61,7 +61,7 @@ export interface ModelSpan {
             output_tokens: number | null;
             cost_usd: number | null;
             /** The part of `input_tokens` that was read from the provider's cache. */
-            cached_input_tokens?: number | null;
+            cached_tokens?: number | null;
             /** The part of `output_tokens` that was spent on reasoning. */
             reasoning_tokens?: number | null;
           };
@@ -75,7 +75,15 @@ export interface RunTrace extends SpanParent {
   /** Shows a stretch that left the run waiting or handed over. `startedAt` is when that stretch began. */
   pause(stretch: { startedAt: Date; input: Json; status: string }): void;
   /** Exports the span of the whole run. A span can be sent only once, so whoever ends the run sends it. */
-  finish(result: { startedAt: Date; input: Json; output: Json; status: string; error?: SpanError }): void;
+  finish(result: {
+    startedAt: Date;
+    /** When the last stretch began, if the run ended while a replica was running it. */
+    stretchStartedAt?: Date;
+    input: Json;
+    output: Json;
+    status: string;
+    error?: SpanError;
+  }): void;
 }
 
 export interface Tracing {

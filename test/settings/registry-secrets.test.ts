@@ -31,6 +31,12 @@ test("a key is found in a header of any name, and in the query of a URL that a t
   expect(secretsOf({ kind: "mcp", command: "s", args: ["http://t/?key=${MAPS}"] }, { MAPS: KEY })).toEqual([KEY]);
 });
 
+test("a module tool's env is masked as an MCP server's is", () => {
+  const tool = { kind: "module", path: "./t.mjs", env: { CRM: "${CRM}", MODE: "production" } };
+  const folder = scratchFolder({ "a.yaml": stringify({ tools: { t: tool } }), "t.mjs": "" });
+  expect(loadRegistry(folder, { CRM: KEY }).secrets).toEqual([KEY]);
+});
+
 test("a weak secret is named by its variable, and a short setting that is no credential is passed over", () => {
   const environment = { STAGE: "production", DEBUG: "1", CRM_TOKEN: "hush", MAPS_KEY: KEY };
   const env = Object.fromEntries(Object.keys(environment).map((name) => [name, `\${${name}}`]));
@@ -53,4 +59,12 @@ test("a key in a tool's query, echoed by its 404, reaches neither the model nor 
   expect(deployment.tools.requests[0]?.path).toContain("9f3b2e8d4a6");
   expect(body.output).toContain("Cannot POST /geocode?key=[redacted]");
   expect(JSON.stringify([body, deployment.model.requests])).not.toContain("9f3b2e8d4a6");
+});
+
+test("serve tells the operator of weak secrets and misspelt settings as it starts", async () => {
+  const tools = { crm: httpTool("crm", { headers: { "x-api-key": "${CRM_KEY}" } }) };
+  const env = { CRM_KEY: "changeme", DEPLOYMENT_MOD: "air-gapped" };
+  const service = await (await deploy({ registry: { tools, agents: { agent: iterativeAgent() } }, env })).spawn();
+  expect(service.lines.join()).toMatch(/DEPLOYMENT_MOD is not a setting.*CRM_KEY holds a secret that looks like/s);
+  expect(service.lines.join()).not.toContain("changeme");
 });

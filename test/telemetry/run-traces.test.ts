@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { callsInTurn, deploy, httpTool, iterativeAgent, shareDeployment } from "../support/deployment.ts";
 import { refusingUrl } from "../support/loopback.ts";
-import { type OtlpReceiver, type ReceivedSpan, startOtlpReceiver } from "../support/otlp-receiver.ts";
+import { isLangfuseRoot, type OtlpReceiver, type ReceivedSpan, startOtlpReceiver } from "../support/otlp-receiver.ts";
 import { startToolServer } from "../support/tool-server.ts";
 
 const registry = {
@@ -119,14 +119,20 @@ describe("with Langfuse set", () => {
   });
 });
 
-test("a run that pauses and is approved after a restart is one trace, with no error", async () => {
+test("a run that pauses has a root at once, and after a restart and an approval is one trace with no error", async () => {
   const collector = await startOtlpReceiver();
   const deployment = await deploy({ registry, env: { OTEL_EXPORTER_OTLP_ENDPOINT: collector.url } });
   onTestFinished(collector.close);
   deployment.model.script(callsInTurn([["pay"]]));
   const first = await deployment.start();
-  const { body: paused } = await first.invoke({ active_tool_set: ["pay"] });
+  const { body: paused } = await first.invoke(
+    { active_tool_set: ["pay"], input: "Pay Bo.", subject_id: "ann" },
+    { traceparent: `00-${"a".repeat(32)}-${"b".repeat(16)}-01` },
+  );
   await first.stop();
+  expect(collector.spans.filter(isLangfuseRoot).map(({ attributes }) => attributes)).toMatchObject([
+    { "langfuse.observation.input": "Pay Bo.", "langfuse.user.id": "ann", "synedrix.status": "awaiting_approval" },
+  ]);
   const second = await deployment.start();
   expect((await second.decide(paused.approvals[0])).body.status).toBe("succeeded");
   await second.stop();

@@ -69,7 +69,7 @@ function play(trace: RunTrace, text: string): void {
     binding: { model: "qwen3", origin: "http://127.0.0.1:11434" },
     message: { role: "assistant", content: text },
     finishReason: "stop",
-    usage: { input_tokens: 12, output_tokens: 3, cost_usd: null, cached_input_tokens: 8, reasoning_tokens: 2 },
+    usage: { input_tokens: 12, output_tokens: 3, cost_usd: null, cached_tokens: 8, reasoning_tokens: 2 },
     parameters: { temperature: 0.2, max_completion_tokens: 64, stop: text },
   });
   node
@@ -171,6 +171,21 @@ describe("spans", () => {
       '{"text":"paid"}',
     ]);
     expect(new Set(collector.spans.map(({ spanId }) => spanId)).size).toBe(4);
+  });
+
+  it("show the last stretch of a run that waited long at its own time, with the output", async () => {
+    const { tracing, collector } = await exporting();
+    const [startedAt, stretchStartedAt] = [new Date(1_700_000_000_000), new Date(1_700_090_000_000)];
+    tracing
+      .open(runOf(tracing))
+      .finish({ startedAt, stretchStartedAt, input: "pay", output: "paid", status: "succeeded" });
+    await tracing.shutdown();
+    expect(collector.spans.filter(isLangfuseRoot)).toMatchObject(
+      [stretchStartedAt, startedAt].map((time) => ({
+        startMs: time.getTime(),
+        attributes: { "langfuse.observation.output": "paid" },
+      })),
+    );
   });
 
   it("keep each tenant's sessions and users apart", async () => {
