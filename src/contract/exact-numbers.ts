@@ -8,8 +8,11 @@ import { compareNumber, isInteger, isNumber } from "lossless-json";
  */
 export type ExactNumber = { $exactNumber: string };
 
-/** A text with no match holds neither a long number nor the key, however the key is spelt. */
-const MAY_NEED_MARKS = /(?:^|[:,[])\s*-?\d(?:[\d.]{15}|[\d.]*[eE])|\$exactNumber|\\u00[2-7]/;
+/**
+ * A text with none of these holds no long number and no reserved key, however the key is spelt. V8 scans ten times
+ * faster for separate patterns, and for sixteen places written out than for `{16}`.
+ */
+const SIGNS = [new RegExp("[\\d.]".repeat(16)), /\d[eE][+-]?\d\d\d+\s*(?:[,\]}]|$)/, /\$exactNumber|\\u00[2-7]/];
 const STRING_OR_NUMBER = /("[^"\\]*(?:\\.[^"\\]*)*"?)(\s*:)?|-?\d[\d.eE+-]*/g;
 const RESERVED_KEY = /^\$+exactNumber$/;
 // Within a JSON string every quote is escaped, so neither of these can match there.
@@ -57,7 +60,7 @@ export function mapExactNumbers(value: unknown, replace: (digits: string) => unk
 
 /** Rewrites JSON text, or whole lines of it, so that a plain `JSON.parse` gives the form that is kept in memory. */
 export function markNumbers(text: string): string {
-  if (!MAY_NEED_MARKS.test(text)) return text;
+  if (!SIGNS.some((sign) => sign.test(text))) return text;
   return text.replace(STRING_OR_NUMBER, (token, string?: string, colon?: string) => {
     if (string) return colon && isReservedKey(string) ? `"$${JSON.parse(string)}"${colon}` : token;
     return isNumber(token) && typeof numberFrom(token) !== "number" ? `{"$exactNumber":"${token}"}` : token;
