@@ -38,30 +38,28 @@ export function createHttpClient(options: { localHosts?: string[]; proxy?: strin
     if (!proxy || !proxyPool) return send(anyPool, url, given);
     if (!(await unlessAborted(proxy.serves(host), given.signal))) return send(localPool, url, given);
     if (url.protocol === "https:") return send(proxyPool, url, given);
-    const response = await send(
-      proxyPool,
-      url,
-      { ...given, headers: { ...given.headers, ...proxy.headers } },
-      url.origin,
-    );
+    const headers = { ...given.headers, ...proxy.headers };
+    const response = await send(proxyPool, url, { ...given, headers }, { isForwarded: true });
     if (response.status !== PROXY_AUTHENTICATION_REQUIRED) return response;
     response.body.destroy();
     throw proxyRefusal(host, response.status);
   }
 
-  /** A proxy that forwards a request needs the origin in its request line, as `pathPrefix`. */
-  function send(pool: ConnectionPool, url: URL, given: HttpRequest, pathPrefix = ""): Promise<HttpResponse> {
+  function send(
+    pool: ConnectionPool,
+    url: URL,
+    given: HttpRequest,
+    { isForwarded = false } = {},
+  ): Promise<HttpResponse> {
     return new Promise((resolve, reject) => {
       const { method, headers, body, signal } = given;
       const host = withoutBrackets(url.hostname);
       if (isClosed) throw new OutboundError("unsent", host, `${host} was not called: the runtime is shutting down`);
       if (signal.aborted) throw outboundError(host, false, abortCause(signal));
-      const message = {
-        path: pathPrefix + url.pathname + url.search,
-        method,
-        headers: wireHeaders(url, headers),
-        body,
-      };
+      const path = url.pathname + url.search;
+      // A proxy needs the origin in the request line. Some close after each reply and do not say so, so none is reused.
+      const route = isForwarded ? { path: url.origin + path, reset: true } : { path };
+      const message = { ...route, method, headers: wireHeaders(url, headers), body };
       const lease = pool.lease(url.origin);
       lease.client.dispatch(message, new Exchange(host, lease, signal, { resolve, reject }));
     });

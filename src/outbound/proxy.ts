@@ -73,7 +73,9 @@ export function basicAuthorization({ username, password }: URL): string | undefi
 }
 
 export function proxyRefusal(host: string, status: number): OutboundError {
-  const hint = status === 407 ? "check the user and password in OUTBOUND_PROXY" : "check that it allows this host";
+  const hint = [401, 407].includes(status)
+    ? "check the user and password in OUTBOUND_PROXY"
+    : "check that it allows this host";
   return new OutboundError("unsent", host, `${host} could not be reached: the proxy answered ${status}; ${hint}`);
 }
 

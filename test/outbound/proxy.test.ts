@@ -76,8 +76,12 @@ async function startSecureServer() {
 test("plain HTTP to the outside is forwarded, whether or not its name resolves here", async () => {
   const { server, proxy, send } = await setUp();
   await send("http://user:pw@api.test/pay?n=1", { body: '{"amount":5}' });
-  await send("http://outside.test/pay");
-  expect(proxy.asked).toEqual(["POST http://api.test/pay?n=1", "POST http://outside.test/pay"]);
+  for (const n of [2, 3]) await send(`http://outside.test/pay?n=${n}`);
+  expect(proxy.asked).toEqual([
+    "POST http://api.test/pay?n=1",
+    "POST http://outside.test/pay?n=2",
+    "POST http://outside.test/pay?n=3",
+  ]);
   expect(server.requests[0]).toMatchObject({
     body: { amount: 5 },
     headers: { host: "api.test", authorization: `Basic ${btoa("user:pw")}` },
@@ -93,7 +97,7 @@ test("local addresses are reached directly, and so is a bare name that is down",
   expect(server.requests.map(({ headers }) => headers["proxy-authorization"])).toEqual([undefined, undefined]);
 });
 
-test("a local-only request never reaches the proxy, even over a connection that is open", async () => {
+test("a local-only request never reaches the proxy", async () => {
   const { proxy, send } = await setUp();
   await send("http://outside.test/open");
   await expect(send("http://outside.test/", { localOnly: true })).rejects.toMatchObject({ kind: "blocked" });

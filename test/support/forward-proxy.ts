@@ -4,11 +4,13 @@ import { type AddressInfo, connect, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
 
 /**
- * An HTTP proxy that behaves as Squid does by default: it wants its password, forwards plain HTTP, and tunnels only to
- * port 443. It reaches only the stand-ins in `routes`, which maps `host:port` to a loopback URL, and refuses the rest.
+ * An HTTP proxy that wants its password and forwards plain HTTP. Like Squid it tunnels only to port 443, and like
+ * Tinyproxy it forwards one request on a connection without saying so. It reaches only the stand-ins in `routes`,
+ * which maps `host:port` to a loopback URL.
  */
 export async function startForwardProxy(credentials: string, routes: Record<string, string>) {
   const asked: string[] = [];
+  const used = new WeakSet<Socket>();
   const sockets = new Set<Socket>();
 
   function admit({ method, url, headers }: IncomingMessage, authority: string): URL | number {
@@ -19,6 +21,8 @@ export async function startForwardProxy(credentials: string, routes: Record<stri
   }
 
   const server = createServer((request, response) => {
+    if (used.has(request.socket)) return void request.socket.destroy();
+    used.add(request.socket);
     const url = URL.canParse(request.url ?? "") ? new URL(request.url ?? "") : undefined;
     const target = url ? admit(request, `${url.hostname}:${url.port || 80}`) : 400;
     if (typeof target === "number") return void response.writeHead(target).end("Refused by the proxy");
