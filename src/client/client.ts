@@ -52,7 +52,7 @@ export interface InvocationFilter extends Period {
   thread_id?: string;
 }
 
-/** Every item of a list. A page is fetched only when it is reached. */
+/** A list yields every item. A page is fetched only when it is reached. */
 type List<Item> = AsyncGenerator<Item, void>;
 
 function waiting({ waitSeconds, signal }: WaitOptions) {

@@ -21,7 +21,7 @@ export interface Exchange extends RequestOptions {
   headers?: Record<string, string | undefined>;
 }
 
-/** A path whose every value is encoded, so that an id stays one segment. */
+/** Makes a path with every value encoded, so that an id stays one segment. */
 export function path(parts: TemplateStringsArray, ...ids: string[]): string {
   // A URL parser would resolve these, encoded or not, and so ask for another route.
   const unfit = ids.find((id) => /^\.{0,2}$/.test(id));
@@ -48,7 +48,7 @@ export class Connection {
   constructor({ url = DEFAULT_URL, apiKey, fetch: send = fetch }: ClientOptions) {
     const { origin, pathname } = baseOf(url);
     const key = apiKey?.trim();
-    // Left to `fetch`, the error would quote the key.
+    // The key is checked here because the error from `fetch` would quote it.
     if (key && !/^[!-~]+$/.test(key)) throw new TypeError("The API key must be ASCII with no spaces.");
     this.#root = origin + pathname.replace(/\/+$/, "");
     this.#authorization = key ? `Bearer ${key}` : undefined;

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ConnectionError, RefusedError } from "./errors.ts";
 
-/** About 16 seconds in all, which outlasts a restart. */
+/** The waits add up to about 16 seconds, which outlasts a restart. */
 const RETRY_DELAYS_MS = [100, 250, 500, 1000, 2000, 4000, 8000];
 
 /** Rejects with the signal's own reason, as `fetch` does. */

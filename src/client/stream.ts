@@ -41,7 +41,7 @@ async function* messagesOf(connection: Connection, response: Response, signal: A
   }
 }
 
-/** Ends with the run. A broken connection is taken up again after the last event, so each event comes once. */
+/** The stream ends with the run. A broken connection is taken up again after the last event, so each event comes once. */
 export async function* streamRun(
   connection: Connection,
   invocationId: string,

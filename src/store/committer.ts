@@ -16,7 +16,7 @@ export type StoppedIntents = (
 type Outcome = CommitOutcome | StoppedIntents;
 
 export interface Commit {
-  /** The columns that `synedrix.commit` reads. */
+  /** These are the columns that `synedrix.commit` reads. */
   fields: { id: string } & Record<string, unknown>;
   events: Buffer;
   state: Buffer | undefined;

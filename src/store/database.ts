@@ -7,9 +7,9 @@ export interface Queryable {
 }
 
 export interface Database extends Queryable {
-  /** Connections that no flood of reads can use up, so that a live replica never looks dead or stalls its runs. */
+  /** No flood of reads can use up these connections, so a live replica never looks dead or stalls its runs. */
   reserved?: Queryable;
-  /** For rare work only: a replica that freezes inside one holds its locks until the server times it out. */
+  /** Use transactions for rare work only: a replica that freezes inside one holds its locks until the server times it out. */
   transaction<Result>(work: (transaction: Queryable) => Promise<Result>): Promise<Result>;
   close(): Promise<void>;
 }

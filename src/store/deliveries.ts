@@ -18,7 +18,7 @@ export interface Delivery {
 }
 
 export interface ClaimedDelivery extends Delivery {
-  /** Counts this attempt. It is also the fence: once another replica has claimed the row, it no longer matches. */
+  /** The count includes this attempt. It is also the fence, since another replica's claim raises it. */
   attempts: number;
   ageMs: number;
 }

@@ -10,7 +10,7 @@ import { lockFolder } from "./folder-lock.ts";
 
 const IN_MEMORY = ":memory:";
 
-/** The types that `pg` gives and takes, and Buffer's hex conversion in place of PGlite's far slower one. */
+/** PGlite is made to give and take the types that `pg` does. Buffer's hex conversion is far quicker than its own. */
 const CONVERSIONS = {
   parsers: {
     [types.INT8]: (text: string) => Number(text),

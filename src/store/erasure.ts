@@ -11,7 +11,7 @@ const MAX_LOCKING_ROUNDS = 10;
 
 export type ErasureTarget = { tenant: string; by: "subject_id" | "thread_id" | "invocation_id"; id: string };
 
-/** The runs named, their forks, and every turn of their threads, since each turn's state builds on the others'. */
+/** Locks the runs named, their forks and every turn of their threads, since the turns share their state. */
 function lockWithDependents(transaction: Queryable, { tenant, by, id }: ErasureTarget): Promise<RunRow[]> {
   return queryRuns(
     transaction,
@@ -41,7 +41,7 @@ async function eraseContent(transaction: Queryable, runIds: string[]): Promise<v
   );
 }
 
-/** Erases all or nothing. Gives every run concerned as it was before, those that were erased already included. */
+/** Erases all or nothing. It gives every run concerned as it was before, including any that was erased already. */
 export function eraseRuns({ database }: Store, target: ErasureTarget): Promise<RunRow[]> {
   return database.transaction(async (transaction) => {
     let runs: RunRow[] = [];
@@ -67,7 +67,7 @@ export function eraseRuns({ database }: Store, target: ErasureTarget): Promise<R
   });
 }
 
-/** Erases a batch of the runs that ended before the time, and gives how many. A thread goes whole, by its last turn. */
+/** Erases a batch of the runs that ended before the time, and gives how many. A thread is erased with its last turn. */
 export function eraseEndedBefore({ database }: Store, time: Date): Promise<number> {
   const isLastTurn = `not exists (
     select from synedrix.runs later where later.tenant = r.tenant and later.thread_id = r.thread_id
@@ -78,7 +78,7 @@ export function eraseEndedBefore({ database }: Store, time: Date): Promise<numbe
        order by ended_at limit ${RETENTION_BATCH} for update skip locked`,
       [time],
     );
-    // Asked again under the locks, since a turn may have been accepted while they were being taken.
+    // The check is repeated under the locks, since a turn may have been accepted while they were being taken.
     const runs = await transaction.query<{ id: string }>(
       `select coalesce(t.id, r.id) as id from synedrix.runs r
        left join synedrix.runs t on t.tenant = r.tenant and t.thread_id = r.thread_id and t.erased_at is null

@@ -16,7 +16,7 @@ const RETRY_MS = 100;
 const HAS_PROC = existsSync("/proc/self/stat");
 
 interface Holder {
-  /** Where `pid` means something. */
+  /** This names the system on which `pid` can be looked up. */
   place: string;
   pid: number;
   started: string | undefined;
@@ -61,7 +61,7 @@ function thisPlace(): string {
   return HAS_PROC ? `${hostname()} ${readlinkSync("/proc/self/ns/pid")}` : hostname();
 }
 
-/** Undefined for a process that has ended. On Linux it also tells a process from a later one with the same id. */
+/** Gives undefined for a process that has ended. On Linux the result also tells a process from a later one with the same id. */
 function startOf(pid: number): string | undefined {
   try {
     if (!HAS_PROC) return String(process.kill(pid, 0));

@@ -12,7 +12,7 @@ export interface JobsOptions {
   pool: pg.Pool;
   log: Logger;
   onWake(kind: WakeKind): void;
-  /** Called on one replica each hour. */
+  /** One replica calls this each hour. */
   onHourly(): Promise<void>;
 }
 
@@ -24,7 +24,7 @@ const RESTART_MS = 1_000;
 const STOP_WAIT_MS = 3_000;
 const MIGRATION_ATTEMPTS = 8;
 const MIGRATION_RETRY_MS = 200;
-/** What two replicas creating the same objects can run into: duplicates, a table not there yet, a deadlock. */
+/** Two replicas that create the same objects can meet a duplicate, a table that is not there yet, or a deadlock. */
 const MIGRATION_CLASH = /^(23505|42P06|42P07|42710|42P01|40P01)$/;
 
 export async function migrateJobs(pool: pg.Pool): Promise<void> {
@@ -38,7 +38,7 @@ export async function migrateJobs(pool: pg.Pool): Promise<void> {
   }
 }
 
-/** Jobs only say "look now". What there is to do is in our own tables, so a lost job costs time and nothing else. */
+/** A job only tells a replica to look for work. The work is in our own tables, so a lost job costs time and nothing else. */
 export async function startJobs(options: JobsOptions): Promise<{ stop(): Promise<void> }> {
   await migrateJobs(options.pool);
   await deleteSpentJobs(options.pool);
@@ -58,7 +58,7 @@ interface Runner {
   stop(): Promise<void>;
 }
 
-/** Graphile Worker shuts down for good when it cannot complete a job, so each database fault gets a new runner. */
+/** Graphile Worker shuts down for good when it cannot complete a job, so each database error gets a new runner. */
 async function keepRunning(first: Runner, options: JobsOptions, signal: AbortSignal): Promise<void> {
   const stopped = once(signal, "abort");
   let runner: Runner | undefined = first;
@@ -118,7 +118,7 @@ function connection(pool: pg.Pool): RunnerOptions {
 
 type OnConnect = Parameters<pg.Pool["connect"]>[0];
 
-/** Stopped while its `LISTEN` is failing, Graphile Worker releases that client twice, where nothing can catch the error. */
+/** If Graphile Worker is stopped while its `LISTEN` fails, it releases that client twice and nothing catches the error. */
 function forgivingSecondRelease(pool: pg.Pool): pg.Pool {
   const connect = (onConnect?: OnConnect) => {
     if (!onConnect) return pool.connect();
@@ -133,7 +133,7 @@ function forgivingSecondRelease(pool: pg.Pool): pg.Pool {
   return new Proxy(pool, { get: (target, name) => (name === "connect" ? connect : Reflect.get(target, name)) });
 }
 
-/** Jobs that failed, or whose worker was killed. `complete_jobs` spares those locked in the last four hours. */
+/** Deletes jobs that failed or lost their worker. `complete_jobs` spares those locked in the last four hours. */
 async function deleteSpentJobs(pool: pg.Pool): Promise<void> {
   await pool.query(
     "select from synedrix_jobs.complete_jobs(array(select id from synedrix_jobs.jobs where attempts >= max_attempts))",
@@ -142,6 +142,6 @@ async function deleteSpentJobs(pool: pg.Pool): Promise<void> {
 
 function jobLogger(log: Logger): JobLogger {
   return new JobLogger(() => (level, message) => {
-    if (level === "error" || level === "warning") log.warn({ cause: message }, "The job queue met a fault");
+    if (level === "error" || level === "warning") log.warn({ cause: message }, "The job queue met an error");
   });
 }

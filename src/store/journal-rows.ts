@@ -13,7 +13,7 @@ export interface JournalRow {
   state: Buffer | null;
 }
 
-/** One commit, opened. An erased one has its events, with empty data, and no salt. */
+/** An entry is one opened commit. An erased entry has no salt, and its events have empty data. */
 export interface JournalEntry {
   revision: number;
   salt: string | undefined;
@@ -21,7 +21,7 @@ export interface JournalEntry {
   state: string;
 }
 
-/** The rows of each run up to the revision given, so that they agree with a run's row read earlier. */
+/** Reads the rows of each run up to the revision given, so that they agree with a run's row read earlier. */
 export async function readJournalRows(
   { database }: Store,
   runs: readonly { id: string; revision: number; afterRevision?: number }[],
@@ -79,7 +79,7 @@ export async function readJournal(
   return openJournal(store, rows.get(run.id) ?? []);
 }
 
-/** One event, without its hash, for a reader that needs no other. */
+/** Reads one event, without its hash, for a reader that needs no other. */
 export async function readEventAt(
   store: Store,
   runId: string,

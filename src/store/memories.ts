@@ -14,9 +14,9 @@ import type { Queryable } from "./database.ts";
 import { namespacesOf, searchItems } from "./memory-search.ts";
 import { toStored } from "./stored-text.ts";
 
-/** The namespace, key and value together, as JSON. */
+/** This bounds the namespace, key and value together, as JSON. */
 export const MAX_MEMORY_BYTES = 32_768;
-/** Content is sealed, so a search reads rows to judge them: this many, the latest written under its prefix. */
+/** Content is sealed, so a search must open each row. It opens this many of the latest under its prefix. */
 export const MAX_MEMORIES_SCANNED = 1_000;
 const MAX_NAMESPACE_DEPTH = 16;
 
@@ -25,7 +25,7 @@ export interface MemoryStoreOptions {
   codec: Codec;
   owner: { tenant: string; agentId: string; subjectId: string | null };
   runId: string;
-  /** The run's. What a stricter run has stored is hidden from it, or it could leave for a cloud model. */
+  /** This is the run's mode. A stricter run's memories are hidden from it, so that they cannot reach a cloud model. */
   mode: Mode;
   /** Write only while the run is running on this replica. */
   fence?: { replicaId: string };

@@ -63,7 +63,7 @@ function satisfies(value: unknown, wanted: unknown): boolean {
   });
 }
 
-/** NaN, which fails every comparison, unless both are numbers or both are strings. */
+/** Gives NaN, which fails every comparison, unless both are numbers or both are strings. */
 function compare(a: unknown, b: unknown): number {
   if (typeof a === "string" && typeof b === "string") return Number(a > b) - Number(a < b);
   return typeof a === "number" && typeof b === "number" ? a - b : Number.NaN;

@@ -57,7 +57,7 @@ async function applyMissing(transaction: Queryable, migrations: Migration[]): Pr
 }
 
 async function appliedChecksums(transaction: Queryable): Promise<Map<string, string>> {
-  // Looked up first, since `if not exists` needs the right to create even when there is nothing to create.
+  // The table is looked up first, since `if not exists` needs the right to create even when there is nothing to create.
   const ledger = await transaction.query(
     "select 1 from pg_tables where schemaname = 'synedrix' and tablename = 'migrations'",
   );

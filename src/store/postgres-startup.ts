@@ -6,7 +6,7 @@ import { DatabaseUnavailable, type Queryable } from "./database.ts";
 const OLDEST_MAJOR_VERSION = 15;
 const RETRY_MS = 250;
 
-/** Faults that waiting will not mend, by their code and message. */
+/** Waiting will not mend these errors, which are recognised by their code and message. */
 const HINTS: [error: RegExp, hint: string][] = [
   [/ALTNAME/, "Use the host name on the server's certificate in DATABASE_URL, or sslmode=verify-ca."],
   [/CERT|UNABLE_TO_VERIFY/, "Set DATABASE_CA_CERT to the certificate of the CA that signed the server's."],

@@ -14,7 +14,7 @@ type PostgresSettings = Pick<Settings, "databaseCaCert" | "databasePoolSize" | "
 
 export const POSTGRES_TIMEOUTS = {
   startUpMs: 20_000,
-  /** Covers the wait for a free connection too. */
+  /** This time-out covers the wait for a free connection too. */
   connectMs: 10_000,
   queryMs: 20_000,
   /** Migrations and erasures take longer. */
@@ -26,11 +26,11 @@ const IDLE_CONNECTION_MS = 60_000;
 const MIN_IDLE_IN_TRANSACTION_MS = 5_000;
 /** The job queue's listener holds one connection for good. */
 const LISTENER_CONNECTIONS = 1;
-/** For the heartbeat and two statements of commits. */
+/** The heartbeat needs one connection, and the commits need two. */
 const RESERVED_CONNECTIONS = 3;
 
 const SERIALIZATION_FAILURE = "40001";
-/** Connection errors, shutdowns, session time-outs, too many connections, and a primary that became a standby. */
+/** These codes mean a lost connection, a shutdown, a time-out, too many connections, or a primary turned standby. */
 const UNAVAILABLE_STATE = /^(08(?!P01)|57P|25P03|25006|53300)/;
 
 export async function openPostgres(
@@ -149,7 +149,7 @@ async function transact<Result>(
     await run(client, { text: "commit" });
     return result;
   } catch (error) {
-    // A lost connection is destroyed, which rolls back. Asking it to would only wait out another time-out.
+    // Destroying a lost connection rolls it back. Sending `rollback` on it would only wait for another time-out.
     if (!(error instanceof DatabaseUnavailable)) await run(client, { text: "rollback" });
     throw error;
   }

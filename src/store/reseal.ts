@@ -38,7 +38,7 @@ const SEALED_COLUMNS: SealedColumn[] = [
   { table: "secrets", column: "body", key: ["id"], idType: "text", place: placeOf.secret },
 ];
 
-/** SQL for the key of the table's row `t`, and of the row `w` of the JSON array in $1. */
+/** Gives SQL for the key of the table's row `t`, and of the row `w` of the JSON array in $1. */
 function sqlOf({ key, idType }: SealedColumn) {
   const columns = key.map((name) => `t.${name}`);
   return {
@@ -49,7 +49,7 @@ function sqlOf({ key, idType }: SealedColumn) {
   };
 }
 
-/** The keys of the rows that are not under the first key, in batches. Only headers are read to find them. */
+/** Yields the keys of the rows that are not under the first key, in batches. Only headers are read to find them. */
 async function* staleBatches(database: Queryable, codec: Codec, target: SealedColumn): AsyncGenerator<RowKey[]> {
   const { table, column } = target;
   const { own, selected, given, rows } = sqlOf(target);

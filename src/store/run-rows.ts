@@ -4,7 +4,7 @@ import { type Page, type PageRequest, type Period, readPage } from "./pages.ts";
 import { placeOf, type Store } from "./store.ts";
 import { fromStored, toStored } from "./stored-text.ts";
 
-/** What never changes about a run, and outlives its erasure. */
+/** These fields of a run never change, and outlive its erasure. */
 export interface RunIdentity {
   id: string;
   tenant: string;
@@ -46,7 +46,7 @@ export interface NewRun {
 
 const CALLER_TEXT = ["tenant", "invocation_id", "correlation_id", "causation_id", "agent_id", "thread_id"] as const;
 
-/** The need of a run that the last release cannot run. It is the store's own, and no `RunRow` shows it. */
+/** A run in format 2 has this need, which older replicas do not offer. No `RunRow` shows it. */
 export const FORMAT_2 = "format:2";
 
 export const RUN_COLUMNS = `id, revision, seq, head, status, owner, moves, created_at, ended_at, erased_at, tenant,

@@ -3,7 +3,7 @@
 const UNSTORABLE = /[\u0000\u001a\ud800-\udfff]/gu;
 const ESCAPE = /\u001a([0-9a-f]{4})/g;
 
-/** A form of any string that `text` and `jsonb` accept. Ordinary strings stay as they are, and no two share a form. */
+/** Escapes a string for `text` and `jsonb`. Ordinary strings stay as they are, and no two share a form. */
 export function toStored(id: string): string {
   return id.replace(UNSTORABLE, (unit) => `\u001a${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }

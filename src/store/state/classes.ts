@@ -22,7 +22,7 @@ import { setOwn, unknownToThisRelease } from "./format.ts";
 type Fields = Record<string, unknown>;
 
 export interface KnownClass {
-  /** Part of the stored format. */
+  /** The code is part of the stored format, and must not change. */
   code: string;
   name: string;
   /** Tells the library's class from another of the same name. */
@@ -78,7 +78,7 @@ export function isPlainObject(value: object): boolean {
   return prototype === Object.prototype || prototype === null;
 }
 
-/** Goes by the names on the prototype chain, which data cannot set: a graph file may bring its own copy of a library. */
+/** A class is known by the names on its prototype chain, since a graph file may bring its own copy of a library. */
 export function knownClassOf(instance: object): KnownClass | undefined {
   for (let prototype = Object.getPrototypeOf(instance); prototype; prototype = Object.getPrototypeOf(prototype)) {
     const found = BY_NAME.get(prototype.constructor?.name);
@@ -87,12 +87,12 @@ export function knownClassOf(instance: object): KnownClass | undefined {
   return undefined;
 }
 
-/** LangChain's own notes on an instance, which repeat its fields and its class. */
+/** LangChain's own notes on an instance only repeat its fields and its class. */
 export function isBookkeeping(key: string): boolean {
   return key === "lc_kwargs" || key === "lc_namespace";
 }
 
-/** The fields in which an instance differs from a blank one. */
+/** Gives the fields in which an instance differs from a blank one. */
 export function fieldsOf(instance: object, { defaults }: KnownClass): Fields {
   const fields: Fields = {};
   for (const key of Object.keys(instance)) {

@@ -3,7 +3,7 @@ import { type EntryReference, unreadableState } from "./format.ts";
 
 interface Entry {
   reference: EntryReference;
-  /** Dropped once a string is parsed, so that long text is in memory once. */
+  /** The line is dropped once a string is parsed, so that long text is in memory once. */
   line: string | undefined;
   value: Json | undefined;
 }

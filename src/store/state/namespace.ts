@@ -6,7 +6,7 @@ const WHOLE_MAPS_EVERY = 64;
 /** LangGraph writes this beside an error, at a position that the task's real writes need when it later succeeds. */
 const ERROR_SOURCE_NODE = "__error_source_node__";
 
-/** Encoded values by the number of their name. */
+/** Each encoded value is kept under the number of its name. */
 export type NameMap = Map<number, Json>;
 export type CheckpointMaps = [values: NameMap, versions: NameMap, seen: NameMap];
 export type MapChanges = [values: Json[], versions: Json[], seen: Json[]];
@@ -23,7 +23,7 @@ export interface CheckpointFields {
 }
 
 export interface StoredCheckpoint extends CheckpointFields {
-  /** The parent as it was when this was stored: an id can be stored again. */
+  /** This is the parent as it was when the checkpoint was stored, since an id can be stored again. */
   base: StoredCheckpoint | undefined;
   depth: number;
   maps?: CheckpointMaps;
@@ -39,7 +39,7 @@ export type EncodedWrite = [taskId: string, channel: string, encoded: Json];
 
 /** The checkpoints and writes of one graph or subgraph, still encoded. */
 export class Namespace {
-  /** In the order of the journal, not of the ids: those come from clocks, and replicas' clocks differ. */
+  /** Checkpoints are in the journal's order, because their ids come from clocks and replicas' clocks differ. */
   readonly checkpoints = new Map<string, StoredCheckpoint>();
   readonly #writes = new Map<string, TaskWrites[]>();
   #latestId: string | undefined;
@@ -55,14 +55,14 @@ export class Namespace {
     this.checkpoints.set(fields.id, { ...fields, base, depth: (base?.depth ?? 0) + 1 });
   }
 
-  /** The checkpoint itself may come later. */
+  /** Writes may be added before the checkpoint that they follow. */
   addWrites(checkpointId: string, writes: TaskWrites): void {
     const earlier = this.#writes.get(checkpointId);
     if (earlier) earlier.push(writes);
     else this.#writes.set(checkpointId, [writes]);
   }
 
-  /** In the order that LangGraph applies them. A task's first write at a position stands; its last special one does. */
+  /** Gives writes in LangGraph's order. At each position a task's first write wins, or its last if it is special. */
   writesOf(checkpointId: string): EncodedWrite[] {
     const slots = new Map<string, { key: WritesSortKey; write: EncodedWrite }>();
     for (const { taskId, taskPath, writes } of this.#writes.get(checkpointId) ?? []) {

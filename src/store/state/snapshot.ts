@@ -3,15 +3,15 @@ import { isBookkeeping, isPlainObject, knownClassOf } from "./classes.ts";
 /** A larger object is encoded anew each time, which is cheap where its size comes from lists of smaller ones. */
 const MAX_SNAPSHOT_VALUES = 4096;
 
-/** What an object held, at every depth, so that an edit in place is noticed without encoding it again. */
+/** A snapshot keeps what an object held at every depth, so that an edit in place is noticed without encoding it again. */
 export interface Snapshot {
-  /** For each container that is not frozen: itself, its size, then its items, or its keys and values in turn. */
+  /** Each container that is not frozen adds itself, its size, and then its items or its keys and values in turn. */
   slots: unknown[];
   /** How many containers deep it goes. */
   height: number;
 }
 
-/** Undefined if the object is too large, or holds something whose fields do not show its content, such as a Map. */
+/** Gives undefined if the object is too large, or holds something like a Map, whose fields do not show its content. */
 export function takeSnapshot(root: object): Snapshot | undefined {
   const slots: unknown[] = [];
   let budget = MAX_SNAPSHOT_VALUES;
@@ -49,7 +49,7 @@ function record(container: object, slots: unknown[], budget: number): unknown[] 
   return children;
 }
 
-/** Runs for every message at every checkpoint, so it allocates nothing. */
+/** This runs for every message at every checkpoint, so it allocates nothing. */
 export function isUnchanged({ slots }: Snapshot): boolean {
   for (let at = 0; at < slots.length; ) {
     const container = slots[at++] as Record<string, unknown> | unknown[];

@@ -10,7 +10,7 @@ export function isCopy(piece: Piece): piece is Copy {
   return Array.isArray(piece) && piece.length === 2;
 }
 
-/** `items` as parts of `base` and the items between them, in one greedy pass. */
+/** Describes `items` as parts of `base` and the items between them, in one greedy pass. */
 export function splice(base: readonly Item[], items: readonly Item[]): Piece[] {
   const pieces: Piece[] = [];
   let positions: Map<Item, number> | undefined;

@@ -59,7 +59,7 @@ export class StateLog {
   readonly #namespaces = new Map<string, Namespace>();
   #hasWrittenHeader = false;
 
-  /** Every line given to `emit` must be kept, in order: later lines point to earlier ones. Without it, read-only. */
+  /** Every line given to `emit` must be kept, in order: later lines point to earlier ones. With no `emit`, nothing is written. */
   constructor(emit?: (line: string) => void) {
     this.#emit = emit;
   }
@@ -129,7 +129,7 @@ export class StateLog {
     this.#addWrites(record);
   }
 
-  /** Oldest first. */
+  /** The oldest comes first. */
   checkpoints(ns = ""): CheckpointSummary[] {
     const stored = [...(this.#namespaces.get(ns)?.checkpoints.values() ?? [])];
     return stored.map(({ id, parentId, step, inherited }) => ({ id, parentId, step: step ?? -1, inherited }));
@@ -143,7 +143,7 @@ export class StateLog {
     return [...this.#namespaces].filter(([, namespace]) => namespace.checkpoints.size > 0).map(([ns]) => ns);
   }
 
-  /** The latest, when no id is given. */
+  /** Gives the latest checkpoint when no id is given. */
   getCheckpoint(ns: string, id?: string): LoggedCheckpoint | undefined {
     const namespace = this.#namespaces.get(ns);
     const stored = namespace?.find(id);
@@ -170,14 +170,14 @@ export class StateLog {
     return stored && this.#metadataOf(stored);
   }
 
-  /** The writes that follow a checkpoint, in the order that LangGraph applies them: all, or those to one channel. */
+  /** Gives the writes that follow a checkpoint, or those to one channel, in the order that LangGraph applies them. */
   getWrites(ns: string, id: string, onlyChannel?: string): CheckpointPendingWrite[] {
     return (this.#namespaces.get(ns)?.writesOf(id) ?? [])
       .filter(([, channel]) => onlyChannel === undefined || channel === onlyChannel)
       .map(([taskId, channel, encoded]) => [taskId, channel, this.getValue(encoded)]);
   }
 
-  /** The channels that have a value. Decodes none of them. */
+  /** Names the channels that have a value, without decoding any. */
   channelNames(ns: string, id: string): string[] {
     return [...this.#channels(ns, id).keys()].map((name) => this.#entries.getName(name));
   }

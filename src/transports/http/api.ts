@@ -10,13 +10,13 @@ declare module "fastify" {
     caller: Caller;
   }
   interface FastifyContextConfig {
-    /** Needs no key. */
+    /** The route needs no key. */
     isPublic?: boolean;
   }
 }
 
 export const DEFAULT_WAIT_SECONDS = 60;
-/** Under n8n's default time-out of 300. */
+/** This is under n8n's default time-out of 300 seconds. */
 const MAX_WAIT_SECONDS = 290;
 
 export function typed(app: FastifyInstance) {
@@ -65,7 +65,7 @@ export function waitTimeoutOf(request: FastifyRequest, reply: FastifyReply, defa
   const seconds = asked === undefined ? (isAsync ? 0 : defaultSeconds) : Math.min(Number(asked), MAX_WAIT_SECONDS);
   return {
     waitMs: seconds * 1000,
-    // Made only if it is asked for, which a run that ends on this replica never does.
+    // The signal is made on demand, because a run that ends on this replica never needs it.
     get signal() {
       return hangUpSignal(reply);
     },

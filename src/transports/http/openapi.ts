@@ -39,7 +39,7 @@ export async function describeApi(app: FastifyInstance): Promise<void> {
   });
 }
 
-/** `anyOf: [X, null]` as X with two types, where X says nothing that null would break. */
+/** Rewrites `anyOf: [X, null]` as X with two types, where X says nothing that null would break. */
 function withNullAsType(node: JsonObject): JsonObject {
   const { anyOf, ...rest } = node;
   const [first, second, third] = Array.isArray(anyOf) ? anyOf : [];
@@ -61,7 +61,7 @@ function tidy(_key: string, node: Json): Json {
   return withNullAsType(node);
 }
 
-/** Of a schema's two forms, the one that a route refers to, under its plain name. */
+/** Keeps whichever of a schema's two forms a route refers to, under its plain name. */
 function usedSchemas(schemas: JsonObject, paths: Json): JsonObject {
   const routes = JSON.stringify(paths);
   const isRequest = (name: string) => routes.includes(`"${SCHEMAS}${name}Input"`);
