@@ -158,7 +158,7 @@ describe("queries across runs", () => {
 });
 
 test("a graph file that changes under a paused run is named at start-up and on its approval", async () => {
-  const graph = `import { StateGraph, MessagesAnnotation, interrupt } from "${import.meta.resolve("@langchain/langgraph")}";
+  const graph = `import { StateGraph, MessagesAnnotation, interrupt } from "@langchain/langgraph";
     export default () => new StateGraph(MessagesAnnotation).addNode("ask", () => void interrupt("Which?")).addEdge("__start__", "ask");`;
   const deployment = await deploy({
     registry: { agents: { agent: iterativeAgent([], { graph: "./agent.mjs" }) } },
