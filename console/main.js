@@ -2,7 +2,8 @@
 import { render } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { api } from "./api/calls.js";
-import { asApiError, KEY_REFUSED, storedKey } from "./api/request.js";
+import { asApiError, KEY_REFUSED } from "./api/request.js";
+import { beginSession, endSession, storedKey } from "./api/session.js";
 import { Shell } from "./shell.js";
 import { SignIn } from "./sign-in.js";
 import { useLoad } from "./ui/hooks.js";
@@ -14,7 +15,9 @@ import { loaded } from "./ui/parts.js";
 async function findIdentity() {
   if (!storedKey.get() && (await (await fetch("access.json")).json()).needs_key) return {};
   try {
-    return { identity: await api.whoami() };
+    const identity = await api.whoami();
+    beginSession(JSON.stringify([identity.tenant, identity.key]));
+    return { identity };
   } catch (error) {
     if (asApiError(error).code !== "unauthenticated") throw error;
     storedKey.forget();
@@ -32,7 +35,7 @@ function App() {
     return () => removeEventListener(KEY_REFUSED, session.reload);
   }, [isSignedIn, session.reload]);
   const signOut = () => {
-    storedKey.forget();
+    endSession();
     setSignOuts(signOuts + 1);
   };
   if (!session.value) return html`<main class="gate">${loaded(session, () => null)}</main>`;

@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
-import { ApiError, storedKey } from "./api/request.js";
+import { ApiError } from "./api/request.js";
+import { storedKey } from "./api/session.js";
 import { textField } from "./ui/fields.js";
 import { useSubmit } from "./ui/hooks.js";
 import { html } from "./ui/html.js";

@@ -2,13 +2,15 @@ import type { Envelope, RunEvent } from "../src/contract/envelope.ts";
 import type { Events, EventType } from "../src/run-log/events.ts";
 
 export type { ComponentChildren as View } from "preact";
-export type { Approval, ApprovalKind, Envelope, Problem } from "../src/contract/envelope.ts";
+export type { Approval, ApprovalKind, Envelope, Problem, Wait } from "../src/contract/envelope.ts";
 export type { Decision, Invocation } from "../src/contract/invocation.ts";
 export type { Json, JsonObject } from "../src/contract/json.ts";
 export type * from "../src/contract/records.ts";
+export type { Action, BudgetStatus, Usage } from "../src/contract/reports.ts";
+export type { StopRecord, StopRequest } from "../src/contract/stops.ts";
 export type { Mode, Role, Status } from "../src/contract/vocabulary.ts";
 
-export type Page<Item> = { items: Item[]; next_cursor: string | null };
+export type Page<Item> = { items: Item[]; next_cursor: string | null; total?: number; warnings?: string[] };
 export type Query = Record<string, string | number | null | undefined>;
 export type Route = { section: string; id: string; query: Record<string, string> };
 

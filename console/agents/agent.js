@@ -1,12 +1,12 @@
 /** @import { AgentDetail, Json, Route } from "../types.d.ts" */
 import { api } from "../api/calls.js";
-import { isObject } from "../ui/fields.js";
-import { count } from "../ui/format.js";
+import { isObject } from "../api/json.js";
+import { period } from "../ui/format.js";
 import { GraphPicture } from "../ui/graph.js";
 import { useLoad } from "../ui/hooks.js";
 import { h, html } from "../ui/html.js";
 import { lacking, useIdentity } from "../ui/identity.js";
-import { badge, card, empty, facts, folded, loaded, table } from "../ui/parts.js";
+import { badge, card, empty, facts, folded, loaded, notice, table } from "../ui/parts.js";
 import { linkTo } from "../ui/router.js";
 import { block, code, line } from "../ui/text.js";
 import { TryForm } from "./try-form.js";
@@ -15,7 +15,7 @@ import { TryForm } from "./try-form.js";
 function ruleInWords(rule) {
   if (!isObject(rule)) return rule === "always" ? "Always" : html`<span class="muted">No rule</span>`;
   if (typeof rule.when === "string") return html`When ${code(rule.when)}`;
-  const span = typeof rule.window_ms === "number" ? `within ${count(rule.window_ms / 1000)} s` : "in one run";
+  const span = typeof rule.window_ms === "number" ? `within ${period(rule.window_ms)}` : "in one run";
   return html`When ${code(String(rule.count))} totals over ${rule.over} ${span}`;
 }
 
@@ -50,7 +50,15 @@ function definition({ definition: defined, sub_agents: below, version }) {
 /** @param {{ route: Route }} props */
 export function Agent({ route }) {
   const barred = lacking(useIdentity(), "start a run", "invoker");
-  const detail = useLoad(() => api.agent(route.id));
+  const { version } = route.query;
+  const detail = useLoad(() => api.agent(route.id, version), { subject: version });
+  const agents = useLoad(api.agents).value;
+  const today = agents?.items.find(({ agent_id }) => agent_id === route.id);
+  const isCurrent = !version || today?.version === version;
+  const earlier = notice("wait", [
+    html`<span><b>This is an earlier version,</b> as a run used it. The agent has since been ${today ? "changed" : "removed"}.</span>`,
+    today && html`<a class="button small" href=${linkTo("agents", route.id)}>See today's</a>`,
+  ]);
   /** @param {AgentDetail} agent */
   const show = (agent) => html`
     <header class="heading">
@@ -60,10 +68,11 @@ export function Agent({ route }) {
       </div>
       <a class="button" href=${linkTo("runs", "", { agent_id: agent.agent_id })}>Its runs</a>
     </header>
+    ${agents && !isCurrent && earlier}
     <div class="columns">
       <div class="stack">
         <section class="card flush"><h2>Tools and gates</h2>${gates(agent)}</section>
-        ${card("Try it", barred ?? h(TryForm, { agent }))}
+        ${isCurrent && card("Try it", barred ?? h(TryForm, { agent }))}
       </div>
       <div class="stack">${card("Topology", h(GraphPicture, { topology: agent.graph }))}${card("Definition", definition(agent))}</div>
     </div>`;

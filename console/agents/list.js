@@ -22,7 +22,7 @@ function tile({ agent_id: id, description, execution_pattern: pattern, tools }) 
 
 export function AgentList() {
   const [search, setSearch] = useState("");
-  const agents = useLoad(api.agents);
+  const agents = useLoad(api.agents, { subject: "agents", isKept: true });
   /** @param {AgentSummary} agent */
   const matches = ({ agent_id, description, tools }) =>
     [agent_id, description, ...tools].join(" ").toLowerCase().includes(search.trim().toLowerCase());

@@ -1,8 +1,8 @@
 /** @import { AgentDetail, Mode } from "../types.d.ts" */
 import { useState } from "preact/hooks";
 import { api, newId } from "../api/calls.js";
-import { areaField, faultLine, readJson, readObject, selectField, textField } from "../ui/fields.js";
-import { useSubmit } from "../ui/hooks.js";
+import { areaField, errorLine, ignoreEnter, readJson, readObject, selectField, textField } from "../ui/fields.js";
+import { useDraft, useSubmit } from "../ui/hooks.js";
 import { html } from "../ui/html.js";
 import { folded, refusal } from "../ui/parts.js";
 import { go, linkTo } from "../ui/router.js";
@@ -20,14 +20,14 @@ export function TryForm({ agent }) {
   const { agent_id, execution_pattern, definition } = agent;
   // Made once, so that sending again after a lost answer joins the same run.
   const [id] = useState(() => newId("console"));
-  const [draft, setDraft] = useState("");
+  const [{ draft }, change, forget] = useDraft(`try/${agent_id}`, { draft: "" });
   const [isJson, setJson] = useState(definition.input_schema !== undefined);
   // The run is real, so a tool that changes something is left for the user to turn on.
   const changing = agent.gates.filter(({ effect }) => effect !== "read").map(({ tool }) => tool);
   const [tools, setTools] = useState(agent.tools.filter((tool) => !changing.includes(tool)));
   const [mode, setMode] = useState("cloud-connected");
   const [thread, setThread] = useState("");
-  const { value: input = null, fault } = isJson && draft ? readJson(draft) : { value: draft, fault: undefined };
+  const { value: input = null, error } = isJson && draft ? readJson(draft) : { value: draft, error: undefined };
   const [metadataDraft, setMetadataDraft] = useState("{}");
   const metadata = readObject(metadataDraft.trim() || "{}");
   const form = useSubmit(async () => {
@@ -38,6 +38,7 @@ export function TryForm({ agent }) {
       thread_id: thread.trim() || undefined,
       metadata: metadata.value,
     });
+    forget();
     go(linkTo("runs", id));
   });
   const toolBoxes = agent.tools.map((tool) => {
@@ -46,10 +47,10 @@ export function TryForm({ agent }) {
       setTools(isOn ? tools.filter((other) => other !== tool) : [...tools, tool]),
     );
   });
-  return html`<form class="stack" onSubmit=${form.submit}>
-    ${areaField("Input", draft, setDraft, { required: true, class: isJson ? "mono" : "", "aria-invalid": Boolean(fault) })}
+  return html`<form class="stack" onSubmit=${form.submit} onKeyDown=${ignoreEnter}>
+    ${areaField("Input", draft, (next) => change({ draft: next }), { required: true, class: isJson ? "mono" : "", "aria-invalid": Boolean(error) })}
     ${checkbox("Read this as JSON", isJson, () => setJson(!isJson))}
-    ${faultLine(fault)}
+    ${errorLine(error)}
     ${definition.input_schema && folded("Input schema", block(definition.input_schema))}
     ${toolBoxes.length > 0 && html`<fieldset><legend class="label">Tools it may call. The run is real, so only those that read are ticked at first.</legend><div class="checks">${toolBoxes}</div></fieldset>`}
     <div class="pair">
@@ -61,9 +62,9 @@ export function TryForm({ agent }) {
       )}
       ${textField("Thread id", thread, setThread, { placeholder: "Optional" })}
     </div>
-    ${folded("Metadata", areaField("A JSON object, which a tool's fixed arguments may read", metadataDraft, setMetadataDraft, { class: "mono", "aria-invalid": Boolean(metadata.fault) }))}
-    ${faultLine(metadata.fault && `Metadata: ${metadata.fault}`)}
+    ${folded("Metadata", areaField("A JSON object, which a tool's fixed arguments may read", metadataDraft, setMetadataDraft, { class: "mono", "aria-invalid": Boolean(metadata.error) }))}
+    ${errorLine(metadata.error && `Metadata: ${metadata.error}`)}
     ${refusal(form.error)}
-    <button class="primary" disabled=${Boolean(fault ?? metadata.fault)} aria-busy=${form.isBusy}>Start the run</button>
+    <button class="primary" disabled=${Boolean(error ?? metadata.error)} aria-busy=${form.isBusy}>Start the run</button>
   </form>`;
 }

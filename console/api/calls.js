@@ -1,8 +1,10 @@
 /** @import * as T from "../types.d.ts" */
-import { get, post } from "./request.js";
+import { get, post, remove } from "./request.js";
 
 const PAGE_SIZE = 50;
 const MAX_AGENTS = 1000;
+const MAX_STOPS = 1000;
+const MAX_DELIVERIES = 1000;
 const part = encodeURIComponent;
 
 /** @param {string} id */
@@ -27,7 +29,7 @@ export const api = {
   /** @type {(id: string, version?: string) => Promise<T.AgentDetail>} */
   agent: (id, version) => get(`agents/${part(id)}`, { version }),
   /** @type {(query: T.Query) => Promise<T.Page<T.Approval>>} */
-  approvals: (query) => get("approvals", { ...query, limit: PAGE_SIZE }),
+  approvals: (query) => get("approvals", { limit: PAGE_SIZE, ...query }),
   /** @type {(id: string) => Promise<T.ApprovalDetail>} */
   approval: (id) => get(`approvals/${part(id)}`),
   /** @type {(id: string, decision: T.Decision) => Promise<T.Envelope>} */
@@ -44,6 +46,18 @@ export const api = {
   cancel: (id) => post(`${runPath(id)}/cancel`),
   /** @type {(id: string) => Promise<T.Audit>} */
   audit: (id) => get(`${runPath(id)}/audit`),
+  /** @type {(query?: T.Query) => Promise<T.Page<T.StopRecord>>} */
+  stops: (query) => get("stops", { ...query, limit: query ? PAGE_SIZE : MAX_STOPS }),
+  /** @type {(stop: T.StopRequest) => Promise<T.StopRecord>} */
+  stop: (stop) => post("stops", stop),
+  /** @type {(id: string) => Promise<void>} */
+  lift: (id) => remove(`stops/${part(id)}`),
+  /** @type {(query: T.Query) => Promise<T.Page<T.BudgetStatus>>} */
+  budgets: (query) => get("budgets", query),
+  /** @type {(query: T.Query) => Promise<T.Page<T.Usage>>} */
+  usage: (query) => get("usage", query),
+  /** @type {(query: T.Query) => Promise<T.Page<T.Action>>} */
+  actions: (query) => get("actions", { ...query, limit: PAGE_SIZE }),
   /** @type {ListOfRun<T.ToolCallSummary>} */
   toolCalls: listOf("tool-calls"),
   /** @type {ItemOfRun<T.ToolCallDetail>} */
@@ -58,6 +72,8 @@ export const api = {
   checkpoint: itemOf("checkpoints"),
   /** @type {ListOfRun<T.Delivery>} */
   deliveries: listOf("deliveries"),
+  /** @type {ListOfRun<T.Delivery>} */
+  allDeliveries: (id) => get(`${runPath(id)}/deliveries`, { limit: MAX_DELIVERIES }),
 };
 
 /**

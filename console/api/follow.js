@@ -2,6 +2,7 @@
 /** @import { ApiError } from "./request.js" */
 import { createParser } from "eventsource-parser";
 import { runPath } from "./calls.js";
+import { parseJson } from "./json.js";
 import { asApiError, send } from "./request.js";
 
 const RECONNECT_MS = 1500;
@@ -21,7 +22,7 @@ export async function followRun(id, { afterSeq, signal, onEvent, onTrouble }) {
     // A frame with no id is a problem, after which the stream closes and the next request meets it again.
     if (!message.id) return;
     /** @type {LogEvent} */
-    const event = JSON.parse(message.data);
+    const event = parseJson(message.data);
     seq = event.seq;
     hasEnded ||= event.type === "invocation.ended";
     onEvent(event);

@@ -1,6 +1,7 @@
 /** @import { Problem, Query } from "../types.d.ts" */
+import { parseJson } from "./json.js";
+import { storedKey } from "./session.js";
 
-const KEY_ITEM = "synedrix.key";
 const REQUEST_TIMEOUT_MS = 30_000;
 export const KEY_REFUSED = "synedrix:key-refused";
 
@@ -15,6 +16,11 @@ export class ApiError extends Error {
   get isPassing() {
     return ["unreachable", "unavailable", "rate_limited", "queue_full", "internal_error"].includes(this.code);
   }
+
+  /** Whether the request may have taken effect although it failed. */
+  get isUnanswered() {
+    return ["unreachable", "unavailable", "internal_error"].includes(this.code);
+  }
 }
 
 /** @param {unknown} error */
@@ -22,13 +28,6 @@ export function asApiError(error) {
   if (error instanceof ApiError) return error;
   return new ApiError("unreachable", "The service cannot be reached. Check that it is running, and try again.");
 }
-
-export const storedKey = {
-  get: () => sessionStorage.getItem(KEY_ITEM),
-  /** @param {string} key */
-  set: (key) => sessionStorage.setItem(KEY_ITEM, key),
-  forget: () => sessionStorage.removeItem(KEY_ITEM),
-};
 
 /**
  * Leaves out what is empty.
@@ -59,7 +58,8 @@ export async function send(path, init) {
 
 /** @param {string} path @param {Query} query */
 export async function get(path, query = {}) {
-  return (await send(path + queryString(query), { signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) })).json();
+  const response = await send(path + queryString(query), { signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) });
+  return parseJson(await response.text());
 }
 
 /**
@@ -70,5 +70,11 @@ export async function get(path, query = {}) {
 export async function post(path, body = {}) {
   const headers = { "content-type": "application/json", prefer: "respond-async" };
   const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
-  return (await send(path, { method: "POST", headers, body: JSON.stringify(body), signal })).json();
+  const response = await send(path, { method: "POST", headers, body: JSON.stringify(body), signal });
+  return parseJson(await response.text());
+}
+
+/** @param {string} path */
+export async function remove(path) {
+  await send(path, { method: "DELETE", signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) });
 }

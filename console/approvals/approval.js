@@ -1,49 +1,17 @@
-/** @import { Accepted, Approval, ApprovalDetail, Identity, Route } from "../types.d.ts" */
-import { useState } from "preact/hooks";
+/** @import { Accepted, ApprovalDetail, Identity } from "../types.d.ts" */
+import { useEffect, useState } from "preact/hooks";
 import { api } from "../api/calls.js";
 import { conversation } from "../ui/conversation.js";
-import { moment, plural } from "../ui/format.js";
-import { useLoad } from "../ui/hooks.js";
+import { ForkOrigin } from "../ui/fork-origin.js";
+import { moment } from "../ui/format.js";
+import { POLL_MS, useLoad } from "../ui/hooks.js";
 import { h, html } from "../ui/html.js";
 import { lacking, useIdentity } from "../ui/identity.js";
-import { badge, card, empty, facts, loaded, notice, part } from "../ui/parts.js";
-import { linkTo } from "../ui/router.js";
-import { block, code, countHidden, decidedBlock, line } from "../ui/text.js";
-import { DecisionForm } from "./decision-form.js";
-import { KINDS, titleOf } from "./kinds.js";
-import { outcome } from "./outcome.js";
-
-const UNKNOWN_OUTCOME =
-  "This call was sent, but nothing that came back shows whether it took effect. Check in the tool's own system before you choose.";
-
-/** @param {string} id */
-async function loadApproval(id) {
-  const approval = await api.approval(id);
-  return { approval, accepted: await api.accepted(approval.invocation_id) };
-}
-
-/** @param {Approval} approval */
-function request(approval) {
-  const { kind, fixed_arguments: fixed, invocation_id: runId, expires_at: expiry } = approval;
-  const subject = approval.arguments ?? approval.value;
-  const hidden = countHidden([subject, fixed]);
-  const warning = `This holds ${plural(hidden, "invisible or direction-changing character")}, shown below by code. It may not mean what it seems to.`;
-  return html`<section class="card stack">
-    ${part("Why it was stopped", block(approval.reason))}
-    ${kind === "unknown_outcome" && notice("wait", UNKNOWN_OUTCOME)}
-    ${hidden > 0 && notice("wait", warning)}
-    ${KINDS[kind].subject && part(KINDS[kind].subject, decidedBlock(subject))}
-    ${fixed && Object.keys(fixed).length > 0 && part("Added by the registry, and not editable", decidedBlock(fixed))}
-    ${facts({
-      Run: html`<a href=${linkTo("runs", runId)}>${line(runId)}</a>`,
-      Correlation: line(approval.correlation_id),
-      "Call id": kind === "unknown_outcome" && approval.call_id && code(approval.call_id),
-      Escalation: approval.escalation_path && line(approval.escalation_path),
-      Expires: approval.status === "pending" && expiry && moment(expiry),
-      Digest: html`<span class="hash">${approval.digest}</span>`,
-    })}
-  </section>`;
-}
+import { badge, card, empty, loaded, notice, part } from "../ui/parts.js";
+import { block, line } from "../ui/text.js";
+import { DecisionPanel } from "./decision.js";
+import { kindOf, titleOf } from "./kinds.js";
+import { request } from "./request.js";
 
 /** @param {Identity} identity @param {string | null | undefined} invokedBy */
 function whyBarred(identity, invokedBy) {
@@ -59,37 +27,41 @@ function whatLedTo({ context, reply }, accepted) {
   return html`<div class="stack">${conversation(messages)}${input}</div>`;
 }
 
-/** @param {{ route: Route, onChange: () => void }} props */
-export function ApprovalView({ route, onChange }) {
-  const identity = useIdentity();
-  const detail = useLoad(() => loadApproval(route.id));
-  const [wasLate, setLate] = useState(false);
-  /** @param {boolean} isLate */
-  const onClosed = async (isLate) => {
-    setLate(isLate);
-    onChange();
-    await detail.reload();
+/**
+ * Reads an approval again for as long as it is pending. What its run was accepted to do is read once.
+ * @param {string} id
+ */
+function useApproval(id) {
+  const [once] = useState(/** @type {{ accepted?: Accepted }} */ ({}));
+  const [isClosed, setClosed] = useState(false);
+  const load = async () => {
+    const approval = await api.approval(id);
+    once.accepted ??= await api.accepted(approval.invocation_id);
+    return { approval, accepted: once.accepted };
   };
-  const back = html`<a class="back narrow-only" href=${linkTo("approvals", "", route.query)}>← Approvals</a>`;
+  const detail = useLoad(load, { pollMs: isClosed ? undefined : POLL_MS });
+  const status = detail.value?.approval.status ?? (detail.error?.isPassing === false ? "gone" : "pending");
+  useEffect(() => setClosed(status !== "pending"), [status]);
+  return detail;
+}
+
+/** @param {{ id: string, next?: string, onClosed: () => void }} props */
+export function ApprovalView({ id, next, onClosed }) {
+  const identity = useIdentity();
+  const detail = useApproval(id);
   if (detail.error?.code === "not_found" || detail.error?.code === "erased")
-    return [back, empty("This approval is not here", "Its run may have been erased, or it belongs to another tenant.")];
-  const show = (/** @type {Awaited<ReturnType<typeof loadApproval>>} */ { approval, accepted }) => html`
-    <header class="heading">
-      <div>
-        <div class="chips"><h2 class="title">${line(titleOf(approval))}</h2>${badge(approval.status)}</div>
-        <p class="muted">${KINDS[approval.kind].name} · ${line(approval.agent_id)} · ${moment(approval.requested_at)}</p>
-      </div>
+    return empty("This approval is not here", "Its run may have been erased, or it belongs to another tenant.");
+  return loaded(detail, ({ approval, accepted }) => {
+    const barred = whyBarred(identity, accepted?.invoked_by);
+    return html`
+    <header>
+      <div class="chips"><h2 class="title">${line(titleOf(approval))}</h2>${badge(approval.status)}</div>
+      ${approval.tool_description && html`<p>${line(approval.tool_description)}</p>`}
+      <p class="muted">${kindOf(approval).name} · ${line(approval.agent_id)} · ${moment(approval.requested_at)}</p>
     </header>
+    ${accepted?.from && h(ForkOrigin, { from: accepted.from, by: accepted.invoked_by })}
     ${request(approval)}
-    ${
-      approval.status === "pending"
-        ? (whyBarred(identity, accepted?.invoked_by) ?? h(DecisionForm, { approval, onClosed }))
-        : html`<section class="card stack" aria-label="Decision">
-          ${wasLate && notice("wait", `${approval.decision ? "Someone else decided this first" : "This closed before you decided"}, so your decision was not used.`)}
-          ${outcome(approval)}
-          <a class="button primary" href=${linkTo("runs", approval.invocation_id)}>Watch the run</a>
-        </section>`
-    }
+    ${h(DecisionPanel, { approval, barred, next, reload: detail.reload, onClosed })}
     ${card("What led to this", whatLedTo(approval, accepted))}`;
-  return [back, loaded(detail, show)];
+  });
 }

@@ -1,4 +1,6 @@
-/** @import { Approval, ApprovalKind, Decision } from "../types.d.ts" */
+/** @import { Approval, ApprovalKind, Decision, JsonObject } from "../types.d.ts" */
+import { isObject } from "../api/json.js";
+import { inWords, sentence } from "../ui/format.js";
 
 /** @typedef {{ decision: Decision["decision"], name: string, verb: string, meaning: string, field?: string }} Choice */
 
@@ -6,7 +8,7 @@
  * What each kind of approval asks, and what each answer to it does.
  * @type {Record<ApprovalKind, { name: string, subject: string, choices: Choice[] }>}
  */
-export const KINDS = {
+const KINDS = {
   tool_call: {
     name: "Tool call",
     subject: "Arguments",
@@ -57,6 +59,30 @@ export const KINDS = {
       },
     ],
   },
+  possible_repeat: {
+    name: "Possible repeat",
+    subject: "Arguments of this call",
+    choices: [
+      {
+        decision: "resolve",
+        name: "It is the same call",
+        verb: "Treat it as the earlier call",
+        meaning: "Nothing new is sent. The run goes on with the earlier call and its result.",
+      },
+      {
+        decision: "approve",
+        name: "It is a new call",
+        verb: "Treat it as a new call",
+        meaning: "It is sent as well as the earlier one, if the usual rules allow it.",
+      },
+      {
+        decision: "reject",
+        name: "Do not send it",
+        verb: "Reject the call",
+        meaning: "Nothing is sent, and the run is told so.",
+      },
+    ],
+  },
   node: {
     name: "Graph step",
     subject: "",
@@ -69,7 +95,12 @@ export const KINDS = {
         meaning: "Your update is put into the state first.",
         field: "State update",
       },
-      { decision: "reject", name: "Reject", verb: "Reject the step", meaning: "The run fails with node_rejected." },
+      {
+        decision: "reject",
+        name: "Reject",
+        verb: "Reject the step",
+        meaning: "The step does not run, and the run fails.",
+      },
     ],
   },
   output: {
@@ -84,7 +115,12 @@ export const KINDS = {
         meaning: "The caller gets your version instead.",
         field: "Edited answer",
       },
-      { decision: "reject", name: "Reject", verb: "Reject the answer", meaning: "The run fails with output_rejected." },
+      {
+        decision: "reject",
+        name: "Reject",
+        verb: "Reject the answer",
+        meaning: "The caller gets no answer, and the run fails.",
+      },
     ],
   },
   input: {
@@ -103,5 +139,46 @@ export const KINDS = {
   },
 };
 
+/**
+ * A kind from a later release is shown, and offers no decision whose meaning the console does not know.
+ * @param {Approval} approval
+ */
+export const kindOf = ({ kind }) => KINDS[kind] ?? { name: inWords(kind), subject: "What is asked", choices: [] };
+
+/**
+ * The calls that LangChain's `humanInTheLoopMiddleware` asks about, if the question is one of its own.
+ * @param {Approval} approval
+ * @returns {{ name: string, args: JsonObject }[] | undefined}
+ */
+export function actionRequestsOf({ kind, value }) {
+  const requests = kind === "input" && isObject(value) && value.actionRequests;
+  if (!Array.isArray(requests) || requests.length === 0) return undefined;
+  const actions = requests.flatMap((request) =>
+    isObject(request) && typeof request.name === "string" && isObject(request.args)
+      ? { name: request.name, args: request.args }
+      : [],
+  );
+  return actions.length === requests.length ? actions : undefined;
+}
+
 /** @param {Approval} approval */
-export const titleOf = ({ tool, node, kind }) => tool ?? node ?? KINDS[kind].name;
+export function choicesOf(approval) {
+  const own = kindOf(approval).choices;
+  const actions = actionRequestsOf(approval);
+  if (!actions) return own;
+  const offered = actions.length === 1 ? ["approve", "edit"] : ["approve"];
+  return [...KINDS.tool_call.choices.filter(({ decision }) => offered.includes(decision)), ...own];
+}
+
+/** @param {Approval} approval */
+export function titleOf(approval) {
+  const asked = actionRequestsOf(approval)?.map(({ name }) => name);
+  return asked?.join(", ") ?? approval.tool ?? approval.node ?? kindOf(approval).name;
+}
+
+/**
+ * An approval from an earlier release has only its `reason`.
+ * @param {Approval} approval
+ */
+export const reasonsOf = ({ reasons, reason }) =>
+  (reasons?.length ? reasons.map(({ message }) => message) : [reason]).map(sentence);

@@ -2,13 +2,19 @@
 import { diff } from "../ui/diff.js";
 import { exactTime, inWords } from "../ui/format.js";
 import { notice, part, toneOf } from "../ui/parts.js";
-import { block, line } from "../ui/text.js";
+import { block, code, line, pretty } from "../ui/text.js";
+import { originalOf } from "./answer.js";
 
 /** @param {Approval} approval */
-function whatWasGiven({ kind, decision, ...approval }) {
-  if (approval.decided_arguments) return part("Changes", diff(approval.arguments, approval.decided_arguments));
-  if (kind === "output" && decision === "edit") return part("Changes", diff(approval.value, approval.decided_value));
-  return approval.decided_value !== null && part("Value given", block(approval.decided_value));
+function whatWasGiven(approval) {
+  const { kind, decision, decided_arguments: args, decided_value: value } = approval;
+  if (args) return part("Changes", diff(originalOf(approval), args));
+  if (kind === "output" && decision === "edit") return part("Changes", diff(approval.value, value));
+  if (value === null) return undefined;
+  if (kind === "possible_repeat")
+    return part("The earlier call", code(typeof value === "string" ? value : pretty(value)));
+  if (kind === "node") return part("State update", block(value));
+  return part(typeof value === "string" ? "Text given" : "Value given", block(value));
 }
 
 /**
@@ -22,12 +28,18 @@ export function verdict({ status, reviewer, decided_by: key }) {
   return `${deed}${reviewer ? ` by ${reviewer}` : ""}${key ? ` with the key ${key}` : ""}`;
 }
 
+/** @param {Approval} approval */
+export const verdictWithTime = (approval) =>
+  `${verdict(approval)}${approval.closed_at ? `, ${exactTime(approval.closed_at)}` : ""}.`;
+
+/** @param {Approval} approval */
+export const outcomeDetails = (approval) => [
+  approval.comment && part("Comment", block(approval.comment)),
+  whatWasGiven(approval),
+];
+
 /** @param {Approval} approval One that is closed. */
-export function outcome(approval) {
-  const { status, closed_at: closedAt, comment } = approval;
-  return [
-    notice(toneOf(status), line(`${verdict(approval)}${closedAt ? `, ${exactTime(closedAt)}` : ""}.`)),
-    comment && part("Comment", block(comment)),
-    whatWasGiven(approval),
-  ];
-}
+export const outcome = (approval) => [
+  notice(toneOf(approval.status), line(verdictWithTime(approval))),
+  outcomeDetails(approval),
+];

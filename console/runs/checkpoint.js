@@ -1,12 +1,12 @@
-/** @import { Envelope, Invocation, JsonObject, RunProps } from "../types.d.ts" */
+/** @import { CheckpointDetail, Envelope, Invocation, JsonObject, RunProps } from "../types.d.ts" */
 import { useState } from "preact/hooks";
 import { api, newId } from "../api/calls.js";
 import { ApiError } from "../api/request.js";
-import { areaField, faultLine, readObject } from "../ui/fields.js";
-import { useLoad, useSubmit } from "../ui/hooks.js";
+import { areaField, errorLine, readObject } from "../ui/fields.js";
+import { useDraft, useLoad, useSubmit } from "../ui/hooks.js";
 import { h, html } from "../ui/html.js";
 import { lacking, useIdentity } from "../ui/identity.js";
-import { chips, facts, loaded, part, refusal } from "../ui/parts.js";
+import { chips, facts, loaded, notice, part, refusal } from "../ui/parts.js";
 import { go, linkTo } from "../ui/router.js";
 import { block } from "../ui/text.js";
 
@@ -28,21 +28,39 @@ async function forkOf({ invocation_id: original }, id, checkpointId, state) {
   };
 }
 
-/** @param {{ run: Envelope, checkpointId: string }} props */
-function ForkForm({ run, checkpointId }) {
-  // Made once, so that sending again after a lost answer joins the same fork.
+/**
+ * The ways in which a fork does not do what it seems to.
+ * @param {CheckpointDetail} checkpoint
+ * @param {JsonObject} update
+ */
+function forkWarnings({ step, next }, update) {
+  return [
+    next.length === 0 &&
+      "No step is left after this checkpoint. The fork will end at once with the old answer, or with one that you type here. Choose an earlier checkpoint to have the agent work again.",
+    "input" in update &&
+      step >= 0 &&
+      "The input has already been read by this step, so a new one may change nothing. Fork from the checkpoint “Input”, or add to the messages.",
+    "output" in update &&
+      "An output that you type may become the fork's answer. It will be marked as typed, not as the agent's.",
+  ].map((warning) => warning && notice("wait", warning));
+}
+
+/** @param {{ run: Envelope, checkpoint: CheckpointDetail }} props */
+function ForkForm({ run, checkpoint }) {
+  // The id is made once, so that sending again after a lost answer joins the same fork.
   const [id] = useState(() => newId("fork"));
-  const [draft, setDraft] = useState("{}");
-  const { value: state = {}, fault } = readObject(draft.trim() || "{}");
+  const [{ text }, change, forget] = useDraft(`fork/${checkpoint.checkpoint_id}`, { text: "{}" });
+  const { value: state = {}, error } = readObject(text.trim() || "{}");
   const form = useSubmit(async () => {
-    await api.invoke(await forkOf(run, id, checkpointId, state));
+    await api.invoke(await forkOf(run, id, checkpoint.checkpoint_id, state));
+    forget();
     go(linkTo("runs", id));
   });
   return html`<form class="card stack" onSubmit=${form.submit}>
     <p class="muted">A fork is a new run that starts from this state. The original is untouched, and every call that is not a read needs approval.</p>
-    ${areaField("State update, put through the graph's reducers", draft, setDraft, { class: "mono", "aria-invalid": Boolean(fault) })}
-    ${faultLine(fault)}${refusal(form.error)}
-    <button class="primary" disabled=${Boolean(fault)} aria-busy=${form.isBusy}>Fork from here</button>
+    ${areaField("State update, put through the graph's reducers", text, (next) => change({ text: next }), { class: "mono", "aria-invalid": Boolean(error) })}
+    ${errorLine(error)}${forkWarnings(checkpoint, state)}${refusal(form.error)}
+    <button class="primary" disabled=${Boolean(error)} aria-busy=${form.isBusy}>Fork from here</button>
   </form>`;
 }
 
@@ -50,9 +68,13 @@ function ForkForm({ run, checkpointId }) {
 export function Checkpoint({ run, id }) {
   const barred = lacking(useIdentity(), "fork a run", "invoker");
   const checkpoint = useLoad(() => api.checkpoint(run.invocation_id, id));
-  return loaded(checkpoint, ({ step, next, state }) => [
-    facts({ Step: step, Next: next.length > 0 ? chips(next) : "Nothing", Id: html`<span class="hash">${id}</span>` }),
-    barred ?? h(ForkForm, { run, checkpointId: id }),
-    part("State", block(state)),
+  return loaded(checkpoint, (found) => [
+    facts({
+      Step: found.step,
+      Next: found.next.length > 0 ? chips(found.next) : "Nothing",
+      Id: html`<span class="hash">${id}</span>`,
+    }),
+    barred ?? h(ForkForm, { run, checkpoint: found }),
+    part("State", block(found.state)),
   ]);
 }

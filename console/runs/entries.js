@@ -1,13 +1,27 @@
 /** @import { LogEvent, Query } from "../types.d.ts" */
-import { KINDS, titleOf } from "../approvals/kinds.js";
+import { kindOf, reasonsOf, titleOf } from "../approvals/kinds.js";
 import { verdict } from "../approvals/outcome.js";
 import { count, inWords } from "../ui/format.js";
+import { inOneLine } from "../ui/value.js";
+import { failureInWords } from "./failure.js";
 
 /**
  * One line of a timeline. A call is one entry, which later events complete.
  * @typedef {{ seq: number, time: string, title: string, name?: string, note?: string, status?: string, ended?: string,
  *   agent?: string, opens?: Query, approvalId?: string, isStep?: boolean, isRefusal?: boolean }} Entry
  */
+
+/** These complete an earlier entry, or say nothing that the entries around them do not. Any other event is shown. */
+const SILENT = [
+  "invocation.started",
+  "invocation.paused",
+  "node.finished",
+  "model.replied",
+  "model.failed",
+  "tool.started",
+  "tool.finished",
+  "approval.closed",
+];
 
 /** @param {LogEvent} event @returns {Omit<Entry, "seq" | "time"> | undefined} */
 function begin({ type, data }) {
@@ -25,7 +39,7 @@ function begin({ type, data }) {
       return {
         title: "Ended",
         status: data.status,
-        note: data.failure?.message ?? (data.cancelled_by && `By ${data.cancelled_by}`),
+        note: data.failure ? failureInWords(data.failure) : data.cancelled_by && `By ${data.cancelled_by}`,
       };
     case "node.started":
       return { title: "Node", name: data.node, agent: data.agent_id, isStep: true };
@@ -43,7 +57,7 @@ function begin({ type, data }) {
         name: data.tool,
         agent: data.agent_id,
         status: "pending",
-        note: JSON.stringify(data.arguments),
+        note: inOneLine(data.arguments),
         opens: { tool_call: data.call_id },
       };
     case "tool.invalid":
@@ -60,7 +74,7 @@ function begin({ type, data }) {
       };
     }
     case "agent.limit.exceeded":
-      return { title: "Limit reached", name: data.limit, status: "blocked", note: data.message, isRefusal: true };
+      return { title: "Limit reached", status: "blocked", note: failureInWords(data), isRefusal: true };
     case "agent.egress.blocked":
       return {
         title: "Connection refused",
@@ -72,13 +86,13 @@ function begin({ type, data }) {
     case "approval.requested":
       return {
         title: "Approval",
-        name: data.tool || data.node ? titleOf(data) : KINDS[data.kind].name.toLowerCase(),
+        name: data.tool || data.node ? titleOf(data) : kindOf(data).name.toLowerCase(),
         status: "pending",
-        note: data.reason,
+        note: reasonsOf(data).join(" "),
         approvalId: data.approval_id,
       };
     default:
-      return undefined;
+      return SILENT.includes(type) ? undefined : { title: "Event", name: type, note: inOneLine(data) };
   }
 }
 
@@ -125,7 +139,7 @@ export function entriesOf(events) {
     const earlier = id ? byId.get(id) : undefined;
     if (earlier) Object.assign(earlier, changes);
     if (event.type === "approval.closed" && event.data.decided_arguments)
-      Object.assign(byId.get(event.data.call_id) ?? {}, { note: JSON.stringify(event.data.decided_arguments) });
+      Object.assign(byId.get(event.data.call_id) ?? {}, { note: inOneLine(event.data.decided_arguments) });
     const begun = begin(event);
     if (!begun) continue;
     const entry = { ...begun, seq: event.seq, time: event.time };

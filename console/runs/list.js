@@ -1,20 +1,63 @@
 /** @import { Envelope, Route, Status } from "../types.d.ts" */
 import { useEffect, useState } from "preact/hooks";
 import { api } from "../api/calls.js";
+import { sessionMemory } from "../api/session.js";
 import { selectField, textField } from "../ui/fields.js";
-import { duration, inWords, moment } from "../ui/format.js";
+import { duration, inWords, moment, plural } from "../ui/format.js";
 import { POLL_MS, useLoad, usePages } from "../ui/hooks.js";
 import { h, html } from "../ui/html.js";
 import { lacking, useIdentity } from "../ui/identity.js";
 import { badge, empty, paged, table } from "../ui/parts.js";
 import { go, linkTo, linkWith } from "../ui/router.js";
+import { Stepper, useSteps } from "../ui/stepper.js";
 import { line } from "../ui/text.js";
+import { failureInWords } from "./failure.js";
 
 /** Room for a UUID and a prefix. The run's own page has the whole id. */
 const ID_CHARACTERS = 44;
 
 /** @type {Status[]} */
 const STATUSES = ["queued", "running", "awaiting_approval", "succeeded", "failed", "cancelled"];
+
+/** The filter that the list had last, which a run's page goes back to and steps through. */
+const lastFilter = sessionMemory(/** @type {[string, Route["query"]][]} */ ([]));
+
+/** @param {Route["query"]} query @param {number} [pollMs] */
+function useRuns({ status, agent_id, correlation_id }, pollMs) {
+  const filter = { status, agent_id, correlation_id };
+  return usePages((cursor) => api.runs({ ...filter, cursor }), {
+    subject: `runs/${JSON.stringify(filter)}`,
+    isKept: true,
+    pollMs,
+  });
+}
+
+/** @param {{ id: string, query: Route["query"] }} props */
+function ListStepper({ id, query }) {
+  const { value, more } = useRuns(query);
+  const links = value?.items.map(({ invocation_id }) => linkTo("runs", invocation_id)) ?? [];
+  const steps = useSteps(links, linkTo("runs", id), more);
+  return h(Stepper, {
+    ...steps,
+    list: linkTo("runs", "", query),
+    name: "Runs",
+    total: value?.next_cursor ? undefined : links.length,
+  });
+}
+
+/** @param {{ id: string }} props */
+export function RunStepper({ id }) {
+  const query = lastFilter.get("runs");
+  return query ? h(ListStepper, { id, query }) : h(Stepper, { list: linkTo("runs"), name: "Runs" });
+}
+
+/** @param {Envelope} run */
+function statusOf({ status, erased_at, failure, waiting, actions }) {
+  const isInDoubt = actions.some((action) => action.status === "unknown");
+  return html`<span class="chips">${badge(status)}${erased_at && badge("erased")}${waiting.length > 0 && badge("waiting")}</span>
+    ${failure && html`<p><small>${failureInWords(failure)}</small></p>`}
+    ${isInDoubt && html`<p><small class="field-error">An action may have happened.</small></p>`}`;
+}
 
 /** @param {{ route: Route }} props */
 function Filters({ route }) {
@@ -48,30 +91,31 @@ function Filters({ route }) {
 
 /** @param {Envelope[]} runs */
 function runTable(runs) {
-  return table(runs, {
-    Run: (run) =>
-      html`<a class="row-link" href=${linkTo("runs", run.invocation_id)}>${line(run.invocation_id, ID_CHARACTERS)}</a>`,
-    Status: (run) =>
-      html`<span class="chips">${badge(run.status)}${run.erased_at && badge("erased")}<small>${run.failure?.code}</small></span>`,
-    Agent: (run) => line(run.source.id),
-    Correlation: (run) => line(run.correlation_id, ID_CHARACTERS),
-    Started: (run) => moment(run.started_at),
-    Took: (run) => duration(run.started_at, run.ended_at),
-  });
+  return table(
+    runs,
+    {
+      Run: (run) =>
+        html`<a class="row-link" href=${linkTo("runs", run.invocation_id)}>${line(run.invocation_id, ID_CHARACTERS)}</a>`,
+      Status: statusOf,
+      Agent: (run) => line(run.source.id),
+      Correlation: (run) => line(run.correlation_id, ID_CHARACTERS),
+      Started: (run) => moment(run.started_at),
+      Took: (run) => duration(run.started_at, run.ended_at),
+    },
+    (run) => run.invocation_id,
+  );
 }
 
 /** @param {{ route: Route }} props */
 function Results({ route }) {
-  const { status, agent_id, correlation_id } = route.query;
-  const filter = { status, agent_id, correlation_id };
-  const list = usePages((cursor) => api.runs({ ...filter, cursor }), {
-    subject: JSON.stringify(filter),
-    pollMs: POLL_MS,
-  });
-  const none = Object.values(filter).some(Boolean)
+  const list = useRuns(route.query, POLL_MS);
+  useEffect(() => lastFilter.set("runs", route.query), [route.query]);
+  const { items = [], next_cursor: hasMore } = list.value ?? {};
+  const none = Object.values(route.query).some(Boolean)
     ? empty("No run matches", html`<a href=${linkTo("runs")}>Clear the filters</a>`)
     : empty("No runs yet", html`Start one through the API, or <a href=${linkTo("agents")}>try an agent</a>.`);
-  return html`<div class="card flush">${paged(list, none, runTable)}</div>`;
+  return html`<small role="status" aria-label="Count">${list.value && `${hasMore ? "The newest " : ""}${plural(items.length, "run")}`}</small>
+    <div class="card flush">${paged(list, none, runTable)}</div>`;
 }
 
 /** @param {{ route: Route }} props */

@@ -1,13 +1,12 @@
 /** @import { Delivery, RunProps } from "../types.d.ts" */
 import { api } from "../api/calls.js";
-import { cost, count, duration, exactTime, moment, plural, UNKNOWN } from "../ui/format.js";
+import { cost, count, duration, exactTime, moment, plural, stepName, UNKNOWN } from "../ui/format.js";
 import { POLL_MS, usePages } from "../ui/hooks.js";
 import { html } from "../ui/html.js";
 import { badge, chips, empty, folded, paged, table } from "../ui/parts.js";
 import { linkWith } from "../ui/router.js";
 import { code, line } from "../ui/text.js";
-
-const ARGUMENT_CHARACTERS = 80;
+import { summaryOf } from "../ui/value.js";
 
 /** @param {RunProps} props */
 export function ToolCalls({ run, route, revision }) {
@@ -17,7 +16,7 @@ export function ToolCalls({ run, route, revision }) {
       Tool: (call) =>
         html`<a class="row-link" href=${linkWith(route, { tool_call: call.call_id })}>${line(call.tool)}</a>`,
       Status: (call) => badge(call.status),
-      Arguments: (call) => html`<span class="hash">${line(JSON.stringify(call.arguments), ARGUMENT_CHARACTERS)}</span>`,
+      Arguments: (call) => summaryOf(call.arguments),
       Attempts: (call) => call.attempts,
     }),
   );
@@ -46,7 +45,7 @@ export function Checkpoints({ run, route, revision }) {
   return paged(list, empty("No checkpoints", "None has been stored for this run yet."), (checkpoints) =>
     table(checkpoints, {
       Checkpoint: ({ checkpoint_id, step }) =>
-        html`<a class="row-link" href=${linkWith(route, { checkpoint: checkpoint_id })}>${step < 0 ? "Input" : `Step ${step}`}</a>`,
+        html`<a class="row-link" href=${linkWith(route, { checkpoint: checkpoint_id })}>${stepName(step)}</a>`,
       Next: ({ next }) => (next.length > 0 ? chips(next) : html`<span class="muted">Nothing</span>`),
       Id: ({ checkpoint_id }) => html`<span class="hash">${checkpoint_id}</span>`,
     }),

@@ -3,20 +3,25 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { api } from "../api/calls.js";
 import { Drawer } from "../ui/drawer.js";
+import { ForkOrigin } from "../ui/fork-origin.js";
 import { exactTime, inWords } from "../ui/format.js";
 import { GraphPicture } from "../ui/graph.js";
 import { useLoad } from "../ui/hooks.js";
 import { h, html } from "../ui/html.js";
-import { card, empty, loaded, notice, refusal, tabs } from "../ui/parts.js";
+import { card, empty, loaded, loading, notice, tabs } from "../ui/parts.js";
 import { linkTo, linkWith } from "../ui/router.js";
+import { line } from "../ui/text.js";
+import { alerts, brokenChain, DeliveryAlert, doubts, VersionAlert } from "./alerts.js";
 import { ModelCall, ToolCall } from "./calls.js";
+import { Cancel } from "./cancel.js";
 import { Checkpoint } from "./checkpoint.js";
 import { entriesOf } from "./entries.js";
+import { RunStepper } from "./list.js";
 import { pathOf } from "./path.js";
 import { Checkpoints, Deliveries, ModelCalls, ToolCalls } from "./records.js";
-import { alerts, exchange, heading, record, usage } from "./summary.js";
+import { exchange, heading, record, usage } from "./summary.js";
 import { Timeline } from "./timeline.js";
-import { useLog } from "./use-log.js";
+import { useHasReached, useLog } from "./use-log.js";
 
 const LISTS = new Map([
   ["tool_calls", ToolCalls],
@@ -26,8 +31,8 @@ const LISTS = new Map([
 ]);
 const DRAWERS = Object.entries({ tool_call: ToolCall, model_call: ModelCall, checkpoint: Checkpoint });
 
-/** @param {RunProps} props @param {Entry[]} entries */
-function panel(props, entries) {
+/** @param {RunProps} props @param {Entry[]} entries @param {boolean} isLoaded */
+function panel(props, entries, isLoaded) {
   const { run, route } = props;
   const current = route.query.tab ?? "timeline";
   const refusals = entries.filter(({ isRefusal }) => isRefusal);
@@ -42,6 +47,7 @@ function panel(props, entries) {
   const content = () => {
     const List = LISTS.get(current);
     if (List) return h(List, props);
+    if (!isLoaded && (current === "refusals" ? refusals : entries).length === 0) return loading();
     if (current !== "refusals") return h(Timeline, { key: current, entries, run, route });
     if (refusals.length === 0)
       return empty("No refusals", "No call was refused, no limit reached and no connection blocked.");
@@ -75,26 +81,36 @@ export function Run({ route }) {
   useEffect(() => setHasLog(envelope.value?.erased_at === null), [envelope.value]);
   const entries = useMemo(() => entriesOf(events), [events.length]);
   const accepted = events[0]?.type === "invocation.accepted" ? events[0].data : undefined;
+  // The check reads the whole log, so it is repeated when the run's status changes and not at every step.
+  const status = envelope.value?.status;
+  const audit = useLoad(async () => status && api.audit(route.id), { revision: status });
+  const [wasCancelled, setCancelled] = useState(false);
+  const onCancelled = () => envelope.reload().then(() => setCancelled(true));
+  const isLoaded = useHasReached(events, envelope.value?.audit_head) || isCut;
   /** @param {Envelope} run */
   const show = (run) => {
     if (run.erased_at) {
       const erased = `The content of this run was erased on ${exactTime(run.erased_at)}. Its ids, status and audit chain remain.`;
-      return [heading(run, envelope.reload), notice("info", erased), record(run, undefined)];
+      return [heading(run, null), brokenChain(audit.value), notice("info", erased), record(run, undefined, audit)];
     }
     const props = { run, route, revision };
+    const lost = trouble?.isPassing ? "The live view has lost its connection, and is trying again." : trouble?.message;
     return html`
-      ${heading(run, envelope.reload)}
-      ${trouble?.isPassing ? notice("wait", "The live view has lost its connection, and is trying again.") : refusal(trouble)}
+      ${heading(run, h(Cancel, { run, entries, onCancelled }))}
+      ${brokenChain(audit.value)}${doubts(run, wasCancelled)}
+      ${lost && notice(trouble?.isPassing ? "wait" : "bad", line(lost))}
       ${isCut && notice("wait", "This log is too long for the console to show all of it. The API has the rest.")}
-      ${alerts(run)}${usage(run)}
+      ${h(DeliveryAlert, { run, revision })}${alerts(run)}${h(VersionAlert, { source: run.source })}
+      ${accepted?.from && h(ForkOrigin, { from: accepted.from, by: accepted.invoked_by })}
+      ${usage(run)}
       <div class="columns">
-        <div class="stack">${exchange(run, accepted)}${panel(props, entries)}</div>
-        <div class="stack">${card("Path", h(RunGraph, { run, events }))}${record(run, accepted)}</div>
+        <div class="stack">${(isLoaded || trouble) && exchange(run, accepted, events)}${panel(props, entries, isLoaded)}</div>
+        <div class="stack">${card("Path", h(RunGraph, { run, events }))}${record(run, accepted, audit)}</div>
       </div>
       ${drawer(props)}`;
   };
   const gone =
     envelope.error?.code === "not_found" &&
     empty("This run is not here", "Check its id. It may belong to another tenant, or to another database.");
-  return html`<div class="stack"><a class="back" href=${linkTo("runs")}>← Runs</a>${gone || loaded(envelope, show)}</div>`;
+  return html`<div class="stack">${h(RunStepper, { id: route.id })}${gone || loaded(envelope, show)}</div>`;
 }

@@ -1,60 +1,23 @@
-/** @import { Accepted, Envelope } from "../types.d.ts" */
-import { useState } from "preact/hooks";
-import { api } from "../api/calls.js";
-import { titleOf } from "../approvals/kinds.js";
+/** @import { Accepted, Audit, Envelope, LogEvent, View } from "../types.d.ts" */
+/** @import { Loading } from "../ui/hooks.js" */
+import { isObject, isSameJson } from "../api/json.js";
+import { verdict } from "../approvals/outcome.js";
 import { cost, count, duration, exactTime, moment } from "../ui/format.js";
-import { useLoad, useSubmit } from "../ui/hooks.js";
-import { h, html } from "../ui/html.js";
-import { hasRole, useIdentity } from "../ui/identity.js";
-import { badge, card, chips, facts, folded, loaded, notice, part, refusal } from "../ui/parts.js";
+import { html } from "../ui/html.js";
+import { badge, card, chips, facts, folded, loaded, notice, part } from "../ui/parts.js";
 import { linkTo } from "../ui/router.js";
-import { block, code, line } from "../ui/text.js";
+import { block, line } from "../ui/text.js";
 
-const MAX_NOTICES = 10;
-/** The cure comes last in a failure's message. */
-const FAILURE_CHARACTERS = 4000;
-
-/** @param {{ run: Envelope, onCancelled: () => void }} props */
-function Cancel({ run, onCancelled }) {
-  const [isAsking, setAsking] = useState(false);
-  const form = useSubmit(() => api.cancel(run.invocation_id).then(onCancelled));
-  if (!hasRole(useIdentity(), "invoker") || run.ended_at) return null;
-  return html`<form class="chips" onSubmit=${form.submit}>
-    ${refusal(form.error)}
-    <button type="button" onClick=${() => setAsking(!isAsking)}>${isAsking ? "Keep it" : "Cancel run"}</button>
-    ${isAsking && html`<button class="danger" aria-busy=${form.isBusy}>Cancel for good</button>`}
-  </form>`;
-}
-
-/** @param {Envelope} run @param {() => void} onCancelled */
-export function heading(run, onCancelled) {
+/** @param {Envelope} run @param {View} controls */
+export function heading(run, controls) {
+  const { id, version } = run.source;
   return html`<header class="heading">
     <div>
       <div class="chips"><h1>${line(run.invocation_id)}</h1><span role="status" aria-label="Status">${badge(run.status)}</span></div>
-      <p class="muted"><a href=${linkTo("agents", run.source.id)}>${line(run.source.id)}</a> · ${run.deployment_mode} · started ${moment(run.started_at)}</p>
+      <p class="muted"><a href=${linkTo("agents", id, { version })}>${line(id)}</a> · ${run.deployment_mode} · started ${moment(run.started_at)}</p>
     </div>
-    ${h(Cancel, { run, onCancelled })}
+    ${controls}
   </header>`;
-}
-
-/**
- * What a reader should know before anything else.
- * @param {Envelope} run
- */
-export function alerts({ approvals, failure, warnings }) {
-  const waits = approvals.slice(0, MAX_NOTICES).map((approval) =>
-    notice(
-      "wait",
-      html`<span><b>${line(titleOf(approval))}</b> is waiting: ${line(approval.reason)}</span>
-      <a class="button small" href=${linkTo("approvals", approval.approval_id)}>Review</a>`,
-    ),
-  );
-  return [
-    waits,
-    approvals.length > MAX_NOTICES && notice("wait", `${approvals.length - MAX_NOTICES} more are waiting.`),
-    failure && notice("bad", html`<span>${code(failure.code)} ${line(failure.message, FAILURE_CHARACTERS)}</span>`),
-    warnings.slice(0, MAX_NOTICES).map((warning) => notice("plain", line(warning))),
-  ];
 }
 
 /** @param {Envelope} run */
@@ -70,38 +33,49 @@ export function usage({ usage: used, started_at, ended_at }) {
   return html`<dl class="card figures">${Object.entries(figures).map(([name, value]) => html`<div><dt>${name}</dt><dd>${value}</dd></div>`)}</dl>`;
 }
 
-/** @param {Envelope} run @param {Accepted | undefined} accepted */
-export function exchange(run, accepted) {
-  const input = accepted && !accepted.from && part("Input", block(accepted.input));
-  const output = run.status === "succeeded" && part("Output", block(run.output));
-  return (input || output) && html`<div class="card stack exchange">${input}${output}</div>`;
+/** @param {unknown} whole @param {unknown} piece @returns {boolean} */
+function contains(whole, piece) {
+  const members = Array.isArray(whole) || isObject(whole) ? Object.values(whole) : [];
+  return isSameJson(whole, piece) || members.some((member) => contains(member, piece));
 }
 
 /**
- * Checked when the run's status changes, not at every step: it reads the whole log.
- * @param {{ run: Envelope }} props
+ * Says so where the output is not the agent's own work in this run.
+ * @param {Envelope} run @param {Accepted | undefined} accepted @param {LogEvent[]} events
  */
-function ChainCheck({ run }) {
-  const audit = useLoad(() => api.audit(run.invocation_id), { revision: run.status });
-  return loaded(audit, ({ valid, first_bad_seq: seq }) =>
-    valid
-      ? notice("good", "The audit chain is intact.")
-      : notice(
-          "bad",
-          `The audit chain is broken${seq === undefined ? "" : ` at event ${seq}`}: the record has been changed.`,
-        ),
+function authorOfOutput({ output }, accepted, events) {
+  for (const { type, data } of events)
+    if (type === "approval.closed" && data.kind === "output" && data.status === "edited")
+      return `A person wrote this, not the agent. ${verdict(data)}.`;
+  if (!accepted?.from) return undefined;
+  const typed = Object.values(accepted.from.state ?? {});
+  if (typed.some((value) => contains(value, output)))
+    return "This was typed into the fork. The agent did not write it.";
+  if (events.some(({ type }) => type === "node.started")) return undefined;
+  return `No step ran in this fork. This comes from the original's state${typed.length > 0 ? " and what was typed into it" : ""}.`;
+}
+
+/** @param {Envelope} run @param {Accepted | undefined} accepted @param {LogEvent[]} events The whole log so far. */
+export function exchange(run, accepted, events) {
+  const input = accepted && !accepted.from && part("Input", block(accepted.input));
+  const author = authorOfOutput(run, accepted, events);
+  const output =
+    run.status === "succeeded" && part("Output", [author && notice("wait", line(author)), block(run.output)]);
+  return (
+    (input || output) &&
+    html`<section class="card stack exchange" aria-label="Input and output" tabindex="0">${input}${output}</section>`
   );
 }
 
-/** @param {Envelope} run @param {Accepted | undefined} accepted */
-export function record(run, accepted) {
+/** @param {Envelope} run @param {Accepted | undefined} accepted @param {Loading<Audit | undefined>} audit */
+export function record(run, accepted, audit) {
   const { trace_url: url, correlation_id, metadata } = run;
   const original = accepted?.from?.invocation_id;
   const hasLink = url !== null && /^https?:\/\//i.test(url);
   return card(
     "Record",
     html`<div class="stack">
-    ${h(ChainCheck, { run })}
+    ${loaded(audit, (check) => check?.valid && notice("good", "The audit chain is intact."))}
     ${facts({
       "Fork of": original && html`<a href=${linkTo("runs", original)}>${line(original)}</a>`,
       Correlation: html`<a href=${linkTo("runs", "", { correlation_id })}>${line(correlation_id)}</a>`,

@@ -9,7 +9,7 @@ const REFRESH_MS = 2000;
 const MAX_EVENTS = 200_000;
 
 /**
- * A run's events, live. `revision` asks for the rest of the page to be read again: at once when the run's standing
+ * A run's events, live. `revision` asks for the rest of the page to be read again: at once when the run's status
  * changes, and only now and then while it merely makes progress.
  * @param {string} id @param {boolean} isWanted
  */
@@ -37,6 +37,17 @@ export function useLog(id, isWanted) {
     return () => stop.abort();
   }, [id, isWanted, isVisible]);
   return { events, revision, trouble, isCut: events.length >= MAX_EVENTS };
+}
+
+/**
+ * Whether the log has once caught up with the envelope. Until then, an event that is absent may just not have come.
+ * @param {LogEvent[]} events
+ * @param {string | undefined} head
+ */
+export function useHasReached(events, head) {
+  const hasReached = useRef(false);
+  hasReached.current ||= events.some(({ hash, type }) => hash === head || type === "invocation.ended");
+  return hasReached.current;
 }
 
 /**

@@ -1,6 +1,7 @@
 /** @import { Json, JsonObject } from "../types.d.ts" */
 import { useState } from "preact/hooks";
-import { isObject, readJson } from "./fields.js";
+import { isObject } from "../api/json.js";
+import { readJson } from "./fields.js";
 import { inWords, plural } from "./format.js";
 import { h, html } from "./html.js";
 import { block, code, line } from "./text.js";

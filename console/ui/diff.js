@@ -1,14 +1,17 @@
 import { diffArrays } from "diff/lib/diff/array.js";
 import { plural } from "./format.js";
 import { html } from "./html.js";
-import { block, pretty, revealed } from "./text.js";
+import { block, pretty, revealed, withLineBreaks } from "./text.js";
 
 const CONTEXT_LINES = 3;
 const MAX_CHANGED_LINES = 400;
 const MAX_CHARACTERS = 200_000;
 
 /** @param {unknown} value */
-const asText = (value) => (typeof value === "string" ? value : pretty(value));
+function asText(value) {
+  if (typeof value === "string") return value;
+  return pretty(value).replace(/^( *).*$/gm, (row, indent) => withLineBreaks(row, `${indent}    `));
+}
 
 /**
  * A line of JSON has not changed just because it has become the last of its list.

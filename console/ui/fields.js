@@ -1,12 +1,14 @@
 /** @import { FieldEvent, Json, JsonObject, View } from "../types.d.ts" */
+import { holdsRounded, isObject, parseJson } from "../api/json.js";
 import { html } from "./html.js";
+import { line } from "./text.js";
 
 const MAX_ID_LENGTH = 200;
 const MIN_ROWS = 3;
 const MAX_ROWS = 16;
 
 /** @typedef {(text: string) => void} Setter */
-/** @typedef {{ value: Json, fault?: undefined } | { value?: undefined, fault: string }} Reading */
+/** @typedef {{ value: Json, error?: undefined } | { value?: undefined, error: string }} Reading */
 
 /** @param {Setter} set */
 const onInput = (set) => (/** @type {FieldEvent} */ event) => set(event.currentTarget.value);
@@ -37,34 +39,47 @@ export function selectField(label, value, set, options) {
   return field(label, html`<select value=${value} onChange=${onInput(set)}>${choices}</select>`);
 }
 
-/** @param {string | undefined} fault */
-export const faultLine = (fault) => fault && html`<p class="fault" role="status">${fault}</p>`;
+/**
+ * Options for a filter: each name once, after the empty one.
+ * @param {string[]} names @returns {[string, string][]}
+ */
+export const anyOf = (names, any = "Any") => [...new Set(["", ...names])].sort().map((name) => [name, name || any]);
+
+/** @param {string | undefined} error */
+export const errorLine = (error) => error && html`<p class="field-error" role="status">${error}</p>`;
 
 /**
- * JSON.parse would turn 1e999 into null on the way out, and round a long integer, with nothing to show for it.
- * @param {string} _key
- * @param {unknown} value
+ * @template {string} Value
+ * @param {string} label @param {string | undefined} value @param {(value: Value) => void} set @param {[value: Value, name: string][]} options
  */
-function refuseInexact(_key, value) {
-  if (typeof value !== "number" || Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
-  throw new RangeError("A number is too large to be sent exactly.");
+export function radioField(label, value, set, options) {
+  const radios = options.map(
+    ([option, name]) =>
+      html`<label class="check"><input type="radio" name=${label} checked=${option === value} onChange=${() => set(option)} />${line(name)}</label>`,
+  );
+  return html`<fieldset><legend class="label">${label}</legend><div class="checks">${radios}</div></fieldset>`;
+}
+
+/**
+ * For a form that acts on the world: Enter in one of its fields does not submit it.
+ * @param {KeyboardEvent} event
+ */
+export function ignoreEnter(event) {
+  if (event.key === "Enter" && event.target instanceof HTMLInputElement) event.preventDefault();
 }
 
 /** @param {string} text @returns {Reading} */
 export function readJson(text) {
   try {
-    return { value: JSON.parse(text, refuseInexact) };
-  } catch (error) {
-    const { message } = /** @type {Error} */ (error);
-    return { fault: error instanceof SyntaxError ? `This is not valid JSON: ${message}` : message };
+    const value = parseJson(text);
+    return holdsRounded(value) ? { error: "A number is too large for this browser to send exactly." } : { value };
+  } catch (thrown) {
+    return { error: `This is not valid JSON: ${/** @type {Error} */ (thrown).message}` };
   }
 }
 
-/** @param {unknown} value @returns {value is JsonObject} */
-export const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
-
-/** @param {string} text @returns {{ value?: JsonObject, fault?: string }} */
+/** @param {string} text @returns {{ value?: JsonObject, error?: string }} */
 export function readObject(text) {
-  const { value, fault } = readJson(text);
-  return isObject(value) ? { value } : { fault: fault ?? "This must be a JSON object, in curly brackets." };
+  const { value, error } = readJson(text);
+  return isObject(value) ? { value } : { error: error ?? "This must be a JSON object, in curly brackets." };
 }

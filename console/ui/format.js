@@ -41,8 +41,25 @@ export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "
 /** @param {number | null | undefined} usd */
 export function cost(usd) {
   if (usd === null || usd === undefined) return UNKNOWN;
-  return `$${usd.toLocaleString("en", usd < 1 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 2 })}`;
+  const digits =
+    usd < 0.01 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: usd < 1 ? 3 : 2 };
+  return `$${usd.toLocaleString("en", digits)}`;
 }
 
 /** @param {string} name */
 export const inWords = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+
+/** @param {string} text A clause or a sentence. One that starts with a name, such as `args.amount`, keeps its case. */
+export function sentence(text) {
+  const opened = text.replace(/^(the|this|that|its?|an?|tool|no|some)\b(?= )/, inWords);
+  return /[.!?]$/.test(opened) ? opened : `${opened}.`;
+}
+
+/** @param {number} ms In the largest unit that gives a whole number. */
+export function period(ms) {
+  const [unit, size] = UNITS.find(([, length]) => ms % length === 0) ?? ["second", 1000];
+  return plural(ms / size, unit);
+}
+
+/** @param {number} step */
+export const stepName = (step) => (step < 0 ? "Input" : `Step ${step}`);

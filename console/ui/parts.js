@@ -1,7 +1,8 @@
 /** @import { Page, View } from "../types.d.ts" */
 /** @import { ApiError } from "../api/request.js" */
 /** @import { Loading } from "./hooks.js" */
-import { inWords } from "./format.js";
+import { announcement } from "./announcement.js";
+import { inWords, sentence } from "./format.js";
 import { html } from "./html.js";
 import { code, line } from "./text.js";
 
@@ -12,8 +13,8 @@ const MAX_ERROR_CHARACTERS = 2000;
 /** @type {[Tone, string[]][]} */
 const TONES = [
   ["good", ["succeeded", "replied", "approved", "edited", "resolved", "delivered"]],
-  ["bad", ["failed", "rejected", "unauthorized", "invalid", "blocked"]],
-  ["wait", ["awaiting_approval", "pending", "unknown", "unsafe", "untrusted"]],
+  ["bad", ["failed", "rejected", "unauthorized", "invalid", "blocked", "denied", "spent"]],
+  ["wait", ["awaiting_approval", "pending", "unknown", "unsafe", "untrusted", "waiting", "ungoverned", "unavailable"]],
   ["info", ["running", "queued"]],
 ];
 
@@ -31,13 +32,13 @@ export function notice(tone, content) {
 /** @param {string} title @param {View} hint */
 export const empty = (title, hint) => html`<div class="empty"><strong>${title}</strong><p>${hint}</p></div>`;
 
-/** @param {ApiError | undefined} error */
-export const refusal = (error) => error && notice("bad", line(error.message, MAX_ERROR_CHARACTERS));
+/** @param {ApiError | undefined} error Why a form was not accepted. */
+export const refusal = (error) => error && announcement("bad", line(error.message, MAX_ERROR_CHARACTERS), error);
 
 /** @param {string} title @param {View} content */
 export const card = (title, content) => html`<section class="card"><h2>${title}</h2>${content}</section>`;
 
-/** @param {string} title @param {View} content */
+/** @param {View} title @param {View} content */
 export const part = (title, content) => html`<section class="part"><h3>${title}</h3>${content}</section>`;
 
 /** @param {View} title @param {View} content */
@@ -67,21 +68,24 @@ export function tabs(label, items) {
  * @template Row
  * @param {Row[]} rows
  * @param {Record<string, (row: Row) => View>} columns
+ * @param {(row: Row) => string} [keyOf] Keeps the focus on its row when a refresh moves the rows.
  */
-export function table(rows, columns) {
+export function table(rows, columns, keyOf) {
   const cells = Object.entries(columns);
   return html`<table>
     <thead><tr>${cells.map(([name]) => html`<th scope="col">${name}</th>`)}</tr></thead>
-    <tbody>${rows.map((row) => html`<tr>${cells.map(([name, cell]) => html`<td data-label=${name}><div>${cell(row)}</div></td>`)}</tr>`)}</tbody>
+    <tbody>${rows.map((row) => html`<tr key=${keyOf?.(row)}>${cells.map(([name, cell]) => html`<td data-label=${name}><div>${cell(row)}</div></td>`)}</tr>`)}</tbody>
   </table>`;
 }
+
+export const loading = () => html`<div class="loading" role="status" aria-label="Loading"><i></i><i></i><i></i></div>`;
 
 /** @template Value @param {Loading<Value>} loading @param {(value: Value) => View} show */
 export function loaded({ value, error, reload }, show) {
   const retry = error?.isPassing && html`<button type="button" class="small" onClick=${reload}>Try again</button>`;
   const trouble = error && notice("bad", [line(error.message), retry]);
   if (value !== undefined) return [trouble, show(value)];
-  return trouble ?? html`<div class="loading" role="status" aria-label="Loading"><i></i><i></i><i></i></div>`;
+  return trouble ?? loading();
 }
 
 /**
@@ -91,8 +95,18 @@ export function loaded({ value, error, reload }, show) {
  * @param {(items: Item[]) => View} show
  */
 export function paged(list, ifEmpty, show) {
-  const more = list.more
-    ? html`<button type="button" class="more" onClick=${list.more}>Show more</button>`
-    : html`<p class="more muted">The console lists no more than these. The API has the rest.</p>`;
-  return loaded(list, ({ items, next_cursor }) => (items.length === 0 ? ifEmpty : [show(items), next_cursor && more]));
+  return loaded(list, ({ items, warnings = [] }) => [
+    warnings.map((warning) => notice("wait", line(sentence(warning)))),
+    items.length === 0 ? ifEmpty : show(items),
+    moreOf(list),
+  ]);
+}
+
+/** @param {{ value?: Page<unknown>, more?: () => void }} list */
+function moreOf({ value, more }) {
+  if (more) return html`<button type="button" class="more" onClick=${more}>Show more</button>`;
+  return (
+    value?.next_cursor &&
+    html`<p class="more muted">The console lists no more than these. Narrow the filters, or use the API.</p>`
+  );
 }

@@ -46,3 +46,13 @@ export function linkWith({ section, id, query }, changes) {
 export function go(link) {
   location.hash = link;
 }
+
+/**
+ * Changes the address without adding to the history, as typing in a filter should. The page follows at once, since a
+ * field that waited for `hashchange` would lose keys.
+ * @param {string} link
+ */
+export function replace(link) {
+  history.replaceState(null, "", link);
+  dispatchEvent(new Event("hashchange"));
+}

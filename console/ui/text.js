@@ -10,7 +10,7 @@ const FIRST_CHARACTERS = 3000;
 const MORE_CHARACTERS = 30_000;
 const LINE_CHARACTERS = 400;
 /** As much as a browser lays out at once with no long stall. */
-const DECIDED_CHARACTERS = 100_000;
+export const DECIDED_CHARACTERS = 100_000;
 const MAX_HANGING_INDENT = 16;
 
 /** @param {string} text @param {RegExp} pattern @param {(match: RegExpExecArray) => View} replace */
@@ -75,11 +75,19 @@ export function line(text, length = LINE_CHARACTERS) {
 /** @param {string} text */
 export const code = (text) => html`<code>${line(text)}</code>`;
 
+/**
+ * Breaks the line at each `\n` of a JSON string, and marks the break, so that a letter reads as a letter.
+ * @param {string} json
+ * @param {string} indent
+ */
+export const withLineBreaks = (json, indent = "") =>
+  json.replace(/(?:\\r)?\\n|\\./g, (found) => (found.endsWith("n") ? `↵\n${indent}` : found));
+
 /** @param {string} text */
 function highlighted(text) {
   return weave(text, JSON_TOKEN, ([whole, string, colon]) => {
     const kind = string ? (colon ? "json-key" : "json-string") : "json-literal";
-    return html`<span class=${kind}>${revealed(whole)}</span>`;
+    return html`<span class=${kind}>${revealed(withLineBreaks(whole))}</span>`;
   });
 }
 

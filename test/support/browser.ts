@@ -1,9 +1,10 @@
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
-import { type Browser, chromium, type Page } from "playwright-core";
+import axe from "axe-core";
+import { type Browser, chromium, type Locator, type Page } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 
-const PATIENCE_MS = 30_000;
+const TIMEOUT_MS = 30_000;
 const FLAGS = [
   "--disable-gpu",
   "--disable-quic",
@@ -13,7 +14,10 @@ const FLAGS = [
   "--disable-sync",
 ];
 
-const { CHROMIUM_PATH, PATH = "", REQUIRE_POSTGRES } = process.env;
+export const WIDTHS = { desktop: { width: 1280, height: 860 }, phone: { width: 375, height: 667 } };
+export type Width = keyof typeof WIDTHS;
+
+const { CHROMIUM_PATH, CONSOLE_SCREENSHOTS, PATH = "", REQUIRE_POSTGRES } = process.env;
 const onPath = PATH.split(delimiter).flatMap((folder) =>
   ["chromium", "chromium-browser"].map((name) => join(folder, name)),
 );
@@ -25,6 +29,8 @@ if (!hasBrowser) {
   if (REQUIRE_POSTGRES === "1") throw new Error(message);
   console.warn(`${message} Skipping them.`);
 }
+
+export type TabOptions = { expected?: RegExp; width?: Width };
 
 /** One Chromium for a file or a `describe`. */
 export function shareBrowser() {
@@ -38,25 +44,62 @@ export function shareBrowser() {
    * A fresh tab, which fails its test on any request to another origin and on any error in the browser's console.
    * Chromium logs each request that fails there, so a test that expects some gives their pattern.
    */
-  return async function openTab(url: string, expected?: RegExp): Promise<Page> {
-    const context = await browser.newContext({ viewport: { width: 1280, height: 860 } });
-    context.setDefaultTimeout(PATIENCE_MS);
+  return async function openTab(url: string, { expected, width = "desktop" }: TabOptions = {}): Promise<Page> {
+    const context = await browser.newContext({ viewport: WIDTHS[width] });
+    context.setDefaultTimeout(TIMEOUT_MS);
     const page = await context.newPage();
-    const faults: string[] = [];
-    page.on("pageerror", (error) => faults.push(String(error.stack)));
+    const errors: string[] = [];
+    page.on("pageerror", (error) => errors.push(String(error.stack)));
     page.on("console", (message) => {
       const isExpected = expected?.test(message.text());
-      if (message.type() === "error" && !isExpected) faults.push(`${message.text()} at ${message.location().url}`);
+      if (message.type() === "error" && !isExpected) errors.push(`${message.text()} at ${message.location().url}`);
     });
     context.on("request", (request) => {
-      if (new URL(request.url()).origin !== new URL(url).origin) faults.push(`outside request: ${request.url()}`);
+      if (new URL(request.url()).origin !== new URL(url).origin) errors.push(`outside request: ${request.url()}`);
     });
     onTestFinished(async () => {
-      const seen = [...faults];
+      const seen = [...errors];
       await context.close();
       expect(seen).toEqual([]);
     });
     await page.goto(url);
     return page;
   };
+}
+
+/** Waits for the element, which must then lie wholly inside the viewport although the test has not scrolled to it. */
+export async function expectInView(element: Locator): Promise<void> {
+  await element.waitFor();
+  const { x, y, width, height } = await element.boundingBox();
+  const viewport = element.page().viewportSize();
+  const margins = { top: y, left: x, bottom: viewport.height - y - height, right: viewport.width - x - width };
+  expect(Object.entries(margins).filter(([, margin]) => margin < -1)).toEqual([]);
+}
+
+/**
+ * Checks the screen as it stands, light at desktop width and dark at phone width: axe-core finds nothing serious, and
+ * nothing is wider than the page. With CONSOLE_SCREENSHOTS set to a folder, it also saves a picture of each.
+ */
+export async function checkScreen(page: Page, name: string): Promise<void> {
+  const before = page.viewportSize();
+  await page.locator(".loading").first().waitFor({ state: "detached" });
+  if (!(await page.evaluate("'axe' in window"))) await page.evaluate(axe.source);
+  for (const [width, size] of Object.entries(WIDTHS)) {
+    await page.setViewportSize(size);
+    await page.emulateMedia({ colorScheme: width === "phone" ? "dark" : "light" });
+    if (CONSOLE_SCREENSHOTS) {
+      const fullPage = (await page.locator("dialog[open]").count()) === 0;
+      await page.screenshot({ path: join(CONSOLE_SCREENSHOTS, `${name}-${width}.png`), fullPage });
+    }
+    const violations: axe.Result[] = await page.evaluate(
+      "axe.run({ preload: false, resultTypes: ['violations'] }).then(({ violations }) => violations)",
+    );
+    const serious = violations
+      .filter(({ impact }) => impact === "serious" || impact === "critical")
+      .flatMap(({ id, nodes }) => nodes.map(({ html, failureSummary }) => `${id}: ${html} ${failureSummary}`));
+    expect(serious, `${name} at ${width} width`).toEqual([]);
+    expect(await page.evaluate("document.documentElement.scrollWidth"), name).toBeLessThanOrEqual(size.width);
+  }
+  await page.emulateMedia({ colorScheme: "light" });
+  await page.setViewportSize(before);
 }
