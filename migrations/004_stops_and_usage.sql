@@ -137,7 +137,7 @@ begin
          case when every(r.cost_usd is not null) then sum(r.cost_usd) end
   from json_to_recordset(replies) as r (
          tenant text, at bigint, model text, agent_ids text[],
-         input_tokens bigint, output_tokens bigint, counted_tokens bigint, cost_usd numeric),
+         input_tokens numeric, output_tokens numeric, counted_tokens numeric, cost_usd numeric),
        unnest(array[1, 60000, 3600000, 86400000]) as span_ms
   group by 1, 2, 3, 5, 6
   on conflict (tenant, span_ms, at, writer, model, agent_ids) do update

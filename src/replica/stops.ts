@@ -11,6 +11,10 @@ export class Stops {
     this.#store = store;
   }
 
+  get count(): number {
+    return [...this.#copy.byTenant.values()].reduce((sum, stops) => sum + stops.length, 0);
+  }
+
   /** With no `tool`, which is a model call, only a stop that names no tool matches. */
   matching(tenant: string, { tool, agentIds }: { tool?: string; agentIds: readonly string[] }): Stop | undefined {
     return this.#copy.byTenant
@@ -33,7 +37,7 @@ export class Stops {
 
   async refresh(): Promise<void> {
     const before = this.#copy;
-    const read = await readStopsInForce(this.#store);
+    const read = await readStopsInForce(this.#store, before);
     // Two reads may overtake each other. A lone read is taken even if it is older, as it is after a failover.
     if (this.#copy === before || read.version > this.#copy.version) this.#copy = read;
   }

@@ -22,7 +22,7 @@ import { warnOfUnservedRuns } from "../runs/unserved.ts";
 import { RunWatch } from "../runs/watch.ts";
 import type { Settings } from "../settings/settings.ts";
 import { createCodec } from "../store/codec.ts";
-import { countQueued, retire, retireAll } from "../store/leases.ts";
+import { countParked, countQueued, retire, retireAll } from "../store/leases.ts";
 import { promptCopies } from "../store/prompt-copies.ts";
 import { createStore } from "../store/store.ts";
 import { createLogger } from "../telemetry/logger.ts";
@@ -130,6 +130,10 @@ export async function startRuntime(settings: Settings, options: RuntimeOptions =
     const { replica, store, metrics, http } = runtime;
     metrics.gauge("runs_active", "Runs that this replica is running.", () => replica.active.size);
     metrics.gauge("runs_queued", "Runs that wait for a slot, in the whole deployment.", () => countQueued(store));
+    metrics.gauge("runs_waiting", "Runs that wait for a stop or the policy server, in the whole deployment.", () =>
+      countParked(store),
+    );
+    metrics.gauge("stops_in_force", "Stops that have not been lifted, in all tenants.", () => runtime.stops.count);
     if (!pool) await retireAll(store);
     const heartbeat = new Heartbeat(runtime);
     const sweeper = new Sweeper({
@@ -146,7 +150,10 @@ export async function startRuntime(settings: Settings, options: RuntimeOptions =
     await heartbeat.start({ isAlone: !pool });
     await warnOfUnservedRuns(runtime);
     // A small database is indexed before the first request. The sweeper does the rest of a large one.
-    if (heartbeat.hasUnindexed) await backfillIndexes(runtime);
+    if (heartbeat.hasUnindexed)
+      await backfillIndexes(runtime).catch((err: unknown) =>
+        runtime.log.warn({ err }, "older runs could not be indexed yet"),
+      );
     sweeper.start();
     closers.push(await startWakeUps(runtime, sweeper, pool));
     return {

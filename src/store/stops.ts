@@ -109,11 +109,15 @@ export interface StopsInForce {
   byTenant: ReadonlyMap<string, readonly Stop[]>;
 }
 
-export async function readStopsInForce({ database, codec }: Store): Promise<StopsInForce> {
+/** Gives `known` itself, and reads no stop, if that is still current. */
+export async function readStopsInForce({ database, codec }: Store, known: StopsInForce): Promise<StopsInForce> {
   const rows = await (database.reserved ?? database).query<{ version: number } & (StopRow | { id: null })>(
-    `select v.version, s.* from synedrix.stops_version v left join synedrix.stops s on s.lifted_at is null
-     order by s.created_at, s.id`,
+    `select v.version, s.* from synedrix.stops_version v
+     left join synedrix.stops s on s.lifted_at is null and v.version <> $1 order by s.created_at, s.id`,
+    [known.version],
   );
+  const version = rows[0]?.version ?? 0;
+  if (version === known.version) return known;
   const byTenant = new Map<string, Stop[]>();
   for (const row of rows) {
     if (row.id === null) continue;
@@ -122,5 +126,5 @@ export async function readStopsInForce({ database, codec }: Store): Promise<Stop
     stops.push(openStop(codec, row));
     byTenant.set(tenant, stops);
   }
-  return { version: rows[0]?.version ?? 0, byTenant };
+  return { version, byTenant };
 }

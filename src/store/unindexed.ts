@@ -4,6 +4,7 @@ import { toStored } from "./stored-text.ts";
 
 /** A run that was taken but not indexed, because it changed or could not be read, is tried again after this long. */
 const RETRY_SECONDS = 30;
+const MAX_ROWS_SEARCHED = 1000;
 
 /** Commits that a format 1 replica made, and so left out of the usage and action indexes. */
 export interface UnindexedCommits {
@@ -40,11 +41,12 @@ export async function storeBackfill({ database }: Store, runs: readonly Backfill
   await database.query("select synedrix.backfill($1::text::json)", [JSON.stringify(runs)]);
 }
 
+/** A backlog that is too long to search is taken to hold some of the tenant's runs. */
 export async function hasUnindexedRuns({ database }: Store, tenant: string): Promise<boolean> {
-  const rows = await database.query(
-    `select 1 from synedrix.unindexed u
-     where (select tenant from synedrix.runs where id = u.run_id) = $1 order by due_at limit 1`,
+  const [row] = await database.query<{ found: boolean | null }>(
+    `select count(*) = ${MAX_ROWS_SEARCHED} or bool_or((select tenant from synedrix.runs where id = run_id) = $1) as found
+     from (select run_id from synedrix.unindexed order by due_at limit ${MAX_ROWS_SEARCHED}) first_rows`,
     [toStored(tenant)],
   );
-  return rows.length > 0;
+  return row?.found ?? false;
 }
