@@ -2009,6 +2009,15 @@ components:
         status:
           type: string
           enum: [ pending, succeeded, failed, rejected, unknown, unauthorized, invalid ]
+        reason:
+          description: Why it was not sent.
+          type: string
+        same_as:
+          description: The earlier call that a person said this one is. The status is that call's.
+          type: string
+        preview_of:
+          description: The call that this one is the preview of.
+          type: string
         attempts: { type: integer }
         requested_at: { type: string, format: date-time }
       required: [ call_id, agent_id, tool, effect, arguments, status, attempts, requested_at ]
@@ -2031,6 +2040,15 @@ components:
         status:
           type: string
           enum: [ pending, succeeded, failed, rejected, unknown, unauthorized, invalid ]
+        reason:
+          description: Why it was not sent.
+          type: string
+        same_as:
+          description: The earlier call that a person said this one is. The status is that call's.
+          type: string
+        preview_of:
+          description: The call that this one is the preview of.
+          type: string
         attempts: { type: integer }
         requested_at: { type: string, format: date-time }
         requested_arguments:

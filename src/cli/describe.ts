@@ -1,5 +1,5 @@
 import type { Approval, ApprovalKind, Envelope, RunEvent } from "../contract/envelope.ts";
-import { asText, type JsonObject } from "../contract/json.ts";
+import { asText, type JsonObject, stringifyJson } from "../contract/json.ts";
 import { describeCall } from "../rehearsal/activity.ts";
 import type { TypedEvent } from "../run-log/events.ts";
 import { counted, indented, oneLine, type Terminal } from "./terminal.ts";
@@ -57,7 +57,7 @@ export function progressOf(event: RunEvent): string | undefined {
 
 /** What is to be decided is never cut short. */
 export function describeApproval(approval: Approval): string {
-  const asJson = (value: unknown) => (value === null ? null : JSON.stringify(value));
+  const asJson = (value: unknown) => (value === null ? null : stringifyJson(value));
   const { approval_id, status, kind, tool, node, reviewer, decided_by } = approval;
   const fields = {
     run: approval.invocation_id,
@@ -102,6 +102,6 @@ export function printEnvelope(terminal: Terminal, envelope: Envelope): void {
   if (failure) terminal.note(`${failure.code}: ${oneLine(failure.message)}`);
   for (const approval of approvals) terminal.note(describeApproval(approval));
   if (approvals[0]) terminal.note(waysOn(approvals[0]));
-  if (status === "succeeded") terminal.say(typeof output === "string" ? output : JSON.stringify(output, null, 2));
+  if (status === "succeeded") terminal.say(typeof output === "string" ? output : stringifyJson(output, 2));
   terminal.data(envelope);
 }

@@ -1,39 +1,37 @@
-import { ConfigurationError, messageOf } from "../contract/errors.ts";
+import { ConfigurationError } from "../contract/errors.ts";
 import { findCaseFiles, loadCases } from "../rehearsal/cases/load.ts";
-import type { Catalog } from "../runs/catalog.ts";
+import { refuseMisspellings } from "../settings/misspellings.ts";
+
 import { EXIT, type ExitCode } from "./exit.ts";
 import { registrySettings } from "./registry-settings.ts";
 import { counted, type Terminal } from "./terminal.ts";
 import { withCatalog } from "./with-catalog.ts";
 
-/** The service would find these faults only when a run starts. */
-async function buildGraphs({ registry, graphs }: Catalog): Promise<void> {
-  const errors: string[] = [];
-  for (const [id, agent] of registry.agents) {
-    await graphs.sketch(id, agent).catch((error: unknown) => {
-      errors.push(`${registry.origins.get(`agents.${id}`)}: ${agent.graph} does not build: ${messageOf(error)}`);
-    });
-  }
-  if (errors.length > 0) throw new ConfigurationError(errors.join("\n"));
-}
-
 export function validate(terminal: Terminal): Promise<ExitCode> {
   const { cwd } = terminal.host;
-  return withCatalog(registrySettings(terminal), async (catalog) => {
-    const { registry, toolbox, models } = catalog;
-    await buildGraphs(catalog);
-    const cases = loadCases(findCaseFiles(registry.directory), registry, cwd).length;
-    const [agents = [], tools = [], modelNames = []] = [registry.agents, registry.tools, registry.models].map((map) => [
-      ...map.keys(),
-    ]);
-    const unavailable = [
-      ...modelNames.filter((name) => !models.isPermitted(name, "cloud-connected")).map((name) => `model ${name}`),
-      ...tools.filter((name) => !toolbox.get(name)?.available).map((name) => `tool ${name}`),
-    ];
-    const counts = [counted(agents.length, "agent"), counted(tools.length, "tool"), counted(cases, "test case")];
-    terminal.say(`${registry.directory} is valid: ${counts.join(", ")}.`);
-    if (unavailable.length > 0) terminal.say(`Unavailable until a URL is set: ${unavailable.join(", ")}.`);
-    terminal.data({ directory: registry.directory, agents, tools, models: modelNames, cases, unavailable });
-    return EXIT.ok;
-  });
+  const settings = registrySettings(terminal);
+  refuseMisspellings(settings);
+  return withCatalog(
+    settings,
+    async (catalog) => {
+      const { registry, toolbox, models } = catalog;
+      // The service would find most of these only when a run starts.
+      const errors = await catalog.graphs.check();
+      if (errors.length > 0) throw new ConfigurationError(errors.join("\n"));
+      const cases = loadCases(findCaseFiles(registry.directory), registry, cwd).length;
+      const [agents = [], tools = [], modelNames = []] = [registry.agents, registry.tools, registry.models].map(
+        (map) => [...map.keys()],
+      );
+      const unavailable = [
+        ...modelNames.filter((name) => !models.isPermitted(name, "cloud-connected")).map((name) => `model ${name}`),
+        ...tools.filter((name) => !toolbox.get(name)?.available).map((name) => `tool ${name}`),
+      ];
+      const counts = [counted(agents.length, "agent"), counted(tools.length, "tool"), counted(cases, "test case")];
+      terminal.say(`${registry.directory} is valid: ${counts.join(", ")}.`);
+      if (unavailable.length > 0) terminal.say(`Unavailable until a URL is set: ${unavailable.join(", ")}.`);
+      terminal.data({ directory: registry.directory, agents, tools, models: modelNames, cases, unavailable });
+      return EXIT.ok;
+    },
+    { keepsGraphErrors: true },
+  );
 }

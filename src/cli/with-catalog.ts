@@ -1,7 +1,7 @@
 import { createHttpClient } from "../outbound/client.ts";
 import type { HttpClient } from "../outbound/http.ts";
 import { loadRegistry } from "../registry/load.ts";
-import { type Catalog, openCatalog } from "../runs/catalog.ts";
+import { type Catalog, type CatalogOptions, openCatalog } from "../runs/catalog.ts";
 import type { Settings } from "../settings/settings.ts";
 import { banLangSmith } from "../telemetry/no-langsmith.ts";
 
@@ -9,12 +9,13 @@ import { banLangSmith } from "../telemetry/no-langsmith.ts";
 export async function withCatalog<Result>(
   settings: Settings,
   work: (catalog: Catalog, http: HttpClient) => Promise<Result>,
+  options: Pick<CatalogOptions, "keepsGraphErrors"> = {},
 ): Promise<Result> {
   banLangSmith();
   const registry = loadRegistry(settings.graphsDir, settings.environment);
-  const http = createHttpClient({ localHosts: settings.localHosts });
+  const http = createHttpClient({ localHosts: settings.localHosts, proxy: settings.outboundProxy });
   try {
-    const catalog = await openCatalog(registry, { http });
+    const catalog = await openCatalog(registry, { ...options, http, mode: settings.deploymentMode });
     return await work(catalog, http).finally(() => catalog.toolbox.close());
   } finally {
     await http.close();

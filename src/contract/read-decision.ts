@@ -38,7 +38,7 @@ function mismatchIn({ decision, arguments: args, value }: Decision): FieldError 
     return { path: "arguments", message: 'is required to "edit" a tool call, as value is for a node or an output' };
   }
   if (args) return { path: "arguments", message: `cannot go with "${decision}": leave it out, or decide "edit"` };
-  if (decision === "resolve") return hasValue ? undefined : { path: "value", message: 'is required with "resolve"' };
-  if (!hasValue) return undefined;
+  // Whether `resolve` needs a value depends on the approval.
+  if (decision === "resolve" || !hasValue) return undefined;
   return { path: "value", message: `cannot go with "${decision}": leave it out, or decide "edit" or "resolve"` };
 }

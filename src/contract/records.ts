@@ -28,6 +28,12 @@ export const toolCallSchema = z
     effect: z.enum(EFFECTS).nullable(),
     arguments: jsonObjectSchema.nullable().describe("As run: a reviewer's edit replaces the model's."),
     status: z.enum([...ACTION_STATUSES, "unauthorized", "invalid"]),
+    reason: z.string().optional().describe("Why it was not sent."),
+    same_as: z
+      .string()
+      .optional()
+      .describe("The earlier call that a person said this one is. The status is that call's."),
+    preview_of: z.string().optional().describe("The call that this one is the preview of."),
     attempts: z.number().int(),
     requested_at: time,
   })

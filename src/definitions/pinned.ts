@@ -1,13 +1,12 @@
 import { Refusal } from "../contract/errors.ts";
 import type { Invocation } from "../contract/invocation.ts";
 import { digestOf } from "../contract/json.ts";
-import type { Effect } from "../contract/vocabulary.ts";
 import { didYouMean, quote } from "../contract/wording.ts";
 import { type AgentDefinition, DELEGATE_PREFIX, MEMORY_TOOLS, subAgentsOf } from "./agent.ts";
 import type { Registry } from "./registry.ts";
-import type { ApprovalRule } from "./rules.ts";
+import type { ToolDefinition } from "./tool.ts";
 
-export type ToolGate = { effect: Effect; approval: ApprovalRule; untrusted: boolean };
+export type ToolGate = Pick<ToolDefinition, "effect" | "approval" | "untrusted" | "rules" | "preview" | "policy">;
 
 /** The definitions that a run starts with and keeps: an agent, all below it, and the gates on their tools. */
 export interface Pinned {
@@ -74,6 +73,14 @@ function withRoles(registry: Registry, id: string, agent: AgentDefinition, roles
   return { ...agent, ...roles };
 }
 
+function pinGate(registry: Registry, gates: Map<string, ToolGate>, tool: string): void {
+  const gate = gateOf(registry, tool);
+  if (!gate) return;
+  const { effect, approval, untrusted, rules, preview, policy } = gate;
+  gates.set(tool, { effect, approval, untrusted, rules, preview, policy });
+  if (preview !== undefined) pinGate(registry, gates, preview);
+}
+
 export function pin(registry: Registry, rootId: string, roles?: Roles): Pinned {
   const root = registry.agents.get(rootId);
   if (!root) {
@@ -89,10 +96,7 @@ export function pin(registry: Registry, rootId: string, roles?: Roles): Pinned {
       const subAgent = registry.agents.get(id);
       if (subAgent && !agents.has(id)) agents.set(id, subAgent);
     }
-    for (const tool of ownToolsOf(agent)) {
-      const gate = gateOf(registry, tool);
-      if (gate) gates.set(tool, { effect: gate.effect, approval: gate.approval, untrusted: gate.untrusted });
-    }
+    for (const tool of ownToolsOf(agent)) pinGate(registry, gates, tool);
   }
   return { version: digestOf(toStoredPinned({ rootId, agents, gates })), rootId, agents, gates };
 }

@@ -14,8 +14,18 @@ export type Halt =
 
 const RANK = { handover: 0, pause: 1, done: 1, failure: 2, abandon: 3 };
 
-/** Thrown inside the gate by a call that must wait for a person. The graph never sees it. */
-export class MustWait extends Error {}
+/** How long a pause is put off for the sake of a call that may yet go ahead unasked. */
+const RECONSIDER_MS = 500;
+
+/** What the gate makes of one call. A call that waits goes through the gate again if `until` resolves. */
+export type Outcome<Result> = { is: "answered"; result: Result } | { is: "waiting"; until?: Promise<void> };
+
+export const WAITING: Outcome<never> = { is: "waiting" };
+
+export function answered<Result>(result: Result): Outcome<Result> {
+  return { is: "answered", result };
+}
+
 /** Thrown inside the gate by a call that finds the run halted. The graph never sees it. */
 export class Halted extends Error {}
 /** Carries an error that is the graph's own business, such as its node's time-out, through the gate. */
@@ -35,6 +45,9 @@ export class Flow {
   #halt: Halt | undefined;
   #callsInFlight = 0;
   #waitingCalls = 0;
+  #reconsiderAt = 0;
+  #callsToReconsider = 0;
+  #restTimer: NodeJS.Timeout | undefined;
   #settle: (halt: Halt) => void = () => {};
 
   constructor() {
@@ -71,6 +84,7 @@ export class Flow {
 
   dropGraph(): void {
     this.tasks.endAll();
+    clearTimeout(this.#restTimer);
     this.#graph?.abort(new Halted());
   }
 
@@ -91,33 +105,43 @@ export class Flow {
   }
 
   /** Runs one of a task's calls. It settles only if the run goes on, and then with a value or the agent's own failure. */
-  async call<Result>(task: Task, work: () => Promise<Result>): Promise<Result> {
-    if (this.#halt || task.isSuperseded) return never();
-    this.#callsInFlight += 1;
-    task.openCalls += 1;
-    try {
-      const result = await work();
-      task.openCalls -= 1;
-      if (!this.#halt) return result;
-    } catch (error) {
-      if (error instanceof MustWait) {
-        this.wait(task);
-      } else if (error instanceof RunFailure || error instanceof ForGraph) {
-        task.openCalls -= 1;
-        if (!this.#halt) throw error instanceof ForGraph ? error.cause : error;
-      } else if (!(error instanceof Halted)) {
-        this.halt({ kind: "abandon", error });
-      }
-    } finally {
-      this.#callsInFlight -= 1;
-      this.review();
+  async call<Result>(task: Task, work: () => Promise<Outcome<Result>>): Promise<Result> {
+    while (!this.#halt && !task.isSuperseded) {
+      const outcome = await this.#attempt(task, work);
+      if (outcome.is === "answered" && !this.#halt) return outcome.result;
+      if (outcome.is === "answered" || !outcome.until) break;
+      this.#callsToReconsider += 1;
+      this.#reconsiderAt = performance.now() + RECONSIDER_MS;
+      await outcome.until;
+      this.#callsToReconsider -= 1;
+      this.#waitingCalls -= 1;
+      task.waitingCalls -= 1;
     }
     return never();
   }
 
-  /** Notes that the task cannot finish before a person has decided. */
+  async #attempt<Result>(task: Task, work: () => Promise<Outcome<Result>>): Promise<Outcome<Result>> {
+    this.#callsInFlight += 1;
+    try {
+      const outcome = await work();
+      if (outcome.is === "waiting") this.wait(task);
+      return outcome;
+    } catch (error) {
+      if (error instanceof RunFailure || error instanceof ForGraph) {
+        if (!this.#halt) throw error instanceof ForGraph ? error.cause : error;
+      } else if (!(error instanceof Halted)) {
+        this.halt({ kind: "abandon", error });
+      }
+      return WAITING;
+    } finally {
+      this.#callsInFlight -= 1;
+      this.review();
+    }
+  }
+
+  /** Notes that the task cannot finish in this stretch of the run. */
   wait(task: Task): void {
-    task.isWaiting = true;
+    task.waitingCalls += 1;
     this.#waitingCalls += 1;
     if (task.hasEnded) this.halt({ kind: "pause" });
     else this.review();
@@ -132,7 +156,11 @@ export class Flow {
   }
 
   #pauseIfAtRest(): void {
-    if (this.#callsInFlight === 0 && !this.#halt && this.tasks.areAllWaiting()) this.halt({ kind: "pause" });
+    if (this.#callsInFlight > 0 || this.#halt || !this.hasWaitingCalls || !this.tasks.areAllWaiting()) return;
+    const leftMs = this.#callsToReconsider > 0 ? this.#reconsiderAt - performance.now() : 0;
+    clearTimeout(this.#restTimer);
+    if (leftMs > 0) this.#restTimer = setTimeout(() => this.#pauseIfAtRest(), leftMs);
+    else this.halt({ kind: "pause" });
   }
 }
 

@@ -1,68 +1,78 @@
-import { canonicalJson, type JsonObject } from "../contract/json.ts";
-import type { Ledger } from "../run-log/ledger.ts";
+import type { WireMessage } from "../contract/chat.ts";
+import { canonicalJson, isJsonObject, type Json, type JsonObject } from "../contract/json.ts";
+import { type Clock, isSameButForClock } from "../policy/clock-readings.ts";
 import { isAction, type ModelCallRecord, type ToolCallRecord } from "../run-log/records.ts";
 
-/**
- * LangGraph runs a node again from its top after a pause, a crash or a retry. This pairs each call that it then makes
- * with the record of the same call from before: by content, or else by position where calls did not overlap, since a
- * request with a timestamp in it never looks the same twice.
- */
-export class Replay {
-  readonly #ledger: Ledger;
-  readonly #used = new WeakSet<ModelCallRecord | ToolCallRecord>();
-  readonly #strayedTasks = new Set<string>();
+// Which call is this? These functions are pure: they are given the calls that the try in hand has not claimed.
 
-  constructor(ledger: Ledger) {
-    this.#ledger = ledger;
-  }
+/** The clock of the call in hand, and that of each earlier one. */
+export interface Clocks {
+  now: Clock;
+  at(time: number): Clock;
+}
 
-  markUsed(record: ModelCallRecord | ToolCallRecord): void {
-    this.#used.add(record);
-  }
+type Path = string[];
+type IsSame = (first: string, second: string) => boolean;
 
-  takeModelCall(task: string, request: string, shape: string): ModelCallRecord | undefined {
-    const unused = this.#ledger.modelCallsByTask.get(task)?.filter((call) => call.replied && !this.#used.has(call));
-    const [first] = unused ?? [];
-    const byPosition = first?.solo && first.request.shape === shape ? first : undefined;
-    return this.#take(task, unused?.find((call) => call.request.request === request) ?? byPosition, first);
+/** The smallest parts in which two values differ. A list that has grown or shrunk differs as a whole. */
+function differences(first: Json | undefined, second: Json | undefined, isSame: IsSame, path: Path = []): Path[] {
+  const areLists = Array.isArray(first) && Array.isArray(second) && first.length === second.length;
+  if (!areLists && !(isJsonObject(first) && isJsonObject(second))) {
+    const isEqual =
+      first === undefined || second === undefined
+        ? first === second
+        : isSame(canonicalJson(first), canonicalJson(second));
+    return isEqual ? [] : [path];
   }
+  const [left, right] = [new Map(Object.entries(first)), new Map(Object.entries(second))];
+  const keys = [...new Set([...left.keys(), ...right.keys()])];
+  return keys.flatMap((key) => differences(left.get(key), right.get(key), isSame, [...path, key]));
+}
 
-  /** For a call that the graph makes itself, with no id of ours. */
-  takeToolCall(task: string, tool: string, args: JsonObject | null): ToolCallRecord | undefined {
-    const unused = this.#unusedToolCalls(task, tool).filter((call) => call.alias !== undefined);
-    const [first] = unused;
-    const text = first && canonicalJson(args);
-    // A read is cheap to make again, and another question's answer would be wrong.
-    const byPosition = first?.solo && (isAction(first) || first.approvals.length > 0) ? first : undefined;
-    return this.#take(task, unused.find((call) => canonicalJson(call.requested) === text) ?? byPosition, first);
-  }
+function butForClock(clocks: Clocks, earlier: { time: number }): IsSame {
+  return (then, now) => isSameButForClock(then, clocks.at(earlier.time), now, clocks.now);
+}
 
-  /** Whether the task, no longer following its record, may be about to send again what it sent before. */
-  mayRepeatAction(task: string, tool: string): boolean {
-    return this.#strayedTasks.has(task) && this.#unusedToolCalls(task, tool).some((call) => call.attempts > 0);
-  }
+/** A person who said that a later call was this one has also said that the parts in which they differed do not count. */
+function differsOnlyWhereSaid(earlier: ToolCallRecord, args: JsonObject | null, clocks: Clocks): boolean {
+  const said = earlier.repeats.flatMap(({ requested }) => differences(earlier.requested, requested, Object.is));
+  const isSaid = (path: Path) => said.some((prefix) => prefix.every((key, index) => path[index] === key));
+  return said.length > 0 && differences(earlier.requested, args, butForClock(clocks, earlier)).every(isSaid);
+}
 
-  /** A retry policy wants another try at answers and reads. Actions, and the replies that asked for calls, stand. */
-  prepareRetry(task: string): void {
-    for (const call of this.#ledger.modelCallsByTask.get(task) ?? []) {
-      if (call.replied?.call_ids.length) this.#used.delete(call);
-    }
-    for (const call of this.#ledger.toolCallsByTask.get(task) ?? []) {
-      if (isAction(call) || call.approvals.length > 0) this.#used.delete(call);
-    }
-  }
+/** The earlier call that a call with no key is, by its content or by a person's word. */
+export function matchToolCall(
+  unclaimed: readonly ToolCallRecord[],
+  args: JsonObject | null,
+  clocks: Clocks,
+): ToolCallRecord | undefined {
+  const candidates = unclaimed.filter(({ key }) => key === undefined);
+  if (unclaimed.length === 0) return undefined;
+  const text = canonicalJson(args);
+  const isExact = ({ requested }: ToolCallRecord) => canonicalJson(requested) === text;
+  return (
+    candidates.find(isExact) ??
+    candidates.find((call) => butForClock(clocks, call)(canonicalJson(call.requested), text)) ??
+    unclaimed.find((call) => call.repeats.some(isExact) || differsOnlyWhereSaid(call, args, clocks))
+  );
+}
 
-  #unusedToolCalls(task: string, tool: string): ToolCallRecord[] {
-    return this.#ledger.toolCallsByTask.get(task)?.filter((call) => call.tool === tool && !this.#used.has(call)) ?? [];
-  }
+/** The unclaimed calls that a call which matches nothing might be all the same: those sent, or put to a person. */
+export function possibleRepeats(unclaimed: readonly ToolCallRecord[]): ToolCallRecord[] {
+  return unclaimed.filter((call) => (isAction(call) && call.attempts > 0) || call.approvals.length > 0);
+}
 
-  #take<Call extends ModelCallRecord | ToolCallRecord>(
-    task: string,
-    match: Call | undefined,
-    expected: Call | undefined,
-  ) {
-    if (match) this.#used.add(match);
-    else if (expected) this.#strayedTasks.add(task);
-    return match;
-  }
+export function matchModelCall(
+  unclaimed: readonly ModelCallRecord[],
+  call: { request: string; shape: string; messages: readonly WireMessage[] },
+  messagesOf: (earlier: ModelCallRecord) => readonly WireMessage[],
+  clocks: Clocks,
+): ModelCallRecord | undefined {
+  const candidates = unclaimed.filter(({ replied, request }) => replied && request.shape === call.shape);
+  const isAlike = (earlier: ModelCallRecord) => {
+    const [then, isSame] = [messagesOf(earlier), butForClock(clocks, earlier)];
+    const isAt = (message: WireMessage, index: number) => isSame(canonicalJson(then[index]), canonicalJson(message));
+    return then.length === call.messages.length && call.messages.every(isAt);
+  };
+  return candidates.find(({ request }) => request.request === call.request) ?? candidates.find(isAlike);
 }

@@ -1,5 +1,5 @@
 import { messageOf } from "../contract/errors.ts";
-import { asText, type JsonObject } from "../contract/json.ts";
+import { asText, type JsonObject, stringifyJson } from "../contract/json.ts";
 import { DatabaseUnavailable } from "../store/database.ts";
 import { MemoryStore } from "../store/memories.ts";
 import type { Tool, ToolRequest, ToolShape } from "../tools/tool.ts";
@@ -73,7 +73,7 @@ export function memoryTool(scope: AgentScope, name: string): Tool | undefined {
       shape: () => tool.shape,
       run: (request) =>
         tool.use(scope, request).then(
-          (result) => ({ status: "succeeded", text: JSON.stringify(result) }),
+          (result) => ({ status: "succeeded", text: stringifyJson(result) }),
           (error: unknown) => ({
             status: error instanceof DatabaseUnavailable ? "cut_off" : "failed",
             text: `Error: ${messageOf(error)}`,

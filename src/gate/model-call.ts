@@ -1,9 +1,14 @@
 import { randomUUID } from "node:crypto";
+import type { OfferedTool, WireMessage } from "../contract/chat.ts";
 import type { Json } from "../contract/json.ts";
 import { asCorrection } from "../models/context-window.ts";
-import { type RecordedReply, replyOf } from "../run-log/records.ts";
+import { type ModelCallRecord, type RecordedReply, replyOf } from "../run-log/records.ts";
 import { readAnswer } from "./answers.ts";
+import { findSpentBudget, unknownCost } from "./budgets.ts";
+import { answered, type Outcome } from "./flow.ts";
 import { type AgentScope, placeIn } from "./governed-run.ts";
+import { countGraphToolCall } from "./graph-tool-call.ts";
+import { matchModelCall } from "./identify.ts";
 import { type Question, sendModelCall } from "./model-send.ts";
 import { delegateOf, offerTools, whyRefused } from "./offer.ts";
 import type { Task } from "./tasks.ts";
@@ -18,17 +23,27 @@ export interface Turn {
   answer?: Json;
 }
 
-/** Asks the agent's model until it calls tools or gives a usable answer. Rejects with the agent's `RunFailure`. */
-export function askModel(scope: AgentScope, task: Task, question: Question): Promise<Turn> {
+export interface GraphQuestion extends Question {
+  /** The graph's own tools, to be offered beside those of `toolNames`. */
+  graphTools?: readonly OfferedTool[];
+}
+
+/** Asks the agent's model until it calls tools or gives a usable answer. It rejects with the agent's `RunFailure`. */
+export function askModel(scope: AgentScope, task: Task, question: GraphQuestion): Promise<Turn> {
   const { run } = scope;
-  return run.flow.call(task, async () => {
+  return run.flow.call<Turn>(task, async () => {
     let messages = mendHistory(run, question.messages);
     for (let tries = 1; ; tries += 1) {
-      const turn = await replayOrCall(scope, task, { ...question, messages });
+      const outcome = await reuseOrCall(scope, task, { ...question, messages });
+      if (outcome.is === "waiting") return outcome;
+      const turn = outcome.result;
       run.enforceLimits(scope);
-      if (turn.reply.calls.length > 0) return turn;
+      const unpriced = unknownCost(scope);
+      if (unpriced) run.fail(unpriced);
+      if (scope.definition.graph) task.inputs.add(() => JSON.stringify(turn.reply));
+      if (turn.reply.calls.length > 0) return outcome;
       const reading = readAnswer(turn.reply, question.schemas);
-      if ("answer" in reading) return { ...turn, answer: reading.answer };
+      if ("answer" in reading) return answered({ ...turn, answer: reading.answer });
       if (turn.reply.defect === "call_as_text") run.warn("call_as_text", `${scope.id}: ${reading.failure.message}`);
       if (tries === MAX_ANSWER_TRIES) throw reading.failure;
       const said = turn.reply.content === "" ? [] : [replyAsWire(turn.reply)];
@@ -37,31 +52,55 @@ export function askModel(scope: AgentScope, task: Task, question: Question): Pro
   });
 }
 
-async function replayOrCall(scope: AgentScope, task: Task, question: Question): Promise<Turn> {
-  const { run } = scope;
-  const shape = shortDigest(JSON.stringify([question.toolNames, question.schemas])).slice(0, 8);
-  const request = digestOfMessages(question.messages, shape);
-  const recorded = run.replay.takeModelCall(task.key, request, shape);
-  const recordedReply = recorded && replyOf(recorded, run.state);
-  if (recorded && recordedReply) return { modelCallId: recorded.id, reply: recordedReply };
+function recordedTurn({ run }: AgentScope, task: Task, call: Parameters<typeof matchModelCall>[1]): Turn | undefined {
+  const { modelCallsByTask } = run.ledger;
+  const unclaimed = run.claims.unclaimed(task, modelCallsByTask);
+  const messagesOf = ({ request }: ModelCallRecord) => run.state.getValue(request.messages) as WireMessage[];
+  const record = unclaimed.length > 0 ? matchModelCall(unclaimed, call, messagesOf, run.clocksOf(task)) : undefined;
+  const reply = record && replyOf(record, run.state);
+  if (!record || !reply) return undefined;
+  run.claim(record, task, modelCallsByTask);
+  return { modelCallId: record.id, reply };
+}
 
-  const tools = await offerTools(scope, task, question.toolNames);
+/** The order is identity, budgets, limits and stops. */
+async function reuseOrCall(scope: AgentScope, task: Task, question: GraphQuestion): Promise<Outcome<Turn>> {
+  const { run } = scope;
+  const { messages, toolNames, schemas, graphTools = [] } = question;
+  const shape = shortDigest(JSON.stringify([toolNames, schemas])).slice(0, 8);
+  const request = digestOfMessages(messages, shape);
+  const recorded = recordedTurn(scope, task, { request, shape, messages });
+  if (recorded) return answered(recorded);
+
+  const tools = [...(await offerTools(scope, task, toolNames)), ...graphTools];
+  const spent = await findSpentBudget(scope);
   run.flow.throwIfHalted();
-  run.enforceLimits(scope, "max_steps");
+  const breach = spent ?? run.breachOf(scope, "max_steps");
+  if (breach) return run.failAfterApprovedCalls(breach);
+  if (run.stopFor(scope)) return run.waitForStop(scope);
   const id = randomUUID();
-  const stored = { messages: run.state.putValue(question.messages), tools: run.state.putValue(tools) };
+  const stored = { messages: run.state.putValue(messages), tools: run.state.putValue(tools) };
   const data = { model_call_id: id, agent_id: scope.id, model: scope.definition.model };
   run.record("model.requested", data, { ...placeIn(scope, task), request, shape, ...stored });
-  const call = run.ledger.modelCalls.get(id);
-  if (call) run.replay.markUsed(call);
-  await run.beforeEffect(false);
+  const record = run.ledger.modelCalls.get(id);
+  if (record) run.claims.claim(record, task);
+  await run.beforeEffect();
   const reply = await sendModelCall(scope, task, { ...question, id, tools });
-  // Scope is checked here as well as when a call runs, because a graph may answer an unknown tool without asking us.
-  for (const { id, name, arguments: args } of reply.calls) {
+  noteCalls(scope, task, reply, graphTools);
+  return answered({ modelCallId: id, reply });
+}
+
+/** A graph may answer a call without handing it to the gate, so what the model asked for is looked at here too. */
+function noteCalls(scope: AgentScope, task: Task, { calls }: RecordedReply, graphTools: readonly OfferedTool[]): void {
+  for (const call of calls) {
+    const { id, name, arguments: args } = call;
+    if (graphTools.some((tool) => tool.name === name)) {
+      countGraphToolCall(scope, task, call);
+      continue;
+    }
     const reason = delegateOf(scope, name) ? undefined : whyRefused(scope, name);
     if (reason === undefined) continue;
     const data = { call_id: id, agent_id: scope.id, tool: name, arguments: args, reason };
-    run.record("agent.tool.unauthorized", data, placeIn(scope, task), task);
+    scope.run.record("agent.tool.unauthorized", data, placeIn(scope, task), task);
   }
-  return { modelCallId: id, reply };
 }

@@ -1,81 +1,80 @@
 import { messageOf, RunFailure } from "../contract/errors.ts";
 import { lastModelCallId } from "../run-log/approvals.ts";
+import type { ApprovalDetail } from "../run-log/events.ts";
+import { isGranted } from "../run-log/records.ts";
 import { Halted } from "./flow.ts";
 import { type AgentScope, agentsAbove, type GovernedRun } from "./governed-run.ts";
-import { enclosingNs, type Task, taskKeyOf, waitsWithin } from "./tasks.ts";
+import { newTask, slotsAround, type Task, waitsWithin } from "./tasks.ts";
 
-export interface NodeStart {
-  ns: string;
-  node: string;
+export interface NodeStart extends Pick<Task, "id" | "key" | "node" | "parent" | "slot" | "isUnsaved"> {
   /** Nodes that run side by side share a step. */
-  step: number | string;
-  /** Set where the graph itself asks for approval before the node. */
+  step: string;
+  /** The graph itself asks for approval before the node. */
   isGatedByGraph?: boolean;
-  /** Set inside a subgraph that keeps no checkpoints. */
-  place?: string;
+  /** Where a reviewer's update of the state would go. */
+  at(): ApprovalDetail["at"];
 }
 
-function isApproved(scope: AgentScope, task: Task, isGatedByGraph: boolean): boolean {
+function isApproved(scope: AgentScope, task: Task, { isGatedByGraph, at }: NodeStart): boolean {
   const { run } = scope;
   const isRequired = run.plan.approval_requirements?.some((gate) => "node" in gate && gate.node === task.node);
+  if (!isRequired && !isGatedByGraph) return true;
   const subject = `node:${task.key}`;
-  // A rejection ends the run, so an approval that is on record was granted.
-  if (!(isRequired || isGatedByGraph) || run.ledger.approvalAbout(subject)) return true;
-  const ns = enclosingNs(task.ns);
-  const checkpoint = task.isUnsaved ? undefined : run.state.checkpoints(ns).at(-1);
-  run.approvalRequests.set(subject, {
-    agent_id: scope.id,
-    kind: "node",
-    node: task.node,
-    reason: `${isRequired ? "the invocation" : "the graph"} requires approval before the node ${task.node}`,
-    detail: {
-      subject,
-      model_call_id: lastModelCallId(run.ledger, scope.id),
-      at: checkpoint && { ns, checkpoint_id: checkpoint.id, task_id: task.key },
-    },
-  });
+  const approval = run.ledger.approvalAbout(subject)?.approval;
+  if (approval && isGranted(approval)) return true;
+  const reason = `${isRequired ? "the invocation" : "the graph"} requires approval before the node ${task.node}`;
+  const detail = { subject, model_call_id: lastModelCallId(run.ledger, scope.id), at: at(), within: slotsAround(task) };
+  run.approvalRequests.set(subject, () => ({ agent_id: scope.id, kind: "node", node: task.node, reason, detail }));
   return false;
 }
 
-/** Lets a node start, and gives its task. Undefined means that it must not run: the run has halted, or it must wait. */
+function supersedeLastTry(run: GovernedRun, key: string): void {
+  const lastTry = run.flow.tasks.lastTryOf(key);
+  if (!lastTry) return;
+  leaveNode(run, lastTry, { error: lastTry.error });
+  if (run.flow.isHalted) return;
+  run.flow.tasks.supersede(lastTry);
+  run.record("node.retried", { task: key });
+}
+
+/** Lets a node start, and gives its task. It gives nothing if the node must not run: the run has halted, or must wait. */
 export function enterNode(scope: AgentScope, start: NodeStart): Task | undefined {
-  const { ns, node, step, isGatedByGraph = false, place } = start;
+  const { id, key, node, parent, slot, isUnsaved, step } = start;
   const { run } = scope;
-  const earlierTry = run.flow.tasks.get(ns);
-  if (earlierTry) leaveNode(run, earlierTry, { error: earlierTry.error });
+  supersedeLastTry(run, key);
   if (run.flow.isHalted) return undefined;
-  const task = run.flow.tasks.start(ns, node, scope.id, place);
-  task.isRetry = earlierTry !== undefined;
-  // Only the nodes of an agent's outermost graph are sure to go on from where their last try was.
-  const startsAfresh = task.isRetry && task.parent?.agentId === scope.id;
-  if (startsAfresh || run.ledger.tasks.hasRunChains(task.key)) task.sentUnderOldKeys = run.ledger.sentBelow(task.key);
-  // An earlier try may be long over, if it is a node around this one that is being retried.
-  run.replay.prepareRetry(task.key);
-  const stepKey = `${taskKeyOf(enclosingNs(ns))}/${step}`;
+  const task = newTask({ id, key, node, parent, slot, isUnsaved, agentId: scope.id });
+  task.isRerun = run.ledger.tasks.get(key) !== undefined;
+  run.flow.tasks.start(task);
   try {
-    run.enforceLimits(scope, run.ledger.startedSteps.has(stepKey) ? undefined : "max_graph_steps");
+    run.enforceLimits(scope, run.ledger.startedSteps.has(step) ? undefined : "max_graph_steps");
   } catch (error) {
     if (error instanceof Halted) return undefined;
     throw error;
   }
-  if (!isApproved(scope, task, isGatedByGraph)) {
+  if (!isApproved(scope, task, start)) {
     run.flow.wait(task);
     return undefined;
   }
-  if (run.ledger.tasks.hasStarted(task.key)) {
-    task.sentBeforeRerun = new Set(run.ledger.sentBelow(task.key).map(({ id }) => id));
-  } else {
-    const data = { agent_id: scope.id, node, task: task.key, parent: task.parent?.key };
-    run.record("node.started", data, { step: stepKey, above: agentsAbove(scope.chain) });
+  if (!task.isRerun) {
+    const slotted = scope.definition.graph !== undefined || undefined;
+    const detail = {
+      step,
+      above: agentsAbove(scope.chain),
+      slot: slot?.slot,
+      unsaved: isUnsaved || undefined,
+      slotted,
+    };
+    run.record("node.started", { agent_id: scope.id, node, task: key, parent: parent?.key }, detail);
   }
-  task.span = run.spanOf(task.parent).node(node);
+  task.span = run.spanOf(parent).node(node);
   return task;
 }
 
-/** `isInterrupted`: it has stopped at the graph's own `interrupt()`, and will run again. */
+/** `isInterrupted` says that the node has stopped at the graph's own `interrupt()`, and will run again. */
 export function leaveNode(run: GovernedRun, task: Task, how: { error?: unknown; isInterrupted?: boolean } = {}): void {
   if (task.hasEnded) return;
-  // It gave up on a call that is waiting, by a time-out or a race. Nothing that it went on to do may be kept.
+  // The node gave up on a call that is waiting, by a time-out or a race. Nothing that it went on to do may be kept.
   if (waitsWithin(task)) run.flow.halt({ kind: "pause" });
   if (run.flow.isHalted) return;
   const { error } = how;

@@ -28,8 +28,11 @@ export function toolOf(scope: AgentScope, name: string): Tool | undefined {
 }
 
 export function whyRefused(scope: AgentScope, name: string): string | undefined {
-  const reason = whyUnauthorized(scope.run.authority, scope.chain, name);
-  return reason ?? (toolOf(scope, name)?.available ? undefined : "it is not configured in this deployment");
+  return whyUnauthorized(scope.run.authority, scope.chain, name) ?? whyUnavailable(scope, name);
+}
+
+export function whyUnavailable(scope: AgentScope, name: string): string | undefined {
+  return toolOf(scope, name)?.available ? undefined : "it is not configured in this deployment";
 }
 
 export function toolContext(scope: AgentScope, task: Task | undefined, tool: string): ToolContext {

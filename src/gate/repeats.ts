@@ -1,38 +1,85 @@
-import { canonicalJson, type JsonObject } from "../contract/json.ts";
+import type { RunFailure } from "../contract/errors.ts";
+import { canonicalJson, digestOf, type JsonObject } from "../contract/json.ts";
 import { loopDetected } from "../policy/limits.ts";
-import { argumentsOf, type ToolCallRecord } from "../run-log/records.ts";
+import type { Ledger } from "../run-log/ledger.ts";
+import { argumentsOf, isAction, isUnsettled, type ToolCallRecord } from "../run-log/records.ts";
 import type { AgentScope } from "./governed-run.ts";
 
-const texts = new WeakMap<JsonObject, string>();
+/** A thread remembers its latest this many actions whose outcome is open. */
+const MAX_UNSETTLED = 1000;
+
+/** This only saves work: a long run compares each call with all before it. */
+const textCache = new WeakMap<JsonObject, string>();
 
 function textOf(args: JsonObject | null): string {
   if (args === null) return "";
-  const text = texts.get(args) ?? canonicalJson(args);
-  texts.set(args, text);
+  const text = textCache.get(args) ?? canonicalJson(args);
+  textCache.set(args, text);
   return text;
 }
 
-/** The run's calls of the tool that were asked for, or ran, with these arguments. */
-export function callsLike({ run }: AgentScope, tool: string, args: JsonObject | null): ToolCallRecord[] {
-  const text = textOf(args);
-  const isLike = (call: ToolCallRecord) => textOf(call.requested) === text || textOf(argumentsOf(call)) === text;
-  return run.ledger.toolCallsByTool.get(tool)?.filter(isLike) ?? [];
-}
-
-/** An action is stopped before the repeat that is one too many. A read is judged once it has `finished`, by its result. */
-export function enforceRepeats(
-  scope: AgentScope,
+/** The run's own calls of the tool that were asked for, or ran, with these arguments. */
+export function callsLike(
+  ledger: Pick<Ledger, "toolCallsByTool">,
   tool: string,
   args: JsonObject | null,
-  finished?: ToolCallRecord,
-): void {
-  const { run, chain } = scope;
-  const others = callsLike(scope, tool, args).filter(
-    (call) => !finished || (call !== finished && call.ending?.digest === finished.ending?.digest),
-  );
+): ToolCallRecord[] {
+  const text = textOf(args);
+  const isLike = (call: ToolCallRecord) => textOf(call.requested) === text || textOf(argumentsOf(call)) === text;
+  return ledger.toolCallsByTool.get(tool)?.filter((call) => !call.sameAs && !call.previewOf && isLike(call)) ?? [];
+}
+
+function findLoop(
+  { run, chain }: AgentScope,
+  tool: string,
+  others: ToolCallRecord[],
+  alsoResult: boolean,
+): RunFailure | undefined {
   for (const id of chain) {
     const allowed = run.limitsOf(id).max_repeats;
-    if (allowed === undefined || others.filter((call) => call.chain.includes(id)).length < allowed) continue;
-    run.fail(loopDetected(tool, allowed, finished !== undefined));
+    if (allowed !== undefined && others.filter((call) => call.chain.includes(id)).length >= allowed)
+      return loopDetected(tool, allowed, alsoResult);
   }
+  return undefined;
+}
+
+/** An action is stopped before the repeat that is one too many. */
+export function loopBefore(scope: AgentScope, tool: string, args: JsonObject | null): RunFailure | undefined {
+  return findLoop(
+    scope,
+    tool,
+    callsLike(scope.run.ledger, tool, args).filter(({ effect }) => effect !== null),
+    false,
+  );
+}
+
+/** A read, or a call whose arguments are invalid, is judged afterwards, since the same result is what makes a loop. */
+export function loopAfter(scope: AgentScope, ended: ToolCallRecord): RunFailure | undefined {
+  const resultOf = ({ effect, ending, refusal }: ToolCallRecord) =>
+    refusal?.status === "invalid" ? refusal.reason : effect === "read" ? ending?.digest : undefined;
+  const result = resultOf(ended);
+  if (result === undefined) return undefined;
+  const alike = callsLike(scope.run.ledger, ended.tool, argumentsOf(ended));
+  return findLoop(
+    scope,
+    ended.tool,
+    alike.filter((call) => call !== ended && resultOf(call) === result),
+    true,
+  );
+}
+
+export function actionDigest(tool: string, args: JsonObject | null): string {
+  return digestOf([tool, args]);
+}
+
+/** The actions of a thread's turns that may have taken effect, less those that have since been seen to succeed. */
+export function unsettledAfter(turns: readonly Ledger[]): string[] {
+  const open = new Set(turns[0]?.plan.unsettled);
+  for (const call of turns.flatMap(({ toolCalls }) => [...toolCalls.values()]).filter(isAction)) {
+    const digests = () => [call.requested, argumentsOf(call)].map((args) => actionDigest(call.tool, args));
+    if (isUnsettled(call, true)) for (const digest of digests()) open.add(digest);
+    else if (open.size > 0 && call.ending?.status === "succeeded")
+      open.delete(actionDigest(call.tool, argumentsOf(call)));
+  }
+  return [...open].slice(-MAX_UNSETTLED);
 }

@@ -1,97 +1,118 @@
-import { hash } from "node:crypto";
+import type { Slot } from "../run-log/task-tree.ts";
 import type { StepSpan } from "../telemetry/tracing.ts";
 
 const KEY_LENGTH = 12;
 
-/** One run of one node, or of one Functional API task. */
+/** What the code of one try of an outermost node, and of all that runs within it, has had from outside. */
+export class Inputs {
+  /** When the try began, in epoch milliseconds. */
+  readonly startedAt = Date.now();
+  readonly #pending: (() => string)[] = [];
+  readonly #texts: string[] = [];
+  readonly #clockReadings = new Set<string>();
+
+  /** The value becomes text only if a time has to be looked for, which is rare. */
+  add(toText: () => string): void {
+    this.#pending.push(toText);
+  }
+
+  /** A time that was once found to be the code's own stays so, though a tool's result may echo it. */
+  holdsTime(time: string): boolean {
+    if (this.#clockReadings.has(time)) return false;
+    for (const toText of this.#pending.splice(0)) this.#texts.push(toText());
+    if (this.#texts.some((text) => text.includes(time))) return true;
+    this.#clockReadings.add(time);
+    return false;
+  }
+}
+
+/** One try of one node, or of one Functional API task. */
 export interface Task {
-  /** LangGraph's checkpoint namespace: `node:id` for each level, joined by `|`. */
-  ns: string;
-  /** The same after a pause or a crash, so records are filed under it. */
+  /** LangGraph's id for it. */
+  id: string;
+  /** This stays the same after a pause or a crash, so records are filed under it. */
   key: string;
-  /** No checkpoint fixes its id, so its key is made from its place in its parent. */
-  isUnsaved?: boolean;
-  /** A retry policy is running it again. */
-  isRetry?: boolean;
-  /** What it sent before from subgraphs and tasks that may now start afresh or in another order, and so get new keys. */
-  sentUnderOldKeys?: readonly { tool: string; task: string }[];
-  /** The ids of the calls that its subgraphs and tasks had sent when it began to run again. */
-  sentBeforeRerun?: ReadonlySet<string>;
-  /** It has failed, or a later try has begun. Its code may run on, but makes no more calls. */
-  isSuperseded?: boolean;
   node: string;
   agentId: string;
   parent: Task | undefined;
   children: Set<Task>;
-  span: StepSpan | undefined;
+  inputs: Inputs;
+  /** This is there if its parent's own code started it, or started its subgraph. */
+  slot?: Slot;
+  /** It is in a subgraph that keeps no checkpoints. */
+  isUnsaved?: boolean;
+  /** The log shows an earlier try of it. */
+  isRerun: boolean;
+  /** The subgraphs and Functional API tasks that its code has started. */
+  slots: Set<number>;
+  /** It has failed, or a later try has begun. Its code may run on, but makes no more calls. */
+  isSuperseded: boolean;
+  onSuperseded: Set<() => void>;
+  span?: StepSpan;
   /** The span of the sub-agent that it is running. */
   innerSpan?: StepSpan;
-  openCalls: number;
-  isWaiting: boolean;
+  waitingCalls: number;
   hasEnded: boolean;
   error?: unknown;
 }
 
-export function taskKeyOf(taskIdOrNs: string): string {
-  return taskIdOrNs.slice(-KEY_LENGTH);
+export function taskKeyOf(taskId: string): string {
+  return taskId.slice(-KEY_LENGTH);
 }
 
-export function enclosingNs(ns: string): string {
-  return ns.slice(0, Math.max(0, ns.lastIndexOf("|")));
+export function newTask(fields: Pick<Task, "id" | "key" | "node" | "agentId" | "parent" | "slot" | "isUnsaved">): Task {
+  const { parent, agentId } = fields;
+  return {
+    ...fields,
+    children: new Set(),
+    inputs: parent?.agentId === agentId ? parent.inputs : new Inputs(),
+    isRerun: false,
+    slots: new Set(),
+    isSuperseded: false,
+    onSuperseded: new Set(),
+    waitingCalls: 0,
+    hasEnded: false,
+  };
 }
 
-export function isWithinRetry(task: Task | undefined): boolean {
-  return task !== undefined && (task.isRetry === true || isWithinRetry(task.parent));
+/** Stands in for a task where a graph's code runs outside any node. Whatever it called before is on record. */
+export function detachedTask(fields: Pick<Task, "key" | "agentId" | "parent">): Task {
+  return { ...newTask({ ...fields, id: fields.key, node: "" }), isRerun: true, hasEnded: true };
 }
 
-/** Whether a node around the task, when it ran before, may have sent this very call with other arguments. */
-export function mayResendUnderNewKey(task: Task, tool: string): boolean {
-  for (let outer = task.parent; outer; outer = outer.parent) {
-    if (outer.sentUnderOldKeys?.some((call) => call.tool === tool && call.task !== task.key)) return true;
-  }
-  return false;
+/** The task and those around it, innermost first, as far as they are the same agent's. */
+export function ancestryOf(task: Task): Task[] {
+  return task.parent?.agentId === task.agentId ? [task, ...ancestryOf(task.parent)] : [task];
 }
 
-/** A node that runs again may start its subgraphs and tasks in another order, which gives them new keys. */
-export function wasSentBeforeRerun(task: Task, call: { id: string; task: string }): boolean {
-  for (let outer = task.parent; outer?.agentId === task.agentId; outer = outer.parent) {
-    if (call.task !== task.key && outer.sentBeforeRerun?.has(call.id)) return true;
-  }
-  return false;
+export function slotsAround(task: Task): (Slot & { task: string })[] {
+  return ancestryOf(task).flatMap(({ slot, parent }) => (slot && parent ? [{ ...slot, task: parent.key }] : []));
 }
 
 export function waitsWithin(task: Task): boolean {
-  return task.isWaiting || [...task.children].some(waitsWithin);
+  return task.waitingCalls > 0 || [...task.children].some(waitsWithin);
 }
 
-/** The tasks that are running now, as a tree. */
+/** The tasks that this process has started for a run. */
 export class Tasks {
   readonly #running = new Map<string, Task>();
+  readonly #lastTries = new Map<string, Task>();
+  readonly #everStarted = new Map<Task, Task[]>();
 
-  get(taskIdOrNs: string): Task | undefined {
-    return this.#running.get(taskKeyOf(taskIdOrNs));
+  running(taskId: string): Task | undefined {
+    return this.#running.get(taskKeyOf(taskId));
   }
 
-  /** The innermost running task that is, or holds, the namespace. */
-  around(ns: string): Task | undefined {
-    for (let outer = ns; outer !== ""; outer = enclosingNs(outer)) {
-      const task = this.get(outer) ?? this.#findByPath(outer);
-      if (task) return task;
-    }
-    return undefined;
+  lastTryOf(key: string): Task | undefined {
+    return this.#lastTries.get(key);
   }
 
-  /** `place` is for a task that will have another id the next time. It tells it from its parent's other tasks. */
-  start(ns: string, node: string, agentId: string, place?: string): Task {
-    const parent = this.around(enclosingNs(ns));
-    const task = { ...detachedTask(ns, agentId), node, parent, hasEnded: false };
-    if (place !== undefined) {
-      task.key = taskKeyOf(hash("sha256", `${parent?.key}/${place}`));
-      task.isUnsaved = true;
-    }
-    parent?.children.add(task);
-    this.#running.set(taskKeyOf(ns), task);
-    return task;
+  start(task: Task): void {
+    task.parent?.children.add(task);
+    if (task.parent) this.#everStarted.get(task.parent)?.push(task);
+    this.#everStarted.set(task, []);
+    this.#running.set(taskKeyOf(task.id), task);
+    this.#lastTries.set(task.key, task);
   }
 
   /** Ends the task with whatever is still running inside it. */
@@ -101,37 +122,22 @@ export class Tasks {
     task.parent?.children.delete(task);
     task.innerSpan?.end();
     task.span?.end();
-    this.#running.delete(taskKeyOf(task.ns));
+    this.#running.delete(taskKeyOf(task.id));
   }
 
   endAll(): void {
     for (const task of this.#running.values()) this.end(task);
   }
 
+  supersede(task: Task): void {
+    if (task.isSuperseded) return;
+    task.isSuperseded = true;
+    for (const listener of task.onSuperseded) listener();
+    for (const child of this.#everStarted.get(task) ?? []) this.supersede(child);
+  }
+
   /** Whether no task can get any further by itself. */
   areAllWaiting(): boolean {
-    return [...this.#running.values()].every((task) => task.isWaiting || task.children.size > 0);
+    return [...this.#running.values()].every((task) => task.waitingCalls > 0 || task.children.size > 0);
   }
-
-  // A subgraph compiled with `checkpointer: true` has the task ids taken out of its namespace.
-  #findByPath(path: string): Task | undefined {
-    if (path.includes(":")) return undefined;
-    return [...this.#running.values()].find((task) => task.ns.replace(/:[^|]*/g, "") === path);
-  }
-}
-
-/** Stands in for a task where a call is made outside any that is running. */
-export function detachedTask(ns: string, agentId: string): Task {
-  return {
-    ns,
-    key: taskKeyOf(ns),
-    node: "",
-    agentId,
-    parent: undefined,
-    children: new Set(),
-    span: undefined,
-    openCalls: 0,
-    isWaiting: false,
-    hasEnded: true,
-  };
 }

@@ -1,206 +1,203 @@
 import { randomUUID } from "node:crypto";
-import { Send } from "@langchain/langgraph";
-import { messageOf } from "../contract/errors.ts";
-import { canonicalJson, digestOf, type Json, type JsonObject } from "../contract/json.ts";
-import { compileCel } from "../policy/cel.ts";
-import { argumentsOf, replyOf, resultOf, type ToolCallRecord } from "../run-log/records.ts";
-import { describeErrors } from "./answers.ts";
-import { clear, endAsDecided } from "./clearance.ts";
-import { dispatch } from "./dispatch.ts";
-import { finishCall, withSafeCuts } from "./endings.ts";
-import { Halted } from "./flow.ts";
-import { type AgentScope, type GovernedRun, placeIn } from "./governed-run.ts";
-import { DELEGATION_SCHEMA, toolContext, toolOf, whyRefused } from "./offer.ts";
-import { enforceRepeats } from "./repeats.ts";
+import type { JsonObject } from "../contract/json.ts";
+import { argumentsOf, resultOf, type ToolCallRecord } from "../run-log/records.ts";
+import { approvalRequestFor } from "./approval-request.ts";
+import { describeRepeat } from "./ask.ts";
+import { cannotResend, decide } from "./decide.ts";
+import { finishCall } from "./endings.ts";
+import type { CallFacts, FetchedFacts, RefusalEvent, Verdict } from "./facts.ts";
+import { type FoundCall, findCall, type GraphCall } from "./find-call.ts";
+import { answered, Halted, type Outcome, WAITING } from "./flow.ts";
+import { describeArgumentErrors, earlierCallsFor, fetchSchema, gatherFacts, previewIn } from "./gather.ts";
+import { type AgentScope, placeIn } from "./governed-run.ts";
+import { DELEGATION_SCHEMA } from "./offer.ts";
+import { askPolicyServer, countInWindows, uncount, waitForPolicyServer } from "./outside-facts.ts";
+import { loopAfter } from "./repeats.ts";
+import { send } from "./send.ts";
 import type { Task } from "./tasks.ts";
-import { effectOf } from "./tool-policy.ts";
-
-/** A call as the graph hands it over. */
-export interface GraphCall {
-  id: string | undefined;
-  name: string;
-  /** Null if it is not a JSON object. */
-  args: JsonObject | null;
-}
 
 export interface CallResult {
   text: string;
   isError: boolean;
-  /** There if a reviewer changed the arguments. */
+  /** This is there if a reviewer changed the arguments. */
   edited?: JsonObject;
 }
 
-interface Attempted {
-  id: string;
-  tool: string;
-  args: JsonObject | null;
-  /** Why `args` is null. */
-  error?: string;
-  alias?: string;
-}
+const ENDED = answered(undefined);
 
-const underway = new WeakMap<GovernedRun, Map<string, Promise<void>>>();
+/** Takes one call through the gate: it gathers the facts, has `decide` judge them, and carries the verdict out. */
+class Passage {
+  readonly #scope: AgentScope;
+  readonly #task: Task;
+  readonly #call: FoundCall;
+  readonly #fetched: FetchedFacts = {};
 
-/** Whether the graph passed on what the model asked for, perhaps as LangGraph's `Send` reshapes it. */
-function isPassedOn(recorded: JsonObject | null, passed: unknown): boolean {
-  const text = canonicalJson(passed);
-  if (text === canonicalJson(recorded ?? {})) return true;
-  try {
-    return text === canonicalJson(JSON.parse(JSON.stringify(new Send("", [recorded]).args[0])));
-  } catch {
-    return false;
+  constructor(scope: AgentScope, task: Task, call: FoundCall) {
+    this.#scope = scope;
+    this.#task = task;
+    this.#call = call;
   }
-}
 
-/** Finds what the call is: one that a model asked for, one that the graph has made before, or a new one. */
-function identify({ run, id: agentId }: AgentScope, task: Task, call: GraphCall): Attempted {
-  const modelCall = call.id === undefined ? undefined : run.ledger.askedBy.get(call.id);
-  const asked = modelCall && replyOf(modelCall, run.state)?.calls.find(({ id }) => id === call.id);
-  if (asked?.name === call.name && modelCall?.chain.at(-1) === agentId) {
-    const known = run.ledger.toolCalls.get(asked.id);
-    if (isPassedOn(asked.arguments, call.args) || (known && isPassedOn(argumentsOf(known), call.args))) {
-      return { id: asked.id, tool: asked.name, args: asked.arguments, error: asked.fault };
+  get record(): ToolCallRecord {
+    const record = this.#scope.run.ledger.toolCalls.get(this.#call.id);
+    if (!record) throw new Error(`the tool call ${this.#call.id} was not recorded`);
+    return record;
+  }
+
+  /** Each round ends the call, fetches a fact that was missing, or uses up one of its sends, so there are few. */
+  async run(): Promise<Outcome<void>> {
+    for (;;) {
+      this.#scope.run.flow.throwIfHalted();
+      const facts = gatherFacts(this.#scope, this.#task, this.#call, this.#fetched);
+      const outcome = await this.#carryOut(decide(facts), facts);
+      if (outcome) return outcome;
     }
   }
-  const earlier = run.replay.takeToolCall(task.key, call.name, call.args);
-  return {
-    id: earlier?.id ?? randomUUID(),
-    tool: call.name,
-    args: earlier ? earlier.requested : call.args,
-    alias: call.id ?? "",
-  };
-}
 
-function recordOf({ run }: AgentScope, task: Task, id: string): ToolCallRecord {
-  const record = run.ledger.toolCalls.get(id);
-  if (!record) throw new Error(`tool call ${id} was not recorded`);
-  // A call that outlives its try is left for the retry to find.
-  if (!task.isSuperseded) run.replay.markUsed(record);
-  return record;
-}
-
-function refuse(
-  scope: AgentScope,
-  task: Task,
-  call: Attempted,
-  type: "agent.tool.unauthorized" | "tool.invalid",
-  reason: string,
-) {
-  const known = scope.run.ledger.toolCalls.get(call.id);
-  const data = {
-    call_id: call.id,
-    agent_id: scope.id,
-    tool: call.tool,
-    arguments: known ? argumentsOf(known) : call.args,
-    reason,
-  };
-  scope.run.record(type, data, { ...placeIn(scope, task), alias: call.alias }, task);
-  if (known?.attempts) leaveInDoubt(scope, known, reason);
-}
-
-function leaveInDoubt(scope: AgentScope, record: ToolCallRecord, reason: string): void {
-  const text = `Error: the call was cut off and cannot be sent again (${reason}). Whether it took effect is unknown.`;
-  finishCall(scope, record, "unknown", text);
-}
-
-function schemaError(call: Attempted, parameters: JsonObject, args: JsonObject | null): string | undefined {
-  if (args === null) return call.error ?? "its arguments are not a JSON object";
-  try {
-    const errors = describeErrors(parameters, args);
-    return errors === "" ? undefined : `its arguments do not fit the tool's schema: ${errors}`;
-  } catch (error) {
-    return `the tool's schema cannot be checked: ${messageOf(error)}`;
+  refuse(event: RefusalEvent, reason: string, args = this.#call.args): void {
+    const { run, id: agent_id } = this.#scope;
+    const { id: call_id, tool } = this.#call;
+    run.record(event, { call_id, agent_id, tool, arguments: args, reason }, this.#origin(), this.#task);
+    run.claims.claim(this.record, this.#task);
+    if (this.record.attempts > 0) finishCall(run, this.record, cannotResend(reason));
   }
-}
 
-function fixedArgumentsOf({ run }: AgentScope, sources: Record<string, string>): JsonObject {
-  if (Object.keys(sources).length === 0) return {};
-  const invocation = { thread_id: null, subject_id: null, metadata: {}, ...run.plan, tenant: run.recorder.run.tenant };
-  const entries = Object.entries(sources).map(([name, source]): [string, Json] => {
-    try {
-      return [name, compileCel(source)(invocation)];
-    } catch (error) {
-      throw new Error(`the invocation does not give the fixed argument ${name} (${source})`, { cause: error });
+  /** Gives nothing if the call is to be decided again. */
+  async #carryOut(verdict: Verdict, facts: CallFacts): Promise<Outcome<void> | undefined> {
+    const { run } = this.#scope;
+    switch (verdict.do) {
+      case "reuse":
+        return ENDED;
+      case "finish":
+        finishCall(run, this.record, verdict);
+        return ENDED;
+      case "refuse":
+        this.refuse(verdict.event, verdict.reason, facts.record ? argumentsOf(facts.record) : this.#call.args);
+        if (verdict.event === "agent.tool.denied") await uncount(run, this.record);
+        return ENDED;
+      case "fail":
+        return run.failAfterApprovedCalls(verdict.failure);
+      case "record":
+        return this.#record(facts);
+      case "fetch":
+        return this.#fetch(verdict, facts);
+      case "ask":
+        return this.#ask(verdict, facts);
+      case "wait":
+        return verdict.on === "stop"
+          ? run.waitForStop(this.#scope, this.#call.tool)
+          : waitForPolicyServer(run, this.record, facts);
+      case "send": {
+        const how = { isAction: facts.tool.effect !== "read", sends: facts.cutOff?.sends ?? 0 };
+        const sent = await send(this.#scope, this.#task, verdict.call, how);
+        if (sent.is !== "cut_off") return sent.is === "finished" ? ENDED : WAITING;
+        this.#fetched.cutOff = sent.cutOff;
+        return undefined;
+      }
     }
-  });
-  return Object.fromEntries(entries);
-}
-
-/** Scope, then schema, then limits, then approval, and only then the tool. */
-async function govern(scope: AgentScope, task: Task, call: Attempted): Promise<void> {
-  const { run } = scope;
-  const known = run.ledger.toolCalls.get(call.id);
-  if (known && (known.ending || known.refusal || endAsDecided(scope, known))) return;
-  const unauthorized = whyRefused(scope, call.tool);
-  const tool = toolOf(scope, call.tool);
-  if (unauthorized !== undefined || !tool)
-    return refuse(scope, task, call, "agent.tool.unauthorized", unauthorized ?? "");
-
-  const sources = run.services.registry.tools.get(call.tool)?.fixed_args ?? {};
-  const unfixed = (args: JsonObject) =>
-    Object.fromEntries(Object.entries(args).filter(([name]) => !Object.hasOwn(sources, name)));
-  const given = known ? argumentsOf(known) : call.args;
-  const args = given && unfixed(given);
-  const prepared = await (async () => ({
-    shape: await tool.shape(toolContext(scope, task, call.tool), { fresh: Boolean(known?.approvals.length) }),
-    fixed: fixedArgumentsOf(scope, sources),
-  }))().catch(messageOf);
-  run.flow.throwIfHalted();
-  // The retry could not find this call on record, so it makes its own.
-  if (task.isSuperseded && !known && call.alias !== undefined) throw new Halted();
-  const error = schemaError(call, typeof prepared === "string" ? {} : prepared.shape.parameters, args);
-  if (error !== undefined || args === null) return refuse(scope, task, call, "tool.invalid", error ?? "");
-
-  if (!known) {
-    const effect = effectOf(run, call.tool);
-    run.enforceLimits(scope, "max_tool_calls");
-    if (effect !== "read") enforceRepeats(scope, call.tool, args);
-    const data = { call_id: call.id, agent_id: scope.id, tool: call.tool, effect, arguments: args };
-    run.record("tool.requested", data, { ...placeIn(scope, task), alias: call.alias });
   }
-  const record = recordOf(scope, task, call.id);
-  if (typeof prepared === "string") {
-    if (record.attempts > 0) return leaveInDoubt(scope, record, prepared);
-    return finishCall(scope, record, "failed", `Error: the call was not sent: ${prepared}`);
-  }
-  const { shape, fixed } = prepared;
-  const fingerprint = () => digestOf([shape.parameters, shape.fingerprint ?? null, fixed]);
-  const cleared = await clear(scope, task, { record, args, fixed, parameters: shape.parameters, fingerprint });
-  if (cleared) await dispatch(scope, task, withSafeCuts(scope, tool), cleared);
-}
 
-// A node's retry may ask for a call while its first try still has it in flight.
-function governOnce(scope: AgentScope, task: Task, call: Attempted): Promise<void> {
-  const calls = underway.get(scope.run) ?? new Map<string, Promise<void>>();
-  underway.set(scope.run, calls);
-  const governed = calls.get(call.id) ?? govern(scope, task, call).finally(() => calls.delete(call.id));
-  calls.set(call.id, governed);
-  return governed;
+  #origin() {
+    const { alias, key, previewOf } = this.#call;
+    return { ...placeIn(this.#scope, this.#task), alias, key, preview_of: previewOf };
+  }
+
+  #record({ args, tool }: CallFacts): undefined {
+    const [scope, task, call] = [this.#scope, this.#task, this.#call];
+    // A retry has looked for this call already and has not found it, so the retry makes its own.
+    if (task.isSuperseded && call.alias !== undefined) throw new Halted();
+    const data = { call_id: call.id, agent_id: scope.id, tool: call.tool, effect: tool.effect, arguments: args ?? {} };
+    const mayRepeat = earlierCallsFor(scope, task, call).length > 0;
+    scope.run.record("tool.requested", data, { ...this.#origin(), may_repeat: mayRepeat || undefined });
+    scope.run.claims.claim(this.record, task);
+  }
+
+  async #fetch(verdict: Extract<Verdict, { do: "fetch" }>, facts: CallFacts): Promise<Outcome<void> | undefined> {
+    const [scope, task, fetched] = [this.#scope, this.#task, this.#fetched];
+    if (verdict.fact === "preview") return this.#readPreview(facts);
+    if (verdict.fact === "windowTotals")
+      fetched.windowTotals = await countInWindows(scope.run, this.record, verdict.counters);
+    else if (verdict.fact === "policy") fetched.policy = await askPolicyServer(scope, task, this.record, facts);
+    else fetched.schema = await fetchSchema(scope, task, this.#call);
+    return undefined;
+  }
+
+  /** A preview that ended in an earlier stretch of the run is out of date, so another is read. */
+  async #readPreview({ tool, args, schema }: CallFacts): Promise<Outcome<void> | undefined> {
+    const last = this.record.preview;
+    const id = last && !last.ending && !last.refusal && last.tool === tool.preview ? last.id : randomUUID();
+    const call = { id, tool: tool.preview ?? "", args: { ...args, ...schema?.fixed }, previewOf: this.#call.id };
+    const passage = new Passage(this.#scope, this.#task, call);
+    const outcome = await passage.run();
+    if (outcome.is === "waiting") return outcome;
+    this.#fetched.preview = previewIn(passage.record, this.#scope.run.state);
+    return undefined;
+  }
+
+  #ask(verdict: Extract<Verdict, { do: "ask" }>, facts: CallFacts): Outcome<void> {
+    const [scope, task, call] = [this.#scope, this.#task, this.#call];
+    const { approvalRequests, claims } = scope.run;
+    const subject = `call:${call.id}`;
+    const request = () => approvalRequestFor(scope, this.record, verdict, facts);
+    if (verdict.kind !== "possible_repeat") {
+      approvalRequests.set(subject, request);
+      return WAITING;
+    }
+    // Another branch of the node may yet claim the earlier calls, and then there is nothing to ask.
+    const stillUnclaimed = () => earlierCallsFor(scope, task, call);
+    approvalRequests.set(subject, () => {
+      const earlier = stillUnclaimed();
+      const needs = earlier.flatMap(
+        ({ call_id }) =>
+          scope.run.ledger.toolCalls.get(call_id)?.approvals.flatMap(({ detail }) => detail.needs ?? []) ?? [],
+      );
+      return {
+        ...approvalRequestFor(
+          scope,
+          this.record,
+          { ...verdict, needs: [...new Set(needs)], reasons: [describeRepeat(earlier)] },
+          facts,
+        ),
+        earlier,
+      };
+    });
+    const until = claims.when(() => stillUnclaimed().length === 0).then(() => void approvalRequests.delete(subject));
+    return { is: "waiting", until };
+  }
 }
 
 /** The only way from a graph to a tool. A refusal or failure is a result, for the model to read. */
 export function callTool(scope: AgentScope, task: Task, graphCall: GraphCall): Promise<CallResult> {
   const { run } = scope;
+  let call: FoundCall | undefined;
   return run.flow.call(task, async () => {
-    const call = identify(scope, task, graphCall);
-    await governOnce(scope, task, call);
-    const record = recordOf(scope, task, call.id);
+    call ??= findCall(scope, task, graphCall);
+    const passage = new Passage(scope, task, call);
+    // A node's retry may ask for a call while its first try still has it in flight.
+    const outcome = await run.once(call.id, () => passage.run());
+    if (outcome.is === "waiting") return outcome;
+    const { record } = passage;
     run.enforceLimits(scope);
-    if (record.effect === "read" && record.ending) enforceRepeats(scope, record.tool, argumentsOf(record), record);
-    const args = argumentsOf(record);
-    return {
-      text: resultOf(record, run.state) ?? "",
+    const loop = loopAfter(scope, record);
+    if (loop) return run.failAfterApprovedCalls(loop);
+    const [args, text] = [argumentsOf(record), resultOf(record, run.state) ?? ""];
+    if (scope.definition.graph) task.inputs.add(() => text);
+    return answered({
+      text,
       isError: record.ending?.status !== "succeeded",
       edited: args !== record.requested && args !== null ? args : undefined,
-    };
+    });
   });
 }
 
 /** Why a supervisor's call of a worker cannot go ahead, in words for its model. */
 export function delegationError(scope: AgentScope, task: Task, graphCall: GraphCall): string | undefined {
-  const call = identify(scope, task, graphCall);
-  const error = schemaError(call, DELEGATION_SCHEMA, call.args);
+  const call = findCall(scope, task, graphCall);
+  const error = call.args
+    ? describeArgumentErrors(DELEGATION_SCHEMA, call.args)
+    : (call.argumentsError ?? "its arguments are not a JSON object");
   if (error === undefined) return undefined;
-  if (!scope.run.ledger.toolCalls.has(call.id)) refuse(scope, task, call, "tool.invalid", error);
-  return resultOf(recordOf(scope, task, call.id), scope.run.state);
+  const passage = new Passage(scope, task, call);
+  if (!scope.run.ledger.toolCalls.has(call.id)) passage.refuse("tool.invalid", error);
+  return resultOf(passage.record, scope.run.state);
 }

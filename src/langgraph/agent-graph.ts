@@ -1,6 +1,6 @@
-import { AIMessage, type BaseMessage, HumanMessage } from "@langchain/core/messages";
+import { type BaseMessage, HumanMessage } from "@langchain/core/messages";
 import type { RunnableConfig } from "@langchain/core/runnables";
-import { Annotation, type BaseChannel, isGraphInterrupt, messagesStateReducer } from "@langchain/langgraph";
+import { type BaseChannel, isGraphInterrupt } from "@langchain/langgraph";
 import { asText, type Json, type JsonObject } from "../contract/json.ts";
 import { never } from "../gate/flow.ts";
 import type { AgentScope } from "../gate/governed-run.ts";
@@ -8,6 +8,7 @@ import { enterNode, leaveNode } from "../gate/node-entry.ts";
 import type { Task } from "../gate/tasks.ts";
 import { Direct } from "./direct.ts";
 import { makeRoomForTask } from "./listener-limits.ts";
+import { nodeStartOf } from "./namespaces.ts";
 
 /** The key under which a pattern's nodes find their agent. It is in the config because state can be written to. */
 export const AGENT_KEY = "__synedrix_agent";
@@ -18,6 +19,7 @@ export interface CompiledGraph {
   nodes: Record<string, { bound?: unknown }>;
   checkpointer?: unknown;
   interruptBefore?: readonly string[] | "*";
+  interruptAfter?: readonly string[] | "*";
   getSubgraphs(namespace?: string, recurse?: boolean): Iterable<[string, CompiledGraph]>;
   getGraphAsync(config: RunnableConfig): Promise<{
     edges: { source: string; target: string; conditional?: boolean }[];
@@ -55,30 +57,18 @@ export type SubAgentRunner = (
 
 export interface RunningAgent {
   scope: AgentScope;
+  /** The task that delegated to it. */
+  parent: Task | undefined;
   runSubAgent: SubAgentRunner;
 }
-
-/** The state that every pattern has. */
-export const commonState = {
-  correlation_id: Annotation<string>(),
-  causation_id: Annotation<string | null>(),
-  input: Annotation<Json>(),
-  messages: Annotation<BaseMessage[]>({ reducer: messagesStateReducer, default: () => [] }),
-  output: Annotation<Json>(),
-};
 
 export function commonInput({ run }: AgentScope, { input, history = [] }: Assignment) {
   const { correlation_id, causation_id } = run.plan;
   return { correlation_id, causation_id, input, messages: [...history, new HumanMessage(asText(input))] };
 }
 
-/** The update that ends a pattern whose answer comes from its sub-agents. */
-export function concludeWith(output: Json) {
-  return { output, messages: [new AIMessage(asText(output))] };
-}
-
 export function agentIn(config: RunnableConfig): RunningAgent {
-  return config.configurable?.[AGENT_KEY];
+  return config.configurable?.[AGENT_KEY]();
 }
 
 export function promptOf({ run, id, definition }: AgentScope): string {
@@ -89,13 +79,9 @@ export function promptOf({ run, id, definition }: AgentScope): string {
 /** Makes a node that passes the gate before it runs. */
 export function governed<State, Update>(work: (state: State, context: NodeContext) => Promise<Update> | Update) {
   return new Direct(async (state: State, config: RunnableConfig): Promise<Update> => {
-    const { scope, runSubAgent } = agentIn(config);
-    const { langgraph_node: node, langgraph_step: step } = config.metadata as {
-      langgraph_node: string;
-      langgraph_step: number;
-    };
+    const { scope, parent, runSubAgent } = agentIn(config);
     makeRoomForTask(config);
-    const task = enterNode(scope, { ns: config.configurable?.checkpoint_ns, node, step });
+    const task = enterNode(scope, nodeStartOf(config, scope.run.state, { parent }));
     if (!task) return never();
     try {
       const delegate: NodeContext["delegate"] = (id, assignment) =>

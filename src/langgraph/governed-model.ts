@@ -7,15 +7,18 @@ import {
 import { AIMessage, type AIMessageChunk, type BaseMessage, HumanMessage } from "@langchain/core/messages";
 import type { ChatResult } from "@langchain/core/outputs";
 import { type Runnable, RunnableLambda } from "@langchain/core/runnables";
+import { convertToOpenAITool } from "@langchain/core/utils/function_calling";
 import { toJsonSchema } from "@langchain/core/utils/json_schema";
 import { interopParseAsync, isInteropZodSchema } from "@langchain/core/utils/types";
-import type { WireMessage } from "../contract/chat.ts";
-import { asText, isJsonObject, type JsonObject } from "../contract/json.ts";
+import type { OfferedTool, WireMessage } from "../contract/chat.ts";
+import { parseExact } from "../contract/exact-numbers.ts";
+import { asText, isJsonObject, type JsonObject, stringifyJson } from "../contract/json.ts";
 import type { AgentScope } from "../gate/governed-run.ts";
 import { askModel } from "../gate/model-call.ts";
+import { outsideUserCode } from "../gate/user-code.ts";
 import { replyAsMessage, toWireAfresh } from "../gate/wire.ts";
-import { currentTask } from "./current-task.ts";
-import { GovernedTool, notInRun, ungovernedTool } from "./governed-tool.ts";
+import { isGraphTool } from "../policy/graph-tools.ts";
+import { callerOf, foreignToolsError, GovernedTool } from "./governed-tool.ts";
 import { toPlain } from "./plain-state.ts";
 
 export interface GovernedCallOptions extends BaseChatModelCallOptions {
@@ -58,12 +61,25 @@ function nameOf(tool: BindToolsInput): string {
   return described.name ?? described.function?.name ?? "(unnamed)";
 }
 
+/** The tools that are neither the runtime's nor declared as the graph's own. */
+export function foreignToolsIn(tools: readonly unknown[], graphTools: readonly string[] | undefined): string[] {
+  const names = tools.filter((tool) => !(tool instanceof GovernedTool)).map((tool) => nameOf(tool as BindToolsInput));
+  return names.filter((name) => !isGraphTool(graphTools, name));
+}
+
+function offerOf(tool: BindToolsInput): OfferedTool {
+  const { description = "", parameters = {} } = convertToOpenAITool(tool).function ?? {};
+  return { name: nameOf(tool), description, parameters: toPlain(parameters) as JsonObject };
+}
+
 /** The agent's model as LangChain sees it. With no scope it only stands in, for drawing the graph. */
 export class GovernedModel extends BaseChatModel<GovernedCallOptions> {
   readonly #scope: AgentScope | undefined;
+  readonly #graphTools: readonly string[] | undefined;
 
-  constructor(scope: AgentScope | undefined) {
+  constructor(scope: AgentScope | undefined, graphTools: readonly string[] | undefined) {
     super({});
+    this.#graphTools = graphTools;
     this.#scope = scope;
   }
 
@@ -85,7 +101,7 @@ export class GovernedModel extends BaseChatModel<GovernedCallOptions> {
     tools: BindToolsInput[],
     options: Partial<GovernedCallOptions> = {},
   ): Runnable<BaseLanguageModelInput, AIMessageChunk, GovernedCallOptions> {
-    this.#namesOf(tools);
+    this.#refuseForeign(tools);
     return this.withConfig({ ...options, tools });
   }
 
@@ -95,7 +111,7 @@ export class GovernedModel extends BaseChatModel<GovernedCallOptions> {
   ): Runnable<BaseLanguageModelInput, Output> {
     const jsonSchema = toPlain(toJsonSchema(schema as JsonObject)) as JsonObject;
     const parse = async (raw: BaseMessage) => {
-      const answer: unknown = JSON.parse(raw.text);
+      const answer: unknown = parseExact(raw.text);
       const parsed = isInteropZodSchema(schema) ? await interopParseAsync(schema, answer) : answer;
       return (options?.includeRaw ? { raw, parsed } : parsed) as Output;
     };
@@ -104,19 +120,21 @@ export class GovernedModel extends BaseChatModel<GovernedCallOptions> {
   }
 
   async _generate(messages: BaseMessage[], options: this["ParsedCallOptions"]): Promise<ChatResult> {
-    const scope = this.#scope;
-    if (!scope) throw notInRun("The model");
-    const task = currentTask(scope);
+    const { scope, task } = callerOf(this.#scope, "The model");
+    const { tools = [] } = options;
+    this.#refuseForeign(tools);
     const format = options.response_format;
     const schema = format?.json_schema?.schema ?? (format?.type === "json_object" ? { type: "object" } : undefined);
-    const { modelCallId, reply, answer } = await askModel(scope, task, {
+    const question = {
       messages: await toWireMessages(messages),
-      toolNames: this.#namesOf(options.tools ?? []),
+      toolNames: tools.filter((tool) => tool instanceof GovernedTool).map(nameOf),
+      graphTools: tools.filter((tool) => !(tool instanceof GovernedTool)).map(offerOf),
       schemas: isJsonObject(schema) ? [schema] : [],
       parameters: parametersOf(options),
       signal: options.signal,
-    });
-    const content = answer === undefined ? reply.content : schema ? JSON.stringify(answer) : asText(answer);
+    };
+    const { modelCallId, reply, answer } = await outsideUserCode(() => askModel(scope, task, question));
+    const content = answer === undefined ? reply.content : schema ? stringifyJson(answer) : asText(answer);
     const message = replyAsMessage({ ...reply, content }, modelCallId);
     const usage = scope.run.ledger.modelCalls.get(modelCallId)?.replied?.usage;
     if (usage?.input_tokens != null && usage.output_tokens !== null && AIMessage.isInstance(message)) {
@@ -128,13 +146,11 @@ export class GovernedModel extends BaseChatModel<GovernedCallOptions> {
     return { generations: [{ text: content, message }] };
   }
 
-  #namesOf(tools: BindToolsInput[]): string[] {
-    const foreign = tools.find((tool) => !(tool instanceof GovernedTool));
-    if (foreign && this.#scope) {
-      const failure = ungovernedTool(nameOf(foreign));
-      this.#scope.run.flow.halt({ kind: "failure", failure });
-      throw failure;
-    }
-    return tools.map(nameOf);
+  #refuseForeign(tools: BindToolsInput[]): void {
+    const foreign = foreignToolsIn(tools, this.#graphTools);
+    if (foreign.length === 0) return;
+    const failure = foreignToolsError(foreign);
+    this.#scope?.run.flow.halt({ kind: "failure", failure });
+    throw failure;
   }
 }

@@ -1,24 +1,55 @@
 import { ToolMessage } from "@langchain/core/messages";
+import type { RunnableConfig } from "@langchain/core/runnables";
 import { StructuredTool, type ToolSchemaBase } from "@langchain/core/tools";
+import { Send } from "@langchain/langgraph";
 import { RunFailure } from "../contract/errors.ts";
-import { isJsonObject, type JsonObject, parseJson } from "../contract/json.ts";
+import { canonicalJson, isJsonObject, type JsonObject, parseJson, stringifyJson } from "../contract/json.ts";
 import type { AgentScope } from "../gate/governed-run.ts";
 import { callTool } from "../gate/tool-call.ts";
+import { currentUserCode, type GraphCode, outsideUserCode } from "../gate/user-code.ts";
 import type { ToolShape } from "../tools/tool.ts";
-import { currentTask } from "./current-task.ts";
 
-export function notInRun(what: string): Error {
-  return new Error(`${what} can be called only from within the graph, while it runs`);
+const MAX_KEY_LENGTH = 1000;
+
+/** The code that is calling the model or a tool that a graph was given. */
+export function callerOf(scope: AgentScope | undefined, what: string): GraphCode {
+  const code = currentUserCode()?.graph;
+  if (!scope || code?.scope !== scope)
+    throw new Error(`${what} can be called only from within the graph, while it runs`);
+  return code;
 }
 
-export function ungovernedTool(name: string): RunFailure {
-  const hint = "Declare it in the registry as a `module` tool, and take it from the `tools` that the graph is given.";
-  return new RunFailure("graph_invalid", `The graph uses the tool ${name}, which is not in the registry. ${hint}`);
+export function foreignToolsError(names: readonly string[]): RunFailure {
+  const [subject, it] =
+    names.length > 1 ? [`tools ${names.join(", ")}, which are`, "each"] : [`tool ${names[0]}, which is`, "it"];
+  const patterns = [...new Set(names.map((name) => name.replace(/^(extract-|transfer_to_).*/, "$1*")))];
+  const hint =
+    `If ${it} only steers the graph, add \`graph_tools: [${patterns.join(", ")}]\` to the agent. ` +
+    "If it acts, declare it in the registry as a `module` tool, and take it from the `tools` that the graph is given.";
+  return new RunFailure("graph_invalid", `The graph uses the ${subject} not in the registry. ${hint}`);
 }
 
-function toArguments(value: unknown): JsonObject | null {
-  const parsed = parseJson(typeof value === "string" ? value || "{}" : JSON.stringify(value ?? {}));
+export function toArguments(value: unknown): JsonObject | null {
+  const parsed = parseJson(typeof value === "string" ? value || "{}" : stringifyJson(value ?? {}));
   return isJsonObject(parsed) ? parsed : null;
+}
+
+/** `Send` reshapes any object that looks like one of LangGraph's own. */
+function isReshaped(recorded: JsonObject | null, passed: JsonObject | null): boolean {
+  try {
+    return canonicalJson(passed) === canonicalJson(JSON.parse(JSON.stringify(new Send("", [recorded]).args[0])));
+  } catch {
+    return false;
+  }
+}
+
+function callKeyIn(config: RunnableConfig | undefined): string | undefined {
+  const key = config?.metadata?.call_key;
+  if (!config?.metadata || !("call_key" in config.metadata)) return undefined;
+  const text = typeof key === "string" || typeof key === "number" ? String(key) : "";
+  if (text === "" || text.length > MAX_KEY_LENGTH)
+    throw new Error(`call_key must be text of 1 to ${MAX_KEY_LENGTH} characters`);
+  return text;
 }
 
 /** A registry tool as LangChain sees it. With no scope it only stands in, for drawing the graph. */
@@ -37,13 +68,19 @@ export class GovernedTool extends StructuredTool {
   }
 
   // LangChain's own `invoke` would answer arguments that do not fit by itself, and leave no record.
-  override async invoke<Output>(input: unknown): Promise<Output> {
-    const scope = this.#scope;
-    if (!scope) throw notInRun(`The tool ${this.name}`);
+  override async invoke<Output>(input: unknown, config?: RunnableConfig): Promise<Output> {
+    const { scope, task } = callerOf(this.#scope, `The tool ${this.name}`);
     const toolCall = isJsonObject(input) && input.type === "tool_call" ? input : undefined;
     const id = typeof toolCall?.id === "string" ? toolCall.id : undefined;
     const args = toArguments(toolCall ? toolCall.args : input);
-    const { text, isError } = await callTool(scope, currentTask(scope), { id, name: this.name, args });
+    const call = {
+      id,
+      name: this.name,
+      args,
+      key: callKeyIn(config),
+      isPassedOn: (recorded: JsonObject | null) => isReshaped(recorded, args),
+    };
+    const { text, isError } = await outsideUserCode(() => callTool(scope, task, call));
     if (id === undefined) return text as Output;
     return new ToolMessage({
       name: this.name,
@@ -53,8 +90,8 @@ export class GovernedTool extends StructuredTool {
     }) as Output;
   }
 
-  override call<Output>(input: unknown): Promise<Output> {
-    return this.invoke(input);
+  override call<Output>(input: unknown, config?: RunnableConfig): Promise<Output> {
+    return this.invoke(input, config);
   }
 
   protected _call(input: unknown): Promise<string> {

@@ -2,6 +2,7 @@ import type { BaseChatModel } from "@langchain/core/language_models/chat_models"
 import type { BaseMessage } from "@langchain/core/messages";
 import type { StructuredTool } from "@langchain/core/tools";
 import type { BaseStore } from "@langchain/langgraph";
+import type { InvocationInfo } from "../contract/invocation.ts";
 import type { Json } from "../contract/json.ts";
 
 /** What a graph file's default export is given, once for each time that a run starts or resumes. */
@@ -13,6 +14,8 @@ export interface GraphContext {
   prompt: string;
   /** Long-term memory, kept apart by tenant, agent and subject. */
   store: BaseStore;
+  /** The invocation that the run serves. Its ids are empty where the graph is built only to be looked at. */
+  invocation: InvocationInfo;
 }
 
 /** A graph file's default export. It returns a `StateGraph`, compiled or not, a `createAgent` or an `entrypoint`. */

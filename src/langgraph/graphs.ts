@@ -1,30 +1,45 @@
-import { ConfigurationError, messageOf, RunFailure } from "../contract/errors.ts";
+import { messageOf, RunFailure } from "../contract/errors.ts";
 import type { Json } from "../contract/json.ts";
 import type { Pattern } from "../contract/vocabulary.ts";
 import type { AgentDefinition } from "../definitions/agent.ts";
 import type { Registry } from "../definitions/registry.ts";
 import type { AgentScope } from "../gate/governed-run.ts";
-import { consensus } from "../patterns/consensus.ts";
-import { hierarchical } from "../patterns/hierarchical.ts";
-import { iterative } from "../patterns/iterative.ts";
-import { reflectAndRevise } from "../patterns/reflect-and-revise.ts";
+import type { Task } from "../gate/tasks.ts";
 import { importUserModule } from "../tools/import-module.ts";
 import { type AgentGraph, type CompiledGraph, commonInput } from "./agent-graph.ts";
+import { findLatentErrors } from "./check-graph.ts";
 import { runDirectly, type Streaming } from "./direct.ts";
+import { hookEngine, langGraphForFiles } from "./engine-hooks.ts";
+import { withHint } from "./graph-failure.ts";
 import type { GraphFile } from "./graph-file.ts";
+import { hookLangChain } from "./langchain-hooks.ts";
 import { outsideGraphs } from "./outside-graphs.ts";
 import { ownGraph, sketchOwnGraph } from "./own-graph.ts";
 
-interface BuiltIn {
+export interface PatternGraph {
   graph: CompiledGraph & Streaming<{ output?: Json }>;
   /** Resets what an earlier turn of the thread left in the state. */
   newTurn: object;
 }
 
-const BUILT_IN = { iterative, "reflect-and-revise": reflectAndRevise, consensus, hierarchical } as unknown as Record<
-  Pattern,
-  BuiltIn
->;
+let areHooksInstalled = false;
+
+/** The hooks cost a little on every node, so a deployment with no graph file goes without them. */
+function installHooks(): void {
+  if (areHooksInstalled) return;
+  areHooksInstalled = true;
+  hookEngine();
+  hookLangChain();
+}
+
+async function loadFile(path: string): Promise<GraphFile> {
+  installHooks();
+  const file = await importUserModule(path, { "@langchain/langgraph": langGraphForFiles }).catch((error: unknown) => {
+    throw new Error(`does not load: ${withHint(messageOf(error))}`);
+  });
+  if (typeof file.default === "function") return file as unknown as GraphFile;
+  throw new Error("must export by default a function `({ model, tools, prompt, store }) => graph`");
+}
 
 /** Names one version of an agent's graph file among those that a replica has. */
 export function graphKeyOf(id: string, agent: AgentDefinition): string {
@@ -37,28 +52,49 @@ export class Graphs {
   readonly #files: ReadonlyMap<string, GraphFile>;
   readonly #sketches = new Map<string, Promise<CompiledGraph>>();
 
-  private constructor(registry: Registry, files: ReadonlyMap<string, GraphFile>) {
+  /** A line for each file that did not load. */
+  readonly errors: readonly string[];
+  readonly #patterns: Record<Pattern, PatternGraph>;
+
+  private constructor(
+    registry: Registry,
+    patterns: Record<Pattern, PatternGraph>,
+    files: ReadonlyMap<string, GraphFile>,
+    errors: string[],
+  ) {
     this.#registry = registry;
+    this.#patterns = patterns;
     this.#files = files;
+    this.errors = errors;
   }
 
   /** The files of an `earlier` load are kept, for the runs that started on them. */
-  static async load(registry: Registry, earlier?: Graphs): Promise<Graphs> {
+  static async load(registry: Registry, patterns: Record<Pattern, PatternGraph>, earlier?: Graphs): Promise<Graphs> {
     const files = new Map(earlier ? earlier.#files : []);
+    const errors: string[] = [];
     for (const [id, agent] of registry.agents) {
       const path = registry.graphFiles.get(id);
-      if (path === undefined) continue;
-      const invalid = (cause: string) =>
-        new ConfigurationError(`${registry.origins.get(`agents.${id}`)}: ${agent.graph} ${cause}`);
-      const file = await importUserModule(path).catch((error: unknown) => {
-        throw invalid(`does not load: ${messageOf(error)}`);
-      });
-      if (typeof file.default !== "function") {
-        throw invalid("must export by default a function `({ model, tools, prompt, store }) => graph`");
+      try {
+        if (path !== undefined) files.set(graphKeyOf(id, agent), await loadFile(path));
+      } catch (error) {
+        errors.push(`${registry.origins.get(`agents.${id}`)}: ${agent.graph} ${messageOf(error)}`);
       }
-      files.set(graphKeyOf(id, agent), file as unknown as GraphFile);
     }
-    return new Graphs(registry, files);
+    return new Graphs(registry, patterns, files, errors);
+  }
+
+  /** A line for each file that did not load, or that a run would fail on. */
+  async check(): Promise<string[]> {
+    const errors = [...this.errors];
+    for (const [id, agent] of this.#registry.agents) {
+      if (agent.graph === undefined || !this.canRun(id, agent)) continue;
+      const found = await this.sketch(id, agent).then(
+        (graph) => findLatentErrors(graph).map((error) => `cannot be governed: ${error}`),
+        (error: unknown) => [`does not build: ${withHint(messageOf(error))}`],
+      );
+      errors.push(...found.map((error) => `${this.#registry.origins.get(`agents.${id}`)}: ${agent.graph} ${error}`));
+    }
+    return errors;
   }
 
   get fileKeys(): string[] {
@@ -71,18 +107,19 @@ export class Graphs {
 
   /** An agent's graph, for its shape alone. Rejects if its file is gone or cannot build it. */
   async sketch(id: string, agent: AgentDefinition): Promise<CompiledGraph> {
-    if (agent.graph === undefined) return BUILT_IN[agent.execution_pattern].graph;
+    if (agent.graph === undefined) return this.#patterns[agent.execution_pattern].graph;
     const key = graphKeyOf(id, agent);
     const sketch =
-      this.#sketches.get(key) ?? outsideGraphs(() => sketchOwnGraph(this.#fileOf(id, agent), agent, this.#registry));
+      this.#sketches.get(key) ??
+      outsideGraphs(() => sketchOwnGraph(this.#fileOf(id, agent), id, agent, this.#registry));
     this.#sketches.set(key, sketch);
     return sketch;
   }
 
-  async open(scope: AgentScope): Promise<AgentGraph> {
+  async open(scope: AgentScope, parent: Task | undefined): Promise<AgentGraph> {
     const { id, definition } = scope;
-    if (definition.graph !== undefined) return ownGraph(this.#fileOf(id, definition), scope);
-    const { graph, newTurn } = BUILT_IN[definition.execution_pattern];
+    if (definition.graph !== undefined) return ownGraph(this.#fileOf(id, definition), scope, parent);
+    const { graph, newTurn } = this.#patterns[definition.execution_pattern];
     return {
       compiled: graph,
       async run(assignment, config) {

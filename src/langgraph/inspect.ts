@@ -5,9 +5,9 @@ import { isJsonObject, type JsonObject } from "../contract/json.ts";
 import type { Topology } from "../contract/records.ts";
 import type { StateLog } from "../store/state/state-log.ts";
 import type { CompiledGraph } from "./agent-graph.ts";
+import { withSubgraphs } from "./check-graph.ts";
 import { JournalCheckpointer, singleThread } from "./journal-checkpointer.ts";
 import { outsideGraphs } from "./outside-graphs.ts";
-import { withSubgraphs } from "./own-graph.ts";
 
 const TRIGGER_PREFIX = "branch:to:";
 /** In the patterns these hold any JSON. */
@@ -16,6 +16,11 @@ const JOIN = /^join:(.*):([^:]*)$/;
 
 export function isStateChannel(name: string): boolean {
   return !name.startsWith("__") && !name.startsWith("branch:") && !name.startsWith("join:");
+}
+
+/** Whether a write is part of what a node or a Functional API task has to show for itself. */
+export function isUpdateChannel(name: string): boolean {
+  return isStateChannel(name) || name === END || name === "__return__";
 }
 
 export function nodeNamesOf(compiled: CompiledGraph): string[] {

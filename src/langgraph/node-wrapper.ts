@@ -1,58 +1,106 @@
-import type { LangGraphRunnableConfig } from "@langchain/langgraph";
-import { never } from "../gate/flow.ts";
-import { AGENT_KEY, agentIn } from "./agent-graph.ts";
-import { currentTask } from "./current-task.ts";
+import type { RunnableConfig } from "@langchain/core/runnables";
+import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
+import { getConfig, isGraphInterrupt, isParentCommand, START } from "@langchain/langgraph";
+import { RunFailure } from "../contract/errors.ts";
+import { answered, never } from "../gate/flow.ts";
+import { enterNode, leaveNode } from "../gate/node-entry.ts";
+import { Slots } from "../gate/slots.ts";
+import { detachedTask, type Task } from "../gate/tasks.ts";
+import { asGraphCode } from "../gate/ungoverned.ts";
+import type { GraphCode } from "../gate/user-code.ts";
 import { makeRoomForTask } from "./listener-limits.ts";
+import { nodeStartOf } from "./namespaces.ts";
+import { inputText } from "./plain-state.ts";
 
-interface Invocable {
-  invoke(input: unknown, config?: LangGraphRunnableConfig): unknown;
+/** What the tasks of one graph, or one Functional API task, have in common. */
+export type Surroundings = Pick<GraphCode, "scope" | "gatedNodes" | "graphTool"> &
+  Pick<Task, "parent" | "slot" | "isUnsaved">;
+
+type TaskFunction = ((...input: unknown[]) => unknown) & { isInline?: true };
+type StartTask = (work: TaskFunction, name: string, input: unknown[], options: unknown) => Promise<unknown>;
+
+function unanswerable({ node }: Task): RunFailure {
+  const cause = `The node ${node} calls interrupt() in a subgraph that keeps no checkpoints, where no answer can reach it.`;
+  return new RunFailure("graph_invalid", `${cause} Compile the subgraph without \`checkpointer: false\`.`);
 }
 
-const prepared = new WeakSet<Invocable>();
-const rewoundAt = new WeakMap<object, number>();
-
-/**
- * LangGraph numbers a node's subgraphs and tasks, and counts on through a retry. They would start afresh under new ids
- * and repeat their actions. Counted from zero they go on from where they were, as they do after a pause.
- */
-function rewindForRetry(config: LangGraphRunnableConfig | undefined): void {
-  const attempt = config?.executionInfo?.nodeAttempt ?? 1;
-  const scratchpad: object | undefined = config?.configurable?.__pregel_scratchpad;
-  if (attempt === 1 || !scratchpad || rewoundAt.get(scratchpad) === attempt) return;
-  rewoundAt.set(scratchpad, attempt);
-  Object.assign(scratchpad, { subgraphCounter: 0, callCounter: 0 });
+/** A task that has thrown goes on until its writes arrive, since a retry policy may yet start it again. */
+function noteThrow({ scope: { run } }: Surroundings, task: Task, error: unknown): void {
+  if (error instanceof Error && isGraphInterrupt(error)) {
+    if (task.isUnsaved) run.flow.halt({ kind: "failure", failure: unanswerable(task) });
+  } else if (error instanceof Error && isParentCommand(error)) {
+    leaveNode(run, task);
+  } else {
+    task.error = error;
+    if (task.isUnsaved) leaveNode(run, task, { error });
+  }
 }
 
-/**
- * The node is told when its graph is dropped, and the engine is not: it answers an abort by rejecting a promise that
- * nothing awaits, for each step whose tasks were all cached or already done.
- */
-function withDropSignal(config: LangGraphRunnableConfig | undefined): LangGraphRunnableConfig | undefined {
-  if (!config?.signal || !config.configurable?.[AGENT_KEY]) return config;
-  const own = { ...config, signal: AbortSignal.any([config.signal, agentIn(config).scope.run.flow.graphSignal]) };
-  makeRoomForTask(own);
-  return own;
-}
-
-/** A superseded try starts no more tasks. They would take the numbers of its retry's, and repeat their actions. */
-function withTaskGuard(config: LangGraphRunnableConfig | undefined): LangGraphRunnableConfig | undefined {
-  const call: ((...args: unknown[]) => unknown) | undefined = config?.configurable?.__pregel_call;
-  if (!call || !config?.configurable?.[AGENT_KEY]) return config;
-  const { scope } = agentIn(config);
-  const guarded = (...args: unknown[]) => (currentTask(scope).isSuperseded ? never() : call(...args));
-  return { ...config, configurable: { ...config.configurable, __pregel_call: guarded } };
-}
-
-/** Does for a node of a user's graph what needs its config, which no callback is shown. */
-export function prepareNode(work: unknown): void {
-  const node = work as Invocable | undefined;
-  if (!node || prepared.has(node)) return;
-  prepared.add(node);
-  const invoke = node.invoke.bind(node);
-  const isSubgraph = "channels" in node;
-  node.invoke = (input, config) => {
-    makeRoomForTask(config);
-    rewindForRetry(config);
-    return invoke(input, isSubgraph ? config : withDropSignal(withTaskGuard(config)));
+/** Has the Functional API tasks that a node starts pass the gate too, each in a slot of its own. */
+function withGovernedTasks(config: RunnableConfig, code: GraphCode): RunnableConfig {
+  const {
+    __pregel_call: start,
+    __pregel_scratchpad: scratchpad,
+  }: { __pregel_call?: StartTask; __pregel_scratchpad?: object } = config.configurable ?? {};
+  if (!start || !scratchpad) return config;
+  const { task: parent, scope } = code;
+  const governed: StartTask = async (work, name, input, options) => {
+    if (parent.isSuperseded) return never();
+    const slot = code.slots.take({
+      kind: "task",
+      name,
+      input: inputText(input),
+      isOpaque: work.isInline === true && input.length === 0,
+    });
+    let abandon = () => {};
+    // The engine waits for every task that has begun, so one that a retry leaves behind is ended with no result.
+    const abandoned = new Promise<void>((resolve) => {
+      abandon = () => {
+        if (!scope.run.flow.isHalted) scope.run.record("node.dropped", { task: parent.key, slot: slot.slot });
+        resolve();
+      };
+    });
+    const surroundings = { ...code, parent, slot, isUnsaved: parent.isUnsaved };
+    const inConfig = (own: RunnableConfig) =>
+      AsyncLocalStorageProviderSingleton.runWithConfig(own, () => work(...input));
+    const wrapped = () => Promise.race([abandoned, runTask(surroundings, { input, config: getConfig() }, inConfig)]);
+    parent.onSuperseded.add(abandon);
+    Object.assign(scratchpad, { callCounter: slot.slot });
+    const result = await start(wrapped, name, input, options).finally(() => parent.onSuperseded.delete(abandon));
+    parent.inputs.add(() => inputText(result));
+    return parent.isSuperseded ? never() : result;
   };
+  return { ...config, configurable: { ...config.configurable, __pregel_call: governed } };
+}
+
+/** Runs one try of a node or a Functional API task of a user's graph, if the gate lets it start. */
+export async function runTask(
+  surroundings: Surroundings,
+  { input, config, subgraph }: { input: unknown; config: RunnableConfig; subgraph?: object },
+  work: (config: RunnableConfig) => unknown,
+): Promise<unknown> {
+  const { scope, gatedNodes, graphTool, parent, slot, isUnsaved } = surroundings;
+  const { run } = scope;
+  if (parent?.isSuperseded) return never();
+  makeRoomForTask(config);
+  const start = nodeStartOf(config, run.state, { parent, slot, isUnsaved });
+  const isGatedByGraph = gatedNodes === "*" || gatedNodes.includes(start.node);
+  // Only the conditional edges that leave START run in its task.
+  const task =
+    start.node === START
+      ? detachedTask({ key: start.key, agentId: scope.id, parent })
+      : enterNode(scope, { ...start, isGatedByGraph });
+  if (!task) return never();
+  task.inputs.add(() => inputText(input));
+  // The node may act without asking the gate, so the checkpoint before it must be safe first.
+  if (!task.hasEnded) await run.flow.call(task, async () => answered(await run.beforeEffect()));
+  const code = { scope, task, slots: new Slots(run, task), gatedNodes, graphTool, subgraph };
+  try {
+    const result = await asGraphCode(code, () => work(withGovernedTasks(config, code)));
+    leaveNode(run, task);
+    return result;
+  } catch (error) {
+    noteThrow(surroundings, task, error);
+    throw error;
+  }
 }

@@ -1,6 +1,6 @@
 import { BaseMessage, coerceMessageLikeToMessage } from "@langchain/core/messages";
 import type { RunnableConfig } from "@langchain/core/runnables";
-import { InMemoryStore, isInterrupted } from "@langchain/langgraph";
+import { type BaseStore, InMemoryStore, isInterrupted } from "@langchain/langgraph";
 import { RunFailure } from "../contract/errors.ts";
 import { isJsonObject, type Json } from "../contract/json.ts";
 import type { AgentDefinition } from "../definitions/agent.ts";
@@ -9,22 +9,28 @@ import type { Registry } from "../definitions/registry.ts";
 import type { AgentScope } from "../gate/governed-run.ts";
 import { memoryOf } from "../gate/memory.ts";
 import { declaredShape, shapeToOffer } from "../gate/offer.ts";
+import { Slots } from "../gate/slots.ts";
+import { detachedTask, type Task } from "../gate/tasks.ts";
+import { asGraphCode } from "../gate/ungoverned.ts";
+import { currentUserCode, type GraphCode } from "../gate/user-code.ts";
 import { type AgentGraph, type CompiledGraph, commonInput, promptOf } from "./agent-graph.ts";
+import { type AgentOptions, BREAKPOINT_HINT, checkGraph } from "./check-graph.ts";
 import { GovernedModel } from "./governed-model.ts";
-import { GovernedTool, ungovernedTool } from "./governed-tool.ts";
+import { GovernedTool } from "./governed-tool.ts";
 import type { GraphContext, GraphFile } from "./graph-file.ts";
-import { NodeWatcher } from "./node-watcher.ts";
-import { prepareNode } from "./node-wrapper.ts";
-import { toPlain } from "./plain-state.ts";
+
+import { inputText, toPlain } from "./plain-state.ts";
 
 interface Built {
   compiled: CompiledGraph;
   invoke(input: unknown, config: object): Promise<unknown>;
 }
 
-type Returned = Partial<CompiledGraph & Pick<Built, "invoke"> & { compile(): Returned; graph: Returned }>;
+type Returned = Partial<
+  CompiledGraph & Pick<Built, "invoke"> & { compile(): Returned; graph: Returned; options: AgentOptions }
+>;
 
-async function build(file: GraphFile, context: GraphContext): Promise<Built> {
+async function build(file: GraphFile, agent: AgentDefinition, context: GraphContext): Promise<Built> {
   const returned: Returned | undefined = await file.default(context);
   const runnable = typeof returned?.compile === "function" ? returned.compile() : returned;
   // `createAgent` wraps its graph.
@@ -33,22 +39,8 @@ async function build(file: GraphFile, context: GraphContext): Promise<Built> {
     const wanted = "a StateGraph, a createAgent or an entrypoint";
     throw new RunFailure("graph_invalid", `The graph file's default export must return ${wanted}.`);
   }
+  checkGraph(compiled as CompiledGraph, runnable.options, agent);
   return { compiled: compiled as CompiledGraph, invoke: runnable.invoke.bind(runnable) };
-}
-
-export function withSubgraphs(compiled: CompiledGraph): CompiledGraph[] {
-  return [compiled, ...Array.from(compiled.getSubgraphs(undefined, true), ([, subgraph]) => subgraph)];
-}
-
-/** A `ToolNode` would run a tool of the file's own as soon as a model named it, bound or not. */
-function refuseForeignTools(nodes: { bound?: unknown }[]): void {
-  for (const { bound } of nodes) {
-    const { tools } = (bound ?? {}) as { tools?: unknown };
-    const foreign: { name?: string } | undefined = Array.isArray(tools)
-      ? tools.find((tool) => !(tool instanceof GovernedTool))
-      : undefined;
-    if (foreign) throw ungovernedTool(foreign.name ?? "(unnamed)");
-  }
 }
 
 function defaultOutput(state: unknown): unknown {
@@ -62,51 +54,74 @@ function defaultOutput(state: unknown): unknown {
 /** The graph with a model and tools that do nothing, to read its nodes and channels from. */
 export async function sketchOwnGraph(
   file: GraphFile,
+  id: string,
   agent: AgentDefinition,
   registry: Registry,
 ): Promise<CompiledGraph> {
-  const tools = ownToolsOf(agent).map((name) => new GovernedTool(name, declaredShape(registry, name), undefined));
-  const prompt = typeof agent.prompt === "string" ? agent.prompt : "";
-  return (await build(file, { model: new GovernedModel(undefined), tools, prompt, store: new InMemoryStore() }))
-    .compiled;
+  const { compiled } = await build(file, agent, {
+    model: new GovernedModel(undefined, agent.graph_tools),
+    tools: ownToolsOf(agent).map((name) => new GovernedTool(name, declaredShape(registry, name), undefined)),
+    prompt: typeof agent.prompt === "string" ? agent.prompt : "",
+    store: new InMemoryStore(),
+    invocation: {
+      tenant: "",
+      invocation_id: "",
+      correlation_id: "",
+      causation_id: null,
+      agent_id: id,
+      thread_id: null,
+      subject_id: null,
+      metadata: {},
+    },
+  });
+  return compiled;
 }
 
-export async function ownGraph(file: GraphFile, scope: AgentScope): Promise<AgentGraph> {
+/** What a node reads from the store is one of its inputs, so a time in there is no reading of the clock. */
+function watchedStore(store: BaseStore): BaseStore {
+  const batch = store.batch.bind(store);
+  store.batch = async (operations) => {
+    const results = await batch(operations);
+    currentUserCode()?.graph?.task.inputs.add(() => inputText(results));
+    return results;
+  };
+  return store;
+}
+
+/** `parent` is the task that delegates to the agent, if one does. */
+export async function ownGraph(file: GraphFile, scope: AgentScope, parent: Task | undefined): Promise<AgentGraph> {
+  const { run, definition } = scope;
   const governedTool = async (name: string) =>
     new GovernedTool(name, await shapeToOffer(scope, undefined, name), scope);
-  const tools = await Promise.all(ownToolsOf(scope.definition).map(governedTool));
-  const store = memoryOf(scope);
-  const { compiled, invoke } = await build(file, {
-    model: new GovernedModel(scope),
-    tools,
+  const context = {
+    model: new GovernedModel(scope, definition.graph_tools),
+    tools: await Promise.all(ownToolsOf(definition).map(governedTool)),
     prompt: promptOf(scope),
-    store,
-  });
-  const nodes = withSubgraphs(compiled).flatMap((graph) => Object.values(graph.nodes));
-  refuseForeignTools(nodes);
-  for (const { bound } of nodes) prepareNode(bound);
+    store: watchedStore(memoryOf(scope)),
+    invocation: structuredClone(run.invocationFor(scope)),
+  };
+  const task = detachedTask({ key: parent?.key ?? "", agentId: scope.id, parent });
+  const outsideNodes: GraphCode = { scope, task, slots: new Slots(run, task), gatedNodes: [] };
+  const { compiled, invoke } = await asGraphCode(outsideNodes, () => build(file, definition, context));
   // Whatever it was compiled with, it runs on the run's checkpointer.
   compiled.checkpointer = undefined;
   // Any resume walks past `interruptBefore`, one after a crash too. As an approval of the node, it holds.
-  const watcher = new NodeWatcher(scope, compiled.interruptBefore ?? []);
+  const outermost = { ...outsideNodes, subgraph: compiled, gatedNodes: compiled.interruptBefore ?? [] };
   return {
     compiled,
     async run(assignment, config: RunnableConfig): Promise<Json | undefined> {
       const defaults = assignment && commonInput(scope, assignment);
-      const input = defaults && file.toInput ? await file.toInput(defaults.input, defaults) : defaults;
-      const state = await invoke(input ?? null, {
-        ...config,
-        store,
-        callbacks: [watcher],
-        interruptBefore: [],
-        streamMode: "values",
-      });
-      if (!isInterrupted(state)) return toPlain(await (file.toOutput ?? defaultOutput)(state));
-      if (scope.run.approvalRequests.size > 0) return undefined;
-      const hint = "Call interrupt() in a node, or use interruptBefore on the outermost graph.";
+      const input = await asGraphCode(outsideNodes, () =>
+        defaults && file.toInput ? file.toInput(defaults.input, defaults) : defaults,
+      );
+      const options = { ...config, store: context.store, interruptBefore: [], streamMode: "values" };
+      const state = await asGraphCode(outermost, () => invoke(input ?? null, options));
+      if (!isInterrupted(state))
+        return toPlain(await asGraphCode(outsideNodes, () => (file.toOutput ?? defaultOutput)(state)));
+      if (run.approvalRequests.size > 0) return undefined;
       throw new RunFailure(
         "graph_invalid",
-        `The graph stopped at a breakpoint that nobody can be asked about. ${hint}`,
+        `The graph stopped at a breakpoint that nobody can be asked about. ${BREAKPOINT_HINT}`,
       );
     },
   };

@@ -1,5 +1,5 @@
 import { AIMessage, BaseMessage, ToolMessage } from "@langchain/core/messages";
-import type { Json } from "../contract/json.ts";
+import { canonicalJson, type Json } from "../contract/json.ts";
 import { roleOf } from "../gate/wire.ts";
 
 // In a form that LangGraph's messages reducer takes back, so that a fork can send an edited one.
@@ -28,4 +28,20 @@ function replacer(this: Record<string, unknown>, key: string, serialized: unknow
 /** Graph state as JSON. Throws on a cycle. */
 export function toPlain(value: unknown): Json {
   return JSON.parse(JSON.stringify(value, replacer) ?? "null");
+}
+
+/** An input as text that is the same whenever its content is. A message's id is left out, since it is often random. */
+export function inputText(value: unknown): string {
+  try {
+    const text = JSON.stringify(value, function (this: Record<string, unknown>, key, serialized: unknown) {
+      const member = this[key];
+      return member instanceof BaseMessage
+        ? { ...plainMessage(member), id: undefined }
+        : replacer.call(this, key, serialized);
+    });
+    return canonicalJson(JSON.parse(text ?? "null"));
+  } catch {
+    // A value with a cycle is like any other such value.
+    return "";
+  }
 }

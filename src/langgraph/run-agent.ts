@@ -4,6 +4,7 @@ import { RunFailure } from "../contract/errors.ts";
 import { isNestedDeeperThan, type Json, MAX_JSON_DEPTH } from "../contract/json.ts";
 import { answerSchemasOf, checkAnswer } from "../gate/answers.ts";
 import type { AgentScope, GovernedRun } from "../gate/governed-run.ts";
+import type { Task } from "../gate/tasks.ts";
 import { AGENT_KEY, type Assignment, type RunningAgent, type SubAgentRunner } from "./agent-graph.ts";
 import { toFailure } from "./graph-failure.ts";
 import type { Graphs } from "./graphs.ts";
@@ -13,13 +14,19 @@ import { RunCheckpointer } from "./run-checkpointer.ts";
 /** LangGraph's own bound on steps must never be met before `max_graph_steps`, which names itself. */
 const RECURSION_MARGIN = 8;
 
-async function runAgent(graphs: Graphs, scope: AgentScope, assignment: Assignment | undefined, config: RunnableConfig) {
-  const agent: RunningAgent = { scope, runSubAgent: (...call) => runSubAgent(graphs, ...call) };
+async function runAgent(
+  graphs: Graphs,
+  scope: AgentScope,
+  assignment: Assignment | undefined,
+  config: RunnableConfig,
+  parent?: Task,
+) {
+  const agent: RunningAgent = { scope, parent, runSubAgent: (...call) => runSubAgent(graphs, ...call) };
   try {
-    const graph = await graphs.open(scope);
+    const graph = await graphs.open(scope, parent);
     const output = await graph.run(assignment, {
       ...config,
-      configurable: { ...config.configurable, [AGENT_KEY]: agent },
+      configurable: { ...config.configurable, [AGENT_KEY]: () => agent },
     });
     if (output === undefined) return undefined;
     if (isNestedDeeperThan(output, MAX_JSON_DEPTH)) {
@@ -31,7 +38,7 @@ async function runAgent(graphs: Graphs, scope: AgentScope, assignment: Assignmen
   } catch (error) {
     if (error instanceof Error && isGraphInterrupt(error) && error.interrupts.length > 0) throw error;
     const failure = toFailure(error);
-    // These are faults of the whole run, which no supervisor or ballot may make good.
+    // These are failures of the whole run, which no supervisor or ballot may make good.
     if (failure.code === "graph_invalid" || failure.limit) scope.run.flow.halt({ kind: "failure", failure });
     throw failure;
   }
@@ -43,7 +50,7 @@ async function runSubAgent(graphs: Graphs, ...[parent, id, assignment]: Paramete
   task.innerSpan = span;
   try {
     const output =
-      (await runAgent(graphs, scope.run.scopeOf(id, scope, assignment.schemas), assignment, config)) ?? null;
+      (await runAgent(graphs, scope.run.scopeOf(id, scope, assignment.schemas), assignment, config, task)) ?? null;
     span.end({ output });
     return output;
   } catch (error) {

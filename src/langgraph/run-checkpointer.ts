@@ -14,9 +14,11 @@ import {
 import { isJsonObject, type Json } from "../contract/json.ts";
 import type { GovernedRun } from "../gate/governed-run.ts";
 import { leaveNode } from "../gate/node-entry.ts";
-import { type Task, waitsWithin } from "../gate/tasks.ts";
+import { slotsAround, type Task, waitsWithin } from "../gate/tasks.ts";
 import { lastModelCallId } from "../run-log/approvals.ts";
+import { isTurnedDown } from "../run-log/records.ts";
 import { toFailure } from "./graph-failure.ts";
+import { answerOf } from "./hitl-middleware.ts";
 import { JournalCheckpointer, singleThread } from "./journal-checkpointer.ts";
 import { toPlain } from "./plain-state.ts";
 
@@ -51,7 +53,7 @@ export class RunCheckpointer extends JournalCheckpointer {
   }
 
   override async putWrites(config: RunnableConfig, writes: PendingWrite[], taskId: string, taskPath?: string) {
-    const task = this.run.flow.tasks.get(taskId);
+    const task = this.run.flow.tasks.running(taskId);
     if (task) this.noteEnd(task, config, writes, taskId);
     if (!this.run.flow.isHalted) await super.putWrites(config, writes, taskId, taskPath);
   }
@@ -65,23 +67,26 @@ export class RunCheckpointer extends JournalCheckpointer {
       // Every task around the one that asked reports the same interrupt after it.
       if (run.approvalRequests.has(subject)) continue;
       const { checkpoint_ns: ns = "", checkpoint_id } = config.configurable ?? {};
-      run.approvalRequests.set(subject, {
+      const at = { ns, checkpoint_id, task_id: taskId };
+      const detail = {
+        subject,
+        model_call_id: lastModelCallId(run.ledger, task.agentId),
+        at,
+        within: slotsAround(task),
+      };
+      const request = {
         agent_id: task.agentId,
-        kind: "input",
         node: task.node,
         value: toPlain(value),
         reason: `the node ${task.node} asks for input`,
-        detail: {
-          subject,
-          model_call_id: lastModelCallId(run.ledger, task.agentId),
-          at: { ns, checkpoint_id, task_id: taskId },
-        },
-      });
+        detail,
+      };
+      run.approvalRequests.set(subject, () => ({ ...request, kind: "input" }));
     }
     const stored = written.get(ERROR);
     const error =
       stored === undefined ? undefined : (task.error ?? new Error(isJsonObject(stored) ? String(stored.message) : ""));
-    if (error !== undefined) task.isSuperseded = true;
+    if (error !== undefined) run.flow.tasks.supersede(task);
     const endsRun = error !== undefined && !task.parent && !written.has(HAS_ERROR_HANDLER) && !waitsWithin(task);
     // Nobody should be asked to approve a call for a run that is bound to fail.
     if (endsRun && run.flow.hasWaitingCalls) run.flow.halt({ kind: "failure", failure: toFailure(error) });
@@ -98,8 +103,14 @@ export class RunCheckpointer extends JournalCheckpointer {
     for (const { approval, detail } of this.run.ledger.approvals.values()) {
       if (detail.at?.checkpoint_id !== checkpoint.id) continue;
       const value = structuredClone(approval.decided_value);
-      if (approval.status === "resolved")
-        answers.set(detail.at.task_id, [...(answers.get(detail.at.task_id) ?? []), value]);
+      if (approval.kind === "input") {
+        if (!isTurnedDown(approval))
+          answers.set(detail.at.task_id, [
+            ...(answers.get(detail.at.task_id) ?? []),
+            structuredClone(answerOf(approval)),
+          ]);
+        continue;
+      }
       if (approval.status !== "edited" || !isJsonObject(value)) continue;
       for (const [channel, update] of Object.entries(value)) updates.push([NULL_TASK_ID, channel, update]);
     }

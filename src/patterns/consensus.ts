@@ -4,8 +4,9 @@ import { Annotation, END, Send, START, StateGraph } from "@langchain/langgraph";
 import { RunFailure } from "../contract/errors.ts";
 import { canonicalJson, type Json, type JsonObject } from "../contract/json.ts";
 import { agentOf } from "../definitions/pinned.ts";
-import { agentIn, commonState, concludeWith, governed, type NodeContext } from "../langgraph/agent-graph.ts";
+import { agentIn, governed, type NodeContext } from "../langgraph/agent-graph.ts";
 import { Direct } from "../langgraph/direct.ts";
+import { commonState, concludeWith } from "./common-state.ts";
 
 const VOTE_SCHEMA: JsonObject = {
   type: "object",

@@ -7,14 +7,16 @@ import { isJsonObject, type Json } from "../contract/json.ts";
 import { DELEGATE_PREFIX } from "../definitions/agent.ts";
 import { ownToolsOf } from "../definitions/pinned.ts";
 import { answerSchemasOf } from "../gate/answers.ts";
+import type { GraphCall } from "../gate/find-call.ts";
 import type { AgentScope } from "../gate/governed-run.ts";
 import { askModel } from "../gate/model-call.ts";
 import { delegateOf } from "../gate/offer.ts";
-import { callTool, type GraphCall } from "../gate/tool-call.ts";
+import { callTool } from "../gate/tool-call.ts";
 import { replyAsMessage, toWire, wireMessage } from "../gate/wire.ts";
-import { commonState, governed, promptOf } from "../langgraph/agent-graph.ts";
+import { governed, promptOf } from "../langgraph/agent-graph.ts";
 import { asCorrection } from "../models/context-window.ts";
 import { compileCel } from "../policy/cel.ts";
+import { commonState } from "./common-state.ts";
 
 // The two nodes that `iterative` and `hierarchical` share.
 

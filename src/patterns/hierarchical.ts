@@ -2,8 +2,9 @@ import type { RunnableConfig } from "@langchain/core/runnables";
 import { END, Send, START, StateGraph } from "@langchain/langgraph";
 import { RunFailure } from "../contract/errors.ts";
 import { asText } from "../contract/json.ts";
+import type { GraphCall } from "../gate/find-call.ts";
 import { delegateOf } from "../gate/offer.ts";
-import { delegationError, type GraphCall } from "../gate/tool-call.ts";
+import { delegationError } from "../gate/tool-call.ts";
 import { agentIn, governed } from "../langgraph/agent-graph.ts";
 import { Direct } from "../langgraph/direct.ts";
 import {

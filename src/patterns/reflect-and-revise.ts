@@ -2,8 +2,9 @@ import { Annotation, END, START, StateGraph } from "@langchain/langgraph";
 import { RunFailure } from "../contract/errors.ts";
 import { asText, type Json, type JsonObject } from "../contract/json.ts";
 import { answerSchemasOf } from "../gate/answers.ts";
-import { commonState, concludeWith, governed } from "../langgraph/agent-graph.ts";
+import { governed } from "../langgraph/agent-graph.ts";
 import { Direct } from "../langgraph/direct.ts";
+import { commonState, concludeWith } from "./common-state.ts";
 
 const DEFAULT_MAX_REVISIONS = 3;
 

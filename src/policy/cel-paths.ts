@@ -23,11 +23,16 @@ function pathsIn(part: unknown, variable: string): string[][] {
   return path ? [path] : pathsIn(part.args, variable);
 }
 
-/** The parts of a variable that an expression reads. An empty path is all of it. Broken CEL reads nothing. */
-export function pathsRead(source: string, variable: string): string[][] {
+/** This is undefined for CEL that does not parse, which the registry reports by other means. */
+export function syntaxOf(source: string): ASTNode | undefined {
   try {
-    return pathsIn(parser.parse(source).ast, variable);
+    return parser.parse(source).ast;
   } catch {
-    return [];
+    return undefined;
   }
+}
+
+/** The parts of a variable that an expression reads. An empty path is all of it. */
+export function pathsRead(source: string, variable: string): string[][] {
+  return pathsIn(syntaxOf(source), variable);
 }

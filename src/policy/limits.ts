@@ -38,7 +38,7 @@ export function exceeded(limit: LimitName, allowed: number): RunFailure {
 export function findBreach(limits: DeclaredLimits, spent: Spent, next?: Countable): RunFailure | undefined {
   const { max_denials = Number.POSITIVE_INFINITY, max_tokens, max_cost_usd } = limits;
   if (spent.max_denials > max_denials) {
-    const message = `${spent.max_denials} calls were unauthorized or rejected, over the max_denials of ${max_denials}.`;
+    const message = `${spent.max_denials} calls were unauthorized, denied or rejected, and the limit max_denials allows ${max_denials}.`;
     return new RunFailure("tool_unauthorized", message, { limit: "max_denials" });
   }
   // What a reply will use is known only afterwards, so a budget that is used up exactly allows no further call.

@@ -32,6 +32,11 @@ export function whyUnauthorized(authority: Authority, chain: readonly string[], 
     if (!allows(pinned.agents.get(id), tool, isAbove)) return `it is not in the decision_scope of ${id}`;
     if (!allows(registry.agents.get(id), tool, isAbove)) return `it is no longer in the decision_scope of ${id}`;
   }
+  return whyWithheld(authority, tool);
+}
+
+/** A preview's tool need not be in scope, so this is all that can refuse it. */
+export function whyWithheld(authority: Authority, tool: string): string | undefined {
   return isWithheldByMode(authority, tool) ? `it is external, and the run is ${authority.mode}` : undefined;
 }
 

@@ -2,6 +2,7 @@ import { messageOf } from "../contract/errors.ts";
 import { MAX_ID_LENGTH } from "../contract/invocation.ts";
 import { PATTERNS, type Pattern } from "../contract/vocabulary.ts";
 import { type AgentDefinition, DELEGATE_PREFIX, MEMORY_TOOLS, subAgentsOf } from "../definitions/agent.ts";
+import { isGraphTool } from "../policy/graph-tools.ts";
 import { compilePattern } from "../policy/redaction.ts";
 import { checkCel, checkReference, checkSchema, FUNCTION_NAME } from "./check-values.ts";
 import type { Entry } from "./entry.ts";
@@ -66,6 +67,9 @@ function checkPatternKeys(entry: Entry, agent: AgentDefinition): void {
       : "cannot go with graph, which has its own topology";
     for (const key of [...required, ...optional]) if (agent[key] !== undefined) entry.report([key], cause);
   }
+  for (const key of ["graph_tools", "ungoverned_calls"] as const) {
+    if (agent[key] !== undefined && !agent.graph) entry.report([key], "needs a graph file to apply to");
+  }
   if (agent.graph_version && !agent.graph) entry.report(["graph_version"], "needs a graph file to be the version of");
 }
 
@@ -74,6 +78,20 @@ export function checkAgentReferences(entry: Entry, agent: AgentDefinition, decla
     agent.graph || agent.execution_pattern === "iterative" || agent.execution_pattern === "hierarchical";
   if (callsModel) checkReference(entry, ["model"], "model", agent.model, declared.models);
   const tools = new Set([...declared.tools, ...MEMORY_TOOLS]);
+  for (const [index, pattern] of (agent.graph_tools ?? []).entries()) {
+    const matched = [...tools].find((tool) => isGraphTool([pattern], tool));
+    if (/^\*+$/.test(pattern)) {
+      entry.report(
+        ["graph_tools", index],
+        "would let every tool run ungoverned: name each, or use a prefix such as transfer_to_*",
+      );
+    } else if (matched !== undefined) {
+      entry.report(
+        ["graph_tools", index],
+        `matches ${matched}, which the runtime governs: make the pattern narrower, or rename that tool`,
+      );
+    }
+  }
   for (const key of ["tools", "delegable"] as const) {
     for (const [index, tool] of agent.decision_scope[key].entries()) {
       checkReference(entry, ["decision_scope", key, index], "tool", tool, tools);

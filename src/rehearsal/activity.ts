@@ -1,5 +1,5 @@
 import type { Approval, RunEvent } from "../contract/envelope.ts";
-import { canonicalJson, type Json } from "../contract/json.ts";
+import { canonicalJson, type Json, stringifyJson } from "../contract/json.ts";
 import { clip } from "../contract/wording.ts";
 import type { TypedEvent } from "../run-log/events.ts";
 
@@ -62,7 +62,7 @@ export function activityOf(events: readonly RunEvent[]): RunActivity {
 
 /** A value on one short line. */
 export function brief(value: unknown): string {
-  return clip(JSON.stringify(value) ?? "nothing", MAX_SHOWN_LENGTH);
+  return clip(stringifyJson(value) ?? "nothing", MAX_SHOWN_LENGTH);
 }
 
 export function describeCall({ tool, arguments: args }: { tool: string | null; arguments: Json }): string {

@@ -9,9 +9,8 @@ import type { Recorder } from "./recorder.ts";
 
 /** An approval that is needed, but not yet stored or announced. */
 export type ApprovalRequest = Pick<Approval, "agent_id" | "kind" | "reason"> &
-  Partial<Pick<Approval, "call_id" | "tool" | "arguments" | "fixed_arguments" | "node" | "value">> & {
-    detail: ApprovalDetail;
-  };
+  Partial<Pick<Approval, "call_id" | "tool" | "arguments" | "fixed_arguments" | "node" | "value">> &
+  Pick<Approval, "reasons" | "tool_description" | "earlier" | "preview"> & { detail: ApprovalDetail };
 
 /** The model call that best shows how an agent got where it is. */
 export function lastModelCallId(ledger: Ledger, agentId: string): string | undefined {

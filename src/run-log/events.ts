@@ -1,10 +1,12 @@
-import type { Approval, Failure } from "../contract/envelope.ts";
+import type { Approval, Failure, Wait } from "../contract/envelope.ts";
 import type { FailureCode } from "../contract/errors.ts";
 import type { Invocation } from "../contract/invocation.ts";
 import type { Json, JsonObject } from "../contract/json.ts";
 import type { Effect, LimitName, Limits } from "../contract/vocabulary.ts";
 import type { ChatUsage, ServedBy } from "../models/models.ts";
+import type { PolicyVerdict } from "../outbound/policy-server.ts";
 import type { TraceIds } from "../telemetry/tracing.ts";
+import type { Slot } from "./task-tree.ts";
 
 // These types are the stored format of a run. A later release may add to them, and must still read all of this.
 
@@ -12,8 +14,15 @@ export type ResolvedPrompt = { text: string; name: string; version: number };
 
 /** The agents above the one named in the event, from the invoked one down. Absent for the invoked agent. */
 type Nested = { above?: string[] };
-/** `overlaps`: another call of the same task was open, so the order of the two says nothing. */
-type InTask = Nested & { task: string; overlaps?: true };
+type InTask = Nested & { task: string };
+type CallOrigin = InTask & {
+  /** This is there if the graph made the call itself. It is the id that the graph gave, or "". */
+  alias?: string;
+  /** The graph's `call_key`. */
+  key?: string;
+  /** The id of the call that this one is the preview of. */
+  preview_of?: string;
+};
 
 export type ToolEnding = "succeeded" | "failed" | "rejected" | "unknown";
 
@@ -25,8 +34,14 @@ export type ApprovalDetail = {
   fingerprint?: string;
   /** The schema that an edit must fit. */
   parameters?: JsonObject;
+  /** The names of the approvers who were asked. Without it, anyone was. */
+  needs?: string[];
+  /** The preview failed, so the reviewer saw none. */
+  is_blind?: true;
   /** How often the call had been sent. */
   attempts?: number;
+  /** For a node or an interrupt, the subgraphs and tasks that it is in, each with the task that started it. */
+  within?: (Slot & { task: string })[];
   /** Where in the graph a node's update or an interrupt's answer goes. */
   at?: { ns: string; checkpoint_id: string; task_id: string };
 };
@@ -40,6 +55,8 @@ export type Events = {
       limits: Limits;
       invoked_by: string | null;
       warnings: string[];
+      /** The tools of `active_tool_set` whose URL was not set. */
+      unavailable_tools?: string[];
     };
     detail: {
       trace: TraceIds;
@@ -49,10 +66,13 @@ export type Events = {
       tainted?: true;
       /** Its state goes on from that of the thread's earlier turns. */
       inherits?: true;
+      /** Digests of the actions of earlier turns that may have taken effect, though nothing says that they did. */
+      unsettled?: string[];
     };
   };
   "invocation.started": { data: Record<string, never> };
   "invocation.paused": { data: { approval_ids: string[] } };
+  "invocation.waiting": { data: { waiting: Wait[] } };
   "invocation.queued": { data: { reason: "decided" | "handover" } };
   "invocation.warning": { data: { code?: string; message: string } };
   "invocation.ended": {
@@ -65,8 +85,15 @@ export type Events = {
   };
   "node.started": {
     data: { agent_id: string; node: string; task: string; parent?: string };
-    detail: Nested & { step: string };
+    /** `TaskNode` explains all but the first of these. */
+    detail: Nested & { step: string; slot?: number; unsaved?: true; slotted?: true };
   };
+  /** The task runs again in the same process, so its reads and its models' answers are to be made afresh. */
+  "node.retried": { data: { task: string } };
+  /** What the task's child in this slot left behind is not to be used again. */
+  "node.dropped": { data: { task: string; slot: number } };
+  /** A model or tool call that one task made is now another's, which made the same call when their node ran again. */
+  "call.moved": { data: { call_id: string; task: string } };
   "node.finished": { data: { task: string; failed?: true } };
   "model.requested": {
     data: { model_call_id: string; agent_id: string; model: string };
@@ -81,17 +108,26 @@ export type Events = {
   "model.failed": { data: { model_call_id: string; code: FailureCode | "aborted"; message: string } };
   "tool.requested": {
     data: { call_id: string; agent_id: string; tool: string; effect: Effect; arguments: JsonObject };
-    /** `alias` is there if the graph made the call itself: the id that it gave, or "". */
-    detail: InTask & { alias?: string };
+    /** `may_repeat` says that the call matched nothing while earlier calls of its tool were unclaimed. */
+    detail: CallOrigin & { may_repeat?: true };
   };
-  "tool.invalid": { data: Refused; detail: InTask & { alias?: string } };
+  "tool.invalid": { data: Refused; detail: CallOrigin };
+  /** The totals of the rules that count over a window, as they stood with this call. `of` is a digest of the counters. */
+  "tool.counted": { data: { call_id: string; totals: number[] }; detail: { of: string } };
+  "policy.evaluated": { data: { call_id: string; tool: string } & PolicyVerdict };
   "tool.started": { data: { call_id: string; tool: string; attempt: number } };
   "tool.finished": {
     data: { call_id: string; tool: string; status: ToolEnding };
     /** `result` points into the state log. `digest` is there for a read, to tell a loop from progress. */
-    detail: { result: Json; digest?: string; untrusted?: true };
+    detail: { result: Json; digest?: string; untrusted?: true; may_have_acted?: true; masked?: true };
   };
-  "agent.tool.unauthorized": { data: Refused; detail: InTask & { alias?: string } };
+  "graph_tool.called": {
+    data: { call_id: string; agent_id: string; tool: string; arguments: JsonObject | null };
+    detail: InTask;
+  };
+  "agent.tool.unauthorized": { data: Refused; detail: CallOrigin };
+  "agent.tool.denied": { data: Refused; detail: CallOrigin };
+  "agent.ungoverned": { data: { agent_id: string; kind: "model" | "tool" | "fetch"; name: string; refused: boolean } };
   "agent.limit.exceeded": { data: { limit: LimitName; code: FailureCode; message: string } };
   "agent.egress.blocked": { data: { agent_id: string; host: string; mode: string; model?: string; tool?: string } };
   "approval.requested": { data: Approval; detail: ApprovalDetail };

@@ -1,12 +1,19 @@
-import type { Approval } from "../contract/envelope.ts";
+import type { Approval, Wait } from "../contract/envelope.ts";
 import { isJsonObject } from "../contract/json.ts";
 import { GOVERNANCE_EVENTS } from "../contract/vocabulary.ts";
 import { nothingSpent, type Spent } from "../policy/limits.ts";
 import type { StoredEvent } from "../store/journal.ts";
 import type { JournalEntry } from "../store/journal-rows.ts";
 import type { Events, Plan, TypedEvent } from "./events.ts";
-import type { ApprovalRecord, ModelCallRecord, ToolCallRecord } from "./records.ts";
-import { TaskHistory } from "./task-history.ts";
+import {
+  type ApprovalRecord,
+  isAction,
+  isGranted,
+  isTurnedDown,
+  type ModelCallRecord,
+  type ToolCallRecord,
+} from "./records.ts";
+import { subtreeOf, TaskTree } from "./task-tree.ts";
 
 type EventOf<Type extends TypedEvent["type"]> = Extract<TypedEvent, { type: Type }>;
 
@@ -20,6 +27,19 @@ function appendTo<Item>(lists: Map<string, Item[]>, key: string, item: Item): vo
   else lists.set(key, [item]);
 }
 
+function moveTo<Call extends { task: string }>(lists: Map<string, Call[]>, call: Call, task: string): void {
+  lists.set(call.task, lists.get(call.task)?.filter((other) => other !== call) ?? []);
+  call.task = task;
+  appendTo(lists, task, call);
+}
+
+const REFUSALS = {
+  "tool.invalid": "invalid",
+  "agent.tool.unauthorized": "unauthorized",
+  "agent.tool.denied": "denied",
+} as const;
+const STOPS_CLOCK = new Set(["invocation.paused", "invocation.queued", "invocation.waiting"]);
+
 /** All that a run's events add up to. It is the same whether they were just recorded or read back. */
 export class Ledger {
   readonly modelCalls = new Map<string, ModelCallRecord>();
@@ -30,10 +50,17 @@ export class Ledger {
   readonly modelCallsByTask = new Map<string, ModelCallRecord[]>();
   readonly toolCallsByTask = new Map<string, ToolCallRecord[]>();
   readonly toolCallsByTool = new Map<string, ToolCallRecord[]>();
-  readonly tasks = new TaskHistory();
+  readonly tasks = new TaskTree();
   readonly startedSteps = new Set<string>();
   readonly governance: StoredEvent[] = [];
   readonly warnings: string[] = [];
+  readonly graphToolCalls = new Set<string>();
+  /** What the run waits for, other than a person. */
+  waiting: Wait[] = [];
+  /** A result has had a part of it masked. */
+  hasMaskedResult = false;
+  /** When the present stretch of running began, in epoch milliseconds. */
+  startedAt: number | undefined;
   /** An untrusted result has been read. */
   tainted = false;
   /** Time spent running, up to the last event. Queues, pauses and outages are left out. */
@@ -68,9 +95,12 @@ export class Ledger {
     return [...this.approvals.values()].findLast(({ detail }) => detail.subject === subject);
   }
 
-  /** The calls that were sent by subgraphs and tasks inside the task, at any depth. */
-  sentBelow(task: string): ToolCallRecord[] {
-    return [...this.toolCalls.values()].filter((call) => call.attempts > 0 && this.tasks.isBelow(call.task, task));
+  /** Whether a person has approved a call that has not been sent yet. */
+  hasApprovedCallToSend(): boolean {
+    return [...this.approvals.values()].some((record) => {
+      const call = this.toolCalls.get(record.approval.call_id ?? "");
+      return call && !call.ending && !call.refusal && call.approvals.at(-1) === record && isGranted(record.approval);
+    });
   }
 
   apply(stored: StoredEvent): void {
@@ -86,7 +116,7 @@ export class Ledger {
     if (type === "invocation.started") this.#activeAt = time;
     if (this.#activeAt === undefined) return;
     this.activeMs += Math.max(0, time - this.#activeAt);
-    this.#activeAt = type === "invocation.paused" || type === "invocation.queued" ? undefined : time;
+    this.#activeAt = STOPS_CLOCK.has(type) ? undefined : time;
   }
 
   #fold(event: TypedEvent): void {
@@ -98,6 +128,11 @@ export class Ledger {
         break;
       case "invocation.started":
         for (const call of this.modelCalls.values()) if (!call.replied && !call.failure) call.abandoned = true;
+        this.waiting = [];
+        this.startedAt = event.time;
+        break;
+      case "invocation.waiting":
+        this.waiting = event.data.waiting;
         break;
       case "invocation.warning":
         this.warnings.push(event.data.message);
@@ -106,13 +141,16 @@ export class Ledger {
         this.#end(event);
         break;
       case "node.started":
-        // A Functional API task is a step of its own.
-        this.tasks.noteStart(event.data.task, event.data.parent, event.detail.step.endsWith(`/${event.data.task}`));
-        if (!this.startedSteps.has(event.detail.step)) this.#spend(chainOf(event), "max_graph_steps", 1);
-        this.startedSteps.add(event.detail.step);
+        this.#addTask(event);
         break;
-      case "node.finished":
-        this.tasks.noteFinish(event.data.task);
+      case "node.retried":
+        this.#markStale(event.data.task);
+        break;
+      case "node.dropped":
+        this.tasks.drop(event.data.task, event.data.slot);
+        break;
+      case "call.moved":
+        this.#moveCall(event.data.call_id, event.data.task);
         break;
       case "model.requested":
         this.#addModelCall(event);
@@ -126,7 +164,20 @@ export class Ledger {
       case "tool.requested":
       case "tool.invalid":
       case "agent.tool.unauthorized":
+      case "agent.tool.denied":
         this.#addToolCall(event);
+        break;
+      case "tool.counted":
+        this.#toolCall(event.data.call_id).counted = { of: event.detail.of, totals: event.data.totals };
+        break;
+      case "policy.evaluated": {
+        const call = this.#toolCall(event.data.call_id);
+        call.policyErrors = event.data.verdict === "unavailable" ? call.policyErrors + 1 : 0;
+        break;
+      }
+      case "graph_tool.called":
+        this.graphToolCalls.add(event.data.call_id);
+        this.#spend(chainOf(event), "max_tool_calls", 1);
         break;
       case "tool.started":
         this.#toolCall(event.data.call_id).attempts = event.data.attempt;
@@ -135,14 +186,17 @@ export class Ledger {
         this.#finishToolCall(event);
         break;
       case "approval.requested":
+        this.#addApproval(event);
+        break;
       case "approval.closed":
-        this.#updateApproval(event);
+        this.#closeApproval(event.data);
         break;
     }
   }
 
   #end({ data, time }: EventOf<"invocation.ended">): void {
     this.ending = { ...data, time };
+    this.waiting = [];
     // A run that was cancelled while its log could not be read has no event that closes these.
     for (const record of this.approvals.values()) {
       if (record.approval.status !== "pending") continue;
@@ -170,12 +224,36 @@ export class Ledger {
     return call;
   }
 
+  #addTask(event: EventOf<"node.started">): void {
+    const { data, detail, time } = event;
+    const { step, slot, unsaved = false, slotted = false } = detail;
+    this.tasks.add(data.parent, { key: data.task, startedAt: time, slot, isUnsaved: unsaved, isSlotted: slotted });
+    if (!this.startedSteps.has(step)) this.#spend(chainOf(event), "max_graph_steps", 1);
+    this.startedSteps.add(step);
+  }
+
+  /** A retry wants another try at answers and reads. Actions, and the replies that asked for calls, stand. */
+  #markStale(task: string): void {
+    const node = this.tasks.get(task);
+    for (const { key } of node ? subtreeOf(node) : []) {
+      for (const call of this.modelCallsByTask.get(key) ?? []) if (!call.replied?.call_ids.length) call.isStale = true;
+      for (const call of this.toolCallsByTask.get(key) ?? []) {
+        if (!isAction(call) && call.approvals.length === 0) call.isStale = true;
+      }
+    }
+  }
+
+  #moveCall(id: string, task: string): void {
+    const modelCall = this.modelCalls.get(id);
+    this.tasks.noteMovedCall((modelCall ?? this.#toolCall(id)).task, task);
+    if (modelCall) moveTo(this.modelCallsByTask, modelCall, task);
+    else moveTo(this.toolCallsByTask, this.#toolCall(id), task);
+  }
+
   #addModelCall(event: EventOf<"model.requested">): void {
     const { data, detail, time } = event;
     const { model_call_id: id, model } = data;
-    const call = { id, model, time, chain: chainOf(event), request: detail, solo: !detail.overlaps };
-    const before = this.modelCallsByTask.get(detail.task)?.at(-1);
-    if (before && detail.overlaps) before.solo = false;
+    const call = { id, model, time, chain: chainOf(event), request: detail, task: detail.task };
     this.modelCalls.set(id, call);
     appendTo(this.modelCallsByTask, detail.task, call);
     this.#spend(call.chain, "max_steps", 1);
@@ -189,53 +267,69 @@ export class Ledger {
     this.#spend(call.chain, "max_cost_usd", data.usage.cost_usd);
   }
 
-  #addToolCall(event: EventOf<"tool.requested" | "tool.invalid" | "agent.tool.unauthorized">): void {
-    const { data, detail } = event;
+  #addToolCall(event: EventOf<"tool.requested" | keyof typeof REFUSALS>): void {
     // A call that waited may be refused later, once today's scope or schema no longer lets it through.
-    let call = this.toolCalls.get(data.call_id);
-    if (!call) {
-      call = {
-        id: data.call_id,
-        chain: chainOf(event),
-        task: detail.task,
-        time: event.time,
-        solo: !detail.overlaps,
-        alias: detail.alias,
-        tool: data.tool,
-        effect: event.type === "tool.requested" ? event.data.effect : null,
-        requested: data.arguments,
-        attempts: 0,
-        approvals: [],
-      };
-      const before = this.toolCallsByTask.get(detail.task)?.at(-1);
-      if (before && detail.overlaps) before.solo = false;
-      this.toolCalls.set(call.id, call);
-      appendTo(this.toolCallsByTask, detail.task, call);
-    }
+    const call = this.toolCalls.get(event.data.call_id) ?? this.#newToolCall(event);
     if (event.type === "tool.requested") {
-      appendTo(this.toolCallsByTool, call.tool, call);
-      this.#spend(call.chain, "max_tool_calls", 1);
+      call.effect = event.data.effect;
+      call.mayRepeat = event.detail.may_repeat;
     } else {
-      call.refusal = { status: event.type === "tool.invalid" ? "invalid" : "unauthorized", reason: event.data.reason };
-      if (event.type === "agent.tool.unauthorized") this.#spend(call.chain, "max_denials", 1);
+      call.refusal = { status: REFUSALS[event.type], reason: event.data.reason };
     }
+    // A preview is the runtime's own call, so it uses up none of the agent's limits.
+    if (call.previewOf !== undefined || event.type === "tool.invalid") return;
+    this.#spend(call.chain, event.type === "tool.requested" ? "max_tool_calls" : "max_denials", 1);
+  }
+
+  #newToolCall(event: EventOf<"tool.requested" | keyof typeof REFUSALS>): ToolCallRecord {
+    const { data, detail } = event;
+    const call: ToolCallRecord = {
+      id: data.call_id,
+      chain: chainOf(event),
+      task: detail.task,
+      time: event.time,
+      alias: detail.alias,
+      key: detail.key,
+      previewOf: detail.preview_of,
+      tool: data.tool,
+      effect: null,
+      requested: data.arguments,
+      attempts: 0,
+      policyErrors: 0,
+      approvals: [],
+      repeats: [],
+    };
+    this.toolCalls.set(call.id, call);
+    appendTo(this.toolCallsByTool, call.tool, call);
+    if (call.previewOf === undefined) appendTo(this.toolCallsByTask, call.task, call);
+    else this.#toolCall(call.previewOf).preview = call;
+    return call;
   }
 
   #finishToolCall({ data, detail }: EventOf<"tool.finished">): void {
-    const call = this.#toolCall(data.call_id);
-    call.ending = { status: data.status, result: detail.result, digest: detail.digest };
+    const { result, digest, may_have_acted: mayHaveActed } = detail;
+    this.#toolCall(data.call_id).ending = { status: data.status, result, digest, mayHaveActed };
     if (detail.untrusted) this.tainted = true;
-    if (data.status === "rejected") this.#spend(call.chain, "max_denials", 1);
+    if (detail.masked) this.hasMaskedResult = true;
   }
 
-  #updateApproval(event: EventOf<"approval.requested" | "approval.closed">): void {
-    const approval = event.data;
-    const known = this.approvals.get(approval.approval_id);
-    if (known) known.approval = approval;
-    if (event.type === "approval.closed") return;
-    const record = { approval, detail: event.detail };
+  #addApproval({ data: approval, detail }: EventOf<"approval.requested">): void {
+    const record = { approval, detail };
     this.approvals.set(approval.approval_id, record);
     if (approval.call_id !== null) this.#toolCall(approval.call_id).approvals.push(record);
+    for (const { task, ...slot } of detail.within ?? []) this.tasks.noteQuestion(task, slot);
+  }
+
+  #closeApproval(approval: Approval): void {
+    const record = this.approvals.get(approval.approval_id);
+    if (record) record.approval = approval;
+    const call = this.toolCalls.get(approval.call_id ?? "");
+    if (!call) return;
+    // A rejection counts here, because a call whose arguments vary may never be made again to be told of it.
+    if (isTurnedDown(approval) && call.attempts === 0) this.#spend(call.chain, "max_denials", 1);
+    if (approval.kind !== "possible_repeat" || approval.status !== "resolved") return;
+    call.sameAs = this.#toolCall(String(approval.decided_value));
+    call.sameAs.repeats.push(call);
   }
 }
 

@@ -16,8 +16,9 @@ export interface ModelCallRecord {
   model: string;
   time: number;
   request: Events["model.requested"]["detail"];
-  /** No other call of its task was open at any time while it was. */
-  solo: boolean;
+  task: string;
+  /** A retry wants it made afresh. */
+  isStale?: true;
   replied?: Events["model.replied"]["data"] & Events["model.replied"]["detail"];
   failure?: { code: string; message: string };
   /** The process that made it is gone. */
@@ -34,25 +35,47 @@ export interface ToolCallRecord {
   chain: string[];
   task: string;
   time: number;
-  solo: boolean;
   alias: string | undefined;
+  key?: string;
   tool: string;
-  /** Null for a call that was refused at once. */
+  /** This is null for a call that was refused at once. */
   effect: Effect | null;
   requested: JsonObject | null;
   attempts: number;
   approvals: ApprovalRecord[];
-  refusal?: { status: "unauthorized" | "invalid"; reason: string };
-  ending?: { status: ToolEnding; result: Json; digest?: string };
+  /** A retry wants it made afresh. */
+  isStale?: true;
+  /** It matched nothing while earlier calls of its tool were unclaimed. */
+  mayRepeat?: true;
+  /** A person said that it is this earlier call, so it is no call of its own. */
+  sameAs?: ToolCallRecord;
+  /** The later calls that a person said were this one. */
+  repeats: ToolCallRecord[];
+  previewOf?: string;
+  /** Its latest preview. */
+  preview?: ToolCallRecord;
+  counted?: { of: string; totals: number[] };
+  /** How often in a row the policy server has given no verdict on it. */
+  policyErrors: number;
+  refusal?: { status: "unauthorized" | "invalid" | "denied"; reason: string };
+  ending?: { status: ToolEnding; result: Json; digest?: string; mayHaveActed?: true };
 }
 
 export function isAction(call: ToolCallRecord): boolean {
-  return call.effect !== null && call.effect !== "read";
+  return call.effect !== null && call.effect !== "read" && !call.sameAs;
 }
 
 /** The calls that an envelope's `actions` lists. */
 export function listedActions(ledger: { toolCalls: ReadonlyMap<string, ToolCallRecord> }): ToolCallRecord[] {
   return [...ledger.toolCalls.values()].filter(isAction);
+}
+
+export function isGranted({ status }: Approval): boolean {
+  return status === "approved" || status === "edited";
+}
+
+export function isTurnedDown({ status }: Approval): boolean {
+  return status === "rejected" || status === "expired";
 }
 
 /** The arguments that the call runs with: the last reviewer's edit, or else as requested. */
@@ -62,15 +85,43 @@ export function argumentsOf(call: ToolCallRecord): JsonObject | null {
   );
 }
 
-export function statusOf(call: ToolCallRecord, runHasEnded: boolean): ActionStatus | "unauthorized" | "invalid" {
-  if (call.ending) return call.ending.status;
-  if (call.refusal) return call.refusal.status;
+/** The approval that was asked for since the call was last sent. Sending a call uses its approval up. */
+export function unusedApprovalOf(call: ToolCallRecord): ApprovalRecord | undefined {
   const last = call.approvals.at(-1);
-  const status = last?.approval.status;
-  if (call.attempts === 0) return runHasEnded || status === "rejected" || status === "expired" ? "rejected" : "pending";
-  const isInDoubt = last?.approval.kind === "unknown_outcome" && last.detail.attempts === call.attempts;
-  if (isInDoubt && status === "resolved") return "succeeded";
-  return runHasEnded || (isInDoubt && status !== "approved") ? "unknown" : "pending";
+  return last?.detail.attempts === call.attempts ? last : undefined;
+}
+
+export function statusOf(call: ToolCallRecord, runHasEnded: boolean): ActionStatus | "unauthorized" | "invalid" {
+  if (call.sameAs) return statusOf(call.sameAs, runHasEnded);
+  if (call.ending) return call.ending.status;
+  if (call.refusal) return call.refusal.status === "denied" ? "rejected" : call.refusal.status;
+  const approval = unusedApprovalOf(call)?.approval;
+  if (call.attempts === 0) {
+    if (approval && isTurnedDown(approval)) return "rejected";
+    // Nobody rejected a call that the end of its run overtook.
+    return runHasEnded ? "failed" : "pending";
+  }
+  if (approval?.status === "resolved") return "succeeded";
+  return runHasEnded || (approval && approval.status !== "approved") ? "unknown" : "pending";
+}
+
+/** An action that waited, and was then refused by a narrower scope or schema, was turned down like any other. */
+export function actionStatusOf(call: ToolCallRecord, runHasEnded: boolean): ActionStatus {
+  const status = statusOf(call, runHasEnded);
+  return status === "unauthorized" || status === "invalid" ? "rejected" : status;
+}
+
+/** Why a call was never sent, where no approval's own status says so. `runStatus` is there once the run has ended. */
+export function whyUnsent(call: ToolCallRecord, runStatus: string | undefined): string | undefined {
+  if (call.refusal) return call.refusal.reason;
+  if (!runStatus || call.ending || call.attempts > 0 || statusOf(call, true) !== "failed") return undefined;
+  if (runStatus === "succeeded") return "The graph did not make this call again after its pause, so it was not sent.";
+  return `The run ${runStatus === "cancelled" ? "was cancelled" : "failed"} before this call was sent.`;
+}
+
+/** Whether the call may have taken effect, though nothing says that it did. */
+export function isUnsettled(call: ToolCallRecord, runHasEnded: boolean): boolean {
+  return isAction(call) && (call.ending?.mayHaveActed === true || statusOf(call, runHasEnded) === "unknown");
 }
 
 /** What the model is told of a call that has come to an end. */
@@ -79,6 +130,7 @@ export function resultOf(call: ToolCallRecord, state: StateLog): string | undefi
   if (call.refusal?.status === "unauthorized") {
     return `Error: this call is not authorized and was not run: ${call.refusal.reason}. Do not try it again.`;
   }
+  if (call.refusal?.status === "denied") return `Error: this call is denied and was not run: ${call.refusal.reason}`;
   return call.refusal && `Error: the call was not run, because ${call.refusal.reason}. Correct it and try again.`;
 }
 

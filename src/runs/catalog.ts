@@ -1,12 +1,18 @@
+import { ConfigurationError } from "../contract/errors.ts";
 import type { Invocation } from "../contract/invocation.ts";
 import { canonicalJson } from "../contract/json.ts";
-import { type Pinned, pin } from "../definitions/pinned.ts";
+import type { Mode } from "../contract/vocabulary.ts";
+import type { AgentDefinition } from "../definitions/agent.ts";
+import { ownToolsOf, type Pinned, pin } from "../definitions/pinned.ts";
 import type { Registry } from "../definitions/registry.ts";
+import { asToolCode, guardGlobalFetch } from "../gate/user-code.ts";
 import { Graphs, graphKeyOf } from "../langgraph/graphs.ts";
 import { createModels } from "../models/create-models.ts";
 import type { Models } from "../models/models.ts";
 import type { HttpClient } from "../outbound/http.ts";
+import type { PolicyServer } from "../outbound/policy-server.ts";
 import type { Prompts } from "../outbound/prompts.ts";
+import { PATTERN_GRAPHS } from "../patterns/patterns.ts";
 import { boundedCache } from "../policy/bounded-cache.ts";
 import { toolsInScope } from "../policy/scope.ts";
 import type { Toolbox } from "../tools/tool.ts";
@@ -18,7 +24,7 @@ const MAX_CACHED_LINEUPS = 1000;
 export interface ResolvedAgent {
   pinned: Pinned;
   tools: ReadonlySet<string>;
-  /** What a replica must offer to run it. */
+  /** What a replica must offer to run it. In a rolling upgrade, not every replica does. */
   needs: string[];
 }
 
@@ -29,6 +35,7 @@ export interface Catalog {
   toolbox: Toolbox;
   graphs: Graphs;
   offers: string[];
+  substitutes: Substitutes;
   resolveAgent(agentId: string, roles?: Invocation["agent_roles"]): ResolvedAgent;
 }
 
@@ -37,28 +44,54 @@ export interface Substitutes {
   models?(registry: Registry): Models;
   toolbox?(parts: ToolboxParts): Promise<Toolbox>;
   prompts?: Prompts;
+  policyServer?(): PolicyServer | undefined;
 }
 
-function resolveAgent(pinned: Pinned): ResolvedAgent {
-  const graphKeys = [...pinned.agents].flatMap(([id, agent]) => (agent.graph ? [graphKeyOf(id, agent)] : []));
-  return { pinned, tools: toolsInScope(pinned), needs: [`agent:${pinned.rootId}`, ...graphKeys] };
+function toolKeysOf(id: string, agent: AgentDefinition, isWanted: (tool: string) => boolean): string[] {
+  return ownToolsOf(agent)
+    .filter(isWanted)
+    .map((tool) => `tool:${id}:${tool}`);
 }
 
-export async function openCatalog(
-  registry: Registry,
-  { http, earlier, substitutes = {} }: { http: HttpClient; earlier?: Catalog; substitutes?: Substitutes },
-): Promise<Catalog> {
-  const graphs = await Graphs.load(registry, earlier?.graphs);
+function resolveAgent(pinned: Pinned, isAvailable: (tool: string) => boolean): ResolvedAgent {
+  const below = [...pinned.agents].flatMap(([id, agent]) => [
+    ...(agent.graph ? [graphKeyOf(id, agent)] : []),
+    ...toolKeysOf(id, agent, isAvailable),
+  ]);
+  return { pinned, tools: toolsInScope(pinned), needs: [`agent:${pinned.rootId}`, ...below] };
+}
+
+export interface CatalogOptions {
+  http: HttpClient;
+  /** The deployment's. It holds for what a user's file does as it loads. */
+  mode?: Mode;
+  earlier?: Catalog;
+  substitutes?: Substitutes;
+  /** Graph files that do not load are left for the caller to report, with whatever else it finds. */
+  keepsGraphErrors?: boolean;
+}
+
+export async function openCatalog(registry: Registry, options: CatalogOptions): Promise<Catalog> {
+  const { http, mode = "cloud-connected", earlier, substitutes = {} } = options;
+  guardGlobalFetch();
+  const loading = <Result>(work: () => Result) => asToolCode(http, { mode, onBlocked() {} }, work);
+  const graphs = await loading(() => Graphs.load(registry, PATTERN_GRAPHS, earlier?.graphs));
+  if (graphs.errors.length > 0 && !options.keepsGraphErrors) throw new ConfigurationError(graphs.errors.join("\n"));
   const models = substitutes.models?.(registry) ?? createModels({ registry, http });
-  const toolbox = await (substitutes.toolbox ?? openToolbox)({ registry, http, models });
+  const toolbox = await loading(() => (substitutes.toolbox ?? openToolbox)({ registry, http, models }));
+  const isAvailable = (tool: string) => toolbox.get(tool)?.available !== false;
   const resolvedAgents = boundedCache<ResolvedAgent>(MAX_CACHED_LINEUPS);
   return {
     registry,
     models,
     toolbox,
     graphs,
-    offers: [...[...registry.agents.keys()].map((id) => `agent:${id}`), ...graphs.fileKeys],
+    substitutes,
+    offers: [
+      ...[...registry.agents].flatMap(([id, agent]) => [`agent:${id}`, ...toolKeysOf(id, agent, isAvailable)]),
+      ...graphs.fileKeys,
+    ],
     resolveAgent: (agentId, roles) =>
-      resolvedAgents(canonicalJson([agentId, roles]), () => resolveAgent(pin(registry, agentId, roles))),
+      resolvedAgents(canonicalJson([agentId, roles]), () => resolveAgent(pin(registry, agentId, roles), isAvailable)),
   };
 }

@@ -93,7 +93,7 @@ export async function decide(
       throw new Refusal("forbidden", "The key that started a run cannot decide its approvals. Use another key.");
     }
     if (isRepeat(record.approval, decision)) return { run };
-    const checked = await checkDecision(runtime, run, record, decision);
+    const checked = await checkDecision(runtime, run, recorder.ledger, record, decision);
     closeApproval(recorder, record.approval, STATUS_AFTER[decision.decision], {
       decision: checked,
       keyName: caller.keyName,

@@ -5,10 +5,13 @@ import { canonicalJson, isJsonObject, type Json, type JsonObject } from "../cont
 import { parseField } from "../contract/read-body.ts";
 import { agentOf } from "../definitions/pinned.ts";
 import { checkAnswer } from "../gate/answers.ts";
+import { judgeEdit } from "../gate/judge-edit.ts";
+import { withSubgraphs } from "../langgraph/check-graph.ts";
+import { checkMiddlewareAnswer, isMiddlewareRequest } from "../langgraph/hitl-middleware.ts";
 import { reduce, stateAt } from "../langgraph/inspect.ts";
-import { withSubgraphs } from "../langgraph/own-graph.ts";
-import { compileSchema } from "../policy/json-schema.ts";
+import type { Ledger } from "../run-log/ledger.ts";
 import type { ApprovalRecord } from "../run-log/records.ts";
+import { isUuid } from "../store/pages.ts";
 import type { RunRow } from "../store/run-rows.ts";
 import { readHistory } from "./open.ts";
 import type { Runtime } from "./runtime.ts";
@@ -40,18 +43,45 @@ function asObject(value: Json | undefined): Json | undefined {
 
 export function isSameDecision(approval: Approval, decision: Decision): boolean {
   const stored = canonicalJson([approval.decision, approval.decided_arguments, approval.decided_value]);
-  const values = [decision.value, asObject(decision.value)];
+  const values = [decision.value, asObject(decision.value), approval.earlier && namedCallOf(approval, decision)];
   return values.some((value) => stored === canonicalJson([decision.decision, decision.arguments, value]));
 }
 
-function checkArguments({ approval, detail }: ApprovalRecord, args: JsonObject): void {
-  const fixed = Object.keys(args).filter((name) => Object.hasOwn(approval.fixed_arguments ?? {}, name));
-  const errors = [
-    ...fixed.map((path) => ({ path, message: "is fixed by the registry" })),
-    ...compileSchema(detail.parameters ?? {})(args),
-  ];
+async function checkEdit(runtime: Runtime, run: RunRow, record: ApprovalRecord, args: JsonObject): Promise<void> {
+  const { store, catalog, definitions } = runtime;
+  const context = {
+    ...(await readHistory(runtime, run)),
+    store,
+    registry: catalog.registry,
+    pinned: await definitions.of(run),
+  };
+  const { errors } = await judgeEdit(context, record, args);
   if (errors.length > 0)
     throw invalid(...errors.map(({ path, message }) => ({ path: path ? `arguments.${path}` : "arguments", message })));
+}
+
+/** The earlier call that a `resolve` names. Where there is only one, any value but another call's id names it. */
+function namedCallOf({ earlier = [] }: Approval, { value }: Decision): string | undefined {
+  const given = isJsonObject(value) ? value.call_id : value;
+  const id = typeof given === "string" ? given.trim().toLowerCase() : "";
+  const named = earlier.find(({ call_id }) => call_id === id);
+  return (named ?? (earlier.length === 1 && !isUuid(id) ? earlier[0] : undefined))?.call_id;
+}
+
+function checkedRepeat(ledger: Ledger, approval: Approval, decision: Decision): string {
+  const id = namedCallOf(approval, decision);
+  const ids = (approval.earlier ?? []).map(({ call_id }) => call_id).join(", ");
+  if (id === undefined)
+    throw invalid({ path: "value", message: `must be the call_id of the earlier call that this one is: ${ids}` });
+  const isRival = ({ approval: other }: ApprovalRecord) =>
+    other.closed_at !== null && other.closed_at >= approval.requested_at;
+  if (ledger.toolCalls.get(id)?.repeats.some(({ approvals }) => approvals.some(isRival))) {
+    throw invalid({
+      path: "value",
+      message: "names a call that another waiting call has been said to be, and both cannot be it",
+    });
+  }
+  return id;
 }
 
 async function checkedUpdate(
@@ -85,17 +115,30 @@ async function checkedOutput(runtime: Runtime, run: RunRow, value: Json): Promis
 export async function checkDecision(
   runtime: Runtime,
   run: RunRow,
+  ledger: Ledger,
   record: ApprovalRecord,
   decision: Decision,
 ): Promise<Decision> {
-  const { kind } = record.approval;
+  const { approval } = record;
+  const { kind } = approval;
+  if (decision.decision === "resolve" && decision.value === undefined && kind !== "possible_repeat") {
+    throw Refusal.ofFields("invalid_request", [{ path: "value", message: 'is required with "resolve"' }]);
+  }
+  if (isMiddlewareRequest(approval) && decision.decision !== "reject") {
+    const answer = { ...decision, value: asObject(decision.value) };
+    const errors = checkMiddlewareAnswer(approval, answer);
+    if (errors.length > 0) throw invalid(...errors);
+    return answer;
+  }
   if (!ALLOWED[kind].includes(decision.decision)) {
     throw invalid({ path: "decision", message: `an approval of kind ${kind} takes ${ALLOWED[kind].join(", ")}` });
   }
+  if (kind === "possible_repeat" && decision.decision === "resolve")
+    return { ...decision, value: checkedRepeat(ledger, approval, decision) };
   if (decision.decision !== "edit") return decision;
   if (kind === "tool_call") {
     if (!decision.arguments) throw invalid({ path: "arguments", message: "is needed to edit a tool call" });
-    checkArguments(record, decision.arguments);
+    await checkEdit(runtime, run, record, decision.arguments);
     return decision;
   }
   if (decision.value === undefined)

@@ -1,8 +1,8 @@
-import type { ActionStatus, Envelope, RunEvent } from "../contract/envelope.ts";
+import type { Envelope, RunEvent } from "../contract/envelope.ts";
 import type { Status } from "../contract/vocabulary.ts";
 import type { Ledger } from "../run-log/ledger.ts";
 import type { Recorder } from "../run-log/recorder.ts";
-import { isAction, statusOf } from "../run-log/records.ts";
+import { actionStatusOf, listedActions, whyUnsent } from "../run-log/records.ts";
 import type { StoredEvent } from "../store/journal.ts";
 import type { RunIdentity, RunRow } from "../store/run-rows.ts";
 import { readLedger } from "./open.ts";
@@ -15,12 +15,11 @@ export function publicEvent({ correlation_id, causation_id }: RunIdentity, event
   return { seq, type, time: new Date(time).toISOString(), correlation_id, causation_id, data, hash };
 }
 
-function actionsOf(ledger: Ledger): Envelope["actions"] {
-  return [...ledger.toolCalls.values()].filter(isAction).map((call) => {
-    const status = statusOf(call, ledger.ending !== undefined);
-    // An action that waited, and was then refused by a narrower scope or schema, was turned down like any other.
-    const shown: ActionStatus = status === "unauthorized" || status === "invalid" ? "rejected" : status;
-    return { call_id: call.id, tool: call.tool, status: shown };
+function actionsOf(ledger: Ledger, mask: (text: string) => string): Envelope["actions"] {
+  return listedActions(ledger).map((call) => {
+    const reason = whyUnsent(call, ledger.ending?.status);
+    const status = actionStatusOf(call, ledger.ending !== undefined);
+    return { call_id: call.id, tool: call.tool, status, ...(reason !== undefined && { reason: mask(reason) }) };
   });
 }
 
@@ -60,9 +59,9 @@ export function toEnvelope(runtime: Runtime, run: RunIdentity, state: RunState, 
     status: state.status,
     output: ledger?.ending?.output ?? null,
     failure: ledger ? failureOf(ledger, mask) : null,
-    actions: ledger ? actionsOf(ledger) : [],
+    actions: ledger ? actionsOf(ledger, mask) : [],
     approvals: ledger?.pendingApprovals() ?? [],
-    waiting: [],
+    waiting: state.status === "queued" ? [] : (ledger?.waiting ?? []),
     events: ledger?.governance.map((event) => publicEvent(run, event)) ?? [],
     warnings: ledger?.warnings.map(mask) ?? [
       `the content of this run ${state.erased_at ? "has been erased" : "cannot be read"}`,

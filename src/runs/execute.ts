@@ -7,10 +7,12 @@ import { type GateServices, GovernedRun } from "../gate/governed-run.ts";
 import { toFailure } from "../langgraph/graph-failure.ts";
 import { graphChanged } from "../langgraph/graphs.ts";
 import { runInvokedAgent } from "../langgraph/run-agent.ts";
+import { createPolicyServer } from "../outbound/policy-server.ts";
 import { exceeded } from "../policy/limits.ts";
 import { RunTakenAway } from "../replica/lease.ts";
 import type { ActiveRun } from "../replica/replica.ts";
 import { lastModelCallId, requestApproval } from "../run-log/approvals.ts";
+import { isGranted } from "../run-log/records.ts";
 import { CommitRefused } from "../store/journal.ts";
 import { forgiveMoves } from "../store/leases.ts";
 import type { RunRow } from "../store/run-rows.ts";
@@ -25,15 +27,25 @@ const MAX_MOVES = 5;
 const OUTAGE_RETRY_MS = 10 * 60_000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-function gateServicesOf({ store, metrics, tokens, replica }: Runtime, catalog: Catalog): GateServices {
-  const { registry, models, toolbox } = catalog;
+function gateServicesOf(runtime: Runtime): GateServices {
+  const { store, http, metrics, tokens, replica, stops, settings, catalog } = runtime;
   return {
     store,
+    http,
     metrics,
     tokens,
-    registry,
-    models,
-    toolbox,
+    stops,
+    get registry() {
+      return runtime.catalog.registry;
+    },
+    get models() {
+      return runtime.catalog.models;
+    },
+    get toolbox() {
+      return runtime.catalog.toolbox;
+    },
+    policyServer:
+      catalog.substitutes.policyServer?.() ?? (settings.policy && createPolicyServer(http, settings.policy)),
     replicaId: replica.id,
     confirmLease: (runId) => replica.confirmLease(runId),
   };
@@ -90,7 +102,7 @@ export class Execution implements ActiveRun {
     const { recorder } = opened;
     const pinned = await this.#runtime.definitions.of(recorder.run);
     recorder.journal.retryForMs = OUTAGE_RETRY_MS;
-    const run = new GovernedRun(gateServicesOf(this.#runtime, this.#catalog), { ...opened, pinned });
+    const run = new GovernedRun(gateServicesOf(this.#runtime), { ...opened, pinned });
     this.#run = run;
     const timer = setTimeout(() => timeOut(run), Math.min(run.deadline - Date.now(), LONGEST_TIMER_MS));
     try {
@@ -109,7 +121,7 @@ export class Execution implements ActiveRun {
   #findEarlyEnd(run: GovernedRun, moves: number): Halt | undefined {
     const fail = (failure: RunFailure): Halt => ({ kind: "failure", failure });
     const released = run.ledger.approvalAbout("output")?.approval;
-    if (released)
+    if (released && isGranted(released))
       return { kind: "done", output: released.status === "edited" ? released.decided_value : released.value };
     if (moves > MAX_MOVES) {
       const message = `The run was moved to another replica ${moves} times without getting any further.`;
@@ -139,41 +151,61 @@ function timeOut(run: GovernedRun): void {
 function requestOutputApproval(run: GovernedRun, output: Json): void {
   const isRequired = run.plan.approval_requirements?.some((gate) => "output" in gate && gate.output);
   if (!isRequired || run.ledger.approvalAbout("output") || run.approvalRequests.size > 0) return;
-  run.approvalRequests.set("output", {
+  run.approvalRequests.set("output", () => ({
     agent_id: run.pinned.rootId,
     kind: "output",
     value: run.recorder.redactor.json(output),
     reason: "the invocation requires approval of the output",
     detail: { subject: "output", model_call_id: lastModelCallId(run.ledger, run.pinned.rootId) },
+  }));
+}
+
+/** Leaves the run as rows, until a person decides or what it waits for has come. */
+async function pause({ recorder, pinned, approvalRequests, waits }: GovernedRun): Promise<Status | undefined> {
+  const waiting = [...waits.values()];
+  const approvals = [...approvalRequests.values()].map((request) => requestApproval(recorder, pinned, request()));
+  if (waiting.length > 0) {
+    recorder.journal.requireFormat2();
+    recorder.record("invocation.waiting", { waiting });
+  }
+  if (approvals.length > 0) {
+    recorder.record("invocation.paused", { approval_ids: approvals.map(({ approval_id }) => approval_id) });
+    await recorder.commit({ status: "awaiting_approval" });
+    return "awaiting_approval";
+  }
+  const stopIds = waiting.flatMap((wait) => (wait.kind === "stop" ? [wait.stop_id] : []));
+  const times = waiting.flatMap((wait) => (wait.kind === "policy" ? [Date.parse(wait.retry_at)] : []));
+  await recorder.commit({
+    status: "running",
+    waitsFor: { stopIds, wakeAt: times.length > 0 ? Math.min(...times) : undefined },
   });
+  return undefined;
 }
 
 /** Stores the change of state that the halt calls for, and gives the new status if the run is at rest. */
 async function conclude(run: GovernedRun, halt: Halt): Promise<Status | undefined> {
-  const { recorder, pinned, approvalRequests } = run;
+  const { recorder, approvalRequests, waits, deferredFailure } = run;
   if (halt.kind === "abandon") throw halt.error ?? new RunTakenAway();
-  if (halt.kind === "failure") {
-    await endRun(recorder, { status: "failed", failure: halt.failure });
-    return "failed";
-  }
-  if (halt.kind === "done") requestOutputApproval(run, halt.output);
-  if (halt.kind === "done" && approvalRequests.size === 0) {
-    await endRun(recorder, { status: "succeeded", output: halt.output });
-    return "succeeded";
-  }
   if (halt.kind === "handover") {
     recorder.record("invocation.queued", { reason: "handover" });
     await recorder.commit({ status: "queued" });
     return undefined;
   }
-  if (approvalRequests.size === 0) {
-    const failure = new RunFailure("graph_invalid", "The graph stopped with nothing for anyone to decide.");
-    return conclude(run, { kind: "failure", failure });
+  const failure = halt.kind === "failure" ? halt.failure : deferredFailure;
+  if (failure) {
+    await endRun(recorder, { status: "failed", failure });
+    return "failed";
   }
-  const approvals = [...approvalRequests.values()].map((request) => requestApproval(recorder, pinned, request));
-  recorder.record("invocation.paused", { approval_ids: approvals.map(({ approval_id }) => approval_id) });
-  await recorder.commit({ status: "awaiting_approval" });
-  return "awaiting_approval";
+  if (halt.kind === "done" && waits.size === 0) requestOutputApproval(run, halt.output);
+  if (approvalRequests.size + waits.size > 0) return pause(run);
+  if (halt.kind !== "done") {
+    return conclude(run, {
+      kind: "failure",
+      failure: new RunFailure("graph_invalid", "The graph stopped with nothing for anyone to decide."),
+    });
+  }
+  await endRun(recorder, { status: "succeeded", output: halt.output });
+  return "succeeded";
 }
 
 /** Goes on with a run whose row says that it is this replica's. */

@@ -1,3 +1,4 @@
+import { START } from "@langchain/langgraph";
 import { Refusal } from "../contract/errors.ts";
 import type { Invocation } from "../contract/invocation.ts";
 import type { Caller } from "../contract/vocabulary.ts";
@@ -46,7 +47,7 @@ export async function lineageOfFork(
   const ids = { correlation_id, causation_id };
   const channels = { ...values, ...Object.fromEntries(changed) };
   // Before the first step the input has not yet been spread over the channels.
-  const pendingInput = channels.__start__;
+  const pendingInput = channels[START];
   for (const holder of [channels, pendingInput]) {
     if (typeof holder === "object" && holder !== null && "correlation_id" in holder) Object.assign(holder, ids);
   }

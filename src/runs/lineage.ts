@@ -3,10 +3,11 @@ import type { ApprovalRequirement, Invocation } from "../contract/invocation.ts"
 import { type Caller, hasEnded, type Mode } from "../contract/vocabulary.ts";
 import { quote } from "../contract/wording.ts";
 import { agentOf } from "../definitions/pinned.ts";
-import { findLastTurn } from "../store/run-rows.ts";
+import { unsettledAfter } from "../gate/repeats.ts";
+import { findLastTurn, readEarlierTurns } from "../store/run-rows.ts";
 import type { StateLog } from "../store/state/state-log.ts";
 import type { ResolvedAgent } from "./catalog.ts";
-import { readLedger } from "./open.ts";
+import { readLedger, readLedgers } from "./open.ts";
 import type { Runtime } from "./runtime.ts";
 
 /** What a run takes over from the turn before it, or from the run that it forks. */
@@ -15,6 +16,8 @@ export interface Lineage {
   turn?: number;
   mode?: Mode;
   tainted?: boolean;
+  /** Digests of the earlier actions whose outcome is open. */
+  unsettled?: string[];
   /** Its state goes on from the thread's. */
   inherits?: boolean;
   subjectId?: string;
@@ -46,10 +49,22 @@ export async function lineageInThread(
   if (!hasEnded(last.status)) throw threadBusy(threadId);
   const next = { turn: (last.turn ?? 0) + 1, mode: last.mode };
   if (last.erased_at) return next;
-  const { tainted, plan } = await readLedger(runtime, last);
+  const ledger = await readLedger(runtime, last);
+  const { tainted, plan } = ledger;
   if (plan.subject_id !== undefined && (invocation.subject_id ?? plan.subject_id) !== plan.subject_id) {
     throw new Refusal("thread_conflict", `Thread ${quote(threadId)} holds the data of another subject_id.`);
   }
   const inherits = agentOf(pinned).memory_profile.working_memory === "thread";
-  return { ...next, parentId: last.id, tainted: inherits && tainted, inherits, subjectId: plan.subject_id };
+  // A turn of format 1 passed nothing on, so the turns before it are read too.
+  const turns = plan.unsettled
+    ? []
+    : (await readLedgers(runtime, await readEarlierTurns(runtime.store, last))).values();
+  return {
+    ...next,
+    unsettled: unsettledAfter([...turns, ledger]),
+    parentId: last.id,
+    tainted: inherits && tainted,
+    inherits,
+    subjectId: plan.subject_id,
+  };
 }

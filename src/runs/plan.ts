@@ -60,7 +60,8 @@ async function checkRequirements(
     const nodes = new Set(
       sketches.flatMap((sketch) => (sketch.status === "fulfilled" ? nodeNamesOf(sketch.value) : [])),
     );
-    if (nodes.has(requirement.node)) continue;
+    // A graph that does not build fails its run, with the cause.
+    if (nodes.has(requirement.node) || sketches.some(({ status }) => status === "rejected")) continue;
     errors.push({
       path: `${path}.node`,
       message: `there is no node ${quote(requirement.node)}, only: ${[...nodes].join(", ")}`,
@@ -102,7 +103,10 @@ function siftTools({ catalog }: Runtime, resolved: ResolvedAgent, activeToolSet:
     else if (toolbox.get(tool)?.available === false) warnings.push(`tool ${tool} is unavailable: its URL is not set`);
     else usable.push(tool);
   }
-  return { usable, warnings: warnings.slice(0, MAX_TOOL_WARNINGS) };
+  const unavailable = activeToolSet.filter(
+    (tool) => resolved.tools.has(tool) && toolbox.get(tool)?.available === false,
+  );
+  return { usable, unavailable, warnings: warnings.slice(0, MAX_TOOL_WARNINGS) };
 }
 
 async function withheldOutputs({ settings, http, tracing }: Runtime, mode: Mode, callbackUrl: string | undefined) {
@@ -180,6 +184,7 @@ export async function planRun(
       subject_id: asked.subject_id ?? lineage.subjectId,
       invoked_by: request.caller.keyName,
       warnings,
+      unavailable_tools: tools.unavailable.length > 0 ? tools.unavailable : undefined,
     },
     detail: {
       trace: runtime.tracing.newIds(request.traceparent),
@@ -187,6 +192,7 @@ export async function planRun(
       prompts: await resolvePrompts(runtime, resolved, mode, warnings),
       tainted: lineage.tainted || undefined,
       inherits: lineage.inherits || undefined,
+      unsettled: lineage.unsettled,
     },
   };
 }

@@ -52,8 +52,6 @@ describe("the command line", () => {
     [["approvals", "list", "--status", "open"], "pending"],
     [["approvals", "aprove", "x"], 'did you mean "approve"'],
     [["approvals", "edit", "x"], "--arguments"],
-    [["approvals", "edit", "x", "--arguments", '{"to":[12345678901234567890]}'], "too large"],
-    [["approvals", "resolve", "x", "--value", "1e999"], "too large"],
     [["approvals", "resolve", "x"], "--value"],
     [["audit", "verify", "absent.json"], "does not exist"],
     [["audit", "verify", "-", "--head", "abc"], "sha256:"],

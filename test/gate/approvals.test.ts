@@ -359,7 +359,11 @@ describe("a bad decision", () => {
   test("comes too late after cancellation", async () => {
     const { run, approval } = await runTo([["send", { to: "a" }]]);
     const { body } = await as("n8n").cancel(run);
-    expect(body).toMatchObject({ status: "cancelled", approvals: [], actions: [{ status: "rejected" }] });
+    expect(body).toMatchObject({
+      status: "cancelled",
+      approvals: [],
+      actions: [{ status: "failed", reason: "The run was cancelled before this call was sent." }],
+    });
     expect((await decide(approval)).body.code).toBe("approval_closed");
     expect((await as("n8n").cancel(run)).body).toEqual(body);
   });

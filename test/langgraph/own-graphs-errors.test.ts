@@ -27,7 +27,7 @@ const retriedUnseen = (send: string) =>
 
 const { service, registry, start, paths, expectEachCallOnce } = shareGraphs({
   retried: graphFile(`return row(["n", async (_, { executionInfo }) => {
-    const log = [await use("send", { at: performance.now() }), await use("pay")];
+    const log = [await use("send", { at: Date.now() }), await use("pay")];
     if (executionInfo.nodeAttempt < 3) throw new Error("flaky");
     return { log };
   }, { retryPolicy: ${RETRY} }]);`),
@@ -102,10 +102,9 @@ describe("across retries, error handlers and pauses, each action is made once", 
 });
 
 test.each(["retriedUnseen", "retriedUnseenStamped", "retriedOuterTask"])(
-  "a retry that cannot be made to go on from where it was asks before it sends an action again: %s",
+  "a retry at any depth goes on from where it was, and sends nothing again: %s",
   async (id) => {
-    const paused = await start(id);
-    expect(paused.approvals).toMatchObject([{ tool: "send", reason: expect.stringContaining("running again") }]);
+    expect(await start(id)).toMatchObject({ status: "failed", failure: { message: expect.stringContaining("flaky") } });
     expect(paths()).toEqual(["send"]);
   },
 );

@@ -84,9 +84,9 @@ test.each(["timedOut", "failedBeside", "failedBesideSubgraph", "failedBesideTask
   },
 );
 
-test("a task that both tries start at once sends once, and then asks", async () => {
-  const { approvals } = await start("failedWithinTask");
-  expect([sent(), approvals.length]).toEqual([[1], 1]);
+test("a task that both tries start at once sends once", async () => {
+  const { status } = await start("failedWithinTask");
+  expect([sent(), status]).toEqual([[1], "succeeded"]);
 });
 
 test("an action that ends after the retry has begun is still the retry's own", async () => {
@@ -110,16 +110,13 @@ test("batches of tasks keep their order, and go on after a pause unasked", async
 });
 
 test.each(["reordered", "reorderedAndStamped"])(
-  "tasks that start in another order after a pause do not repeat an action unasked: %s",
+  "tasks that start in another order after a pause keep their own results: %s",
   async (id) => {
     service.model.script(async ({ input }) => {
       if (input === "slow") await service.tools.waitFor(({ path }) => path === "/send");
       return "drafted";
     });
     const { body } = await service.api.decide((await start(id)).approvals[0]);
-    expect(sent()).toEqual([1]);
-    expect(body.approvals).toContainEqual(
-      expect.objectContaining({ tool: "send", reason: expect.stringContaining("running again") }),
-    );
+    expect([sent(), service.tools.at("/pay").length, body.status]).toEqual([[1], 1, "succeeded"]);
   },
 );

@@ -21,7 +21,7 @@ const { service, start, finish, paths, echo, expectEachCallOnce } = shareGraphs(
     const inner = row(["act", async ({ input }) => ({ log: [await ask(input), await use("pay", { input })] })]).compile();
     return row(["n", async () => ({ log: [...(await inner.invoke({ input: "x" })).log, ...(await inner.invoke({ input: "y" })).log] })]);`),
   forgetfulFanOut: graphFile(`
-    const each = row(["act", async ({ input }) => ({ log: [await ask(input), await use("pay", { at: performance.now() })] })]).compile();
+    const each = row(["act", async ({ input }) => ({ log: [await ask(input), await use("pay", { at: Date.now() })] })]).compile();
     const inner = new StateGraph(State).addNode("each", async (state) => ({ log: (await each.invoke(state)).log }))
       .addConditionalEdges(START, () => ["x", "y"].map((input) => new Send("each", { input })));
     return row(["inner", inner.compile({ checkpointer: false })]);`),
@@ -42,7 +42,7 @@ const { service, start, finish, paths, echo, expectEachCallOnce } = shareGraphs(
     return { log: [...(await Promise.all([chain("x"), chain("y")])), await use("pay")] };
   }]);`),
   stamped: graphFile(`return row(["n", async () => ({ log: [
-    (await ask("at " + performance.now())).slice(0, 3), await use("send", { at: performance.now() }), await use("pay", { at: performance.now() }),
+    (await ask("at " + new Date().toISOString())).slice(0, 3), await use("send", { at: Date.now() }), await use("pay", { at: "at " + Date.now() / 1000 }),
   ] })]);`),
   stampedAtOnce: graphFile(`return row(["n", async () => {
     await Promise.all([1, 2].map((n) => use("send", { n, at: performance.now() })));
@@ -95,7 +95,7 @@ describe("across pauses, each model call and action is made once", () => {
 
   test("overlapping actions that never look the same twice are not repeated unasked", async () => {
     const { body } = await service.api.decide((await start("stampedAtOnce")).approvals[0]);
-    expect(body.approvals).toMatchObject([{ tool: "send" }, { tool: "send" }]);
+    expect(body.approvals).toMatchObject(Array(2).fill({ tool: "send", kind: "possible_repeat" }));
     expect(paths()).toEqual(["send", "send"]);
   });
 

@@ -1,9 +1,9 @@
 import type { Client } from "../../client/client.ts";
 import type { Envelope } from "../../contract/envelope.ts";
-import { isJsonObject, type Json } from "../../contract/json.ts";
+import type { Json } from "../../contract/json.ts";
 import type { Registry } from "../../definitions/registry.ts";
-import { type CountRule, countOf, isCountRule, reasonFromTotal } from "../../policy/approval-rules.ts";
 import { MASK } from "../../policy/redaction-spans.ts";
+import { isOver, readRule } from "../../policy/rules.ts";
 import { activityOf, type RunActivity } from "../activity.ts";
 import type { WindowCount } from "../stage.ts";
 import { collect, NotReplayable, type RunRecord } from "./record.ts";
@@ -11,7 +11,7 @@ import { collect, NotReplayable, type RunRecord } from "./record.ts";
 /** All are listed, because a run of any age may have waited and then called. */
 const MAX_RUNS = 100_000;
 
-type WindowRule = CountRule & { window_ms: number };
+type WindowRule = { count: string; over: number; window_ms: number };
 type Lifetime = { id: string; start: number; end: number; isErased: boolean };
 /** What a call added to a window, and when: as it was asked for, and again if it was edited. */
 type Counted = { time: number; amount: number }[];
@@ -42,7 +42,7 @@ export class Windows {
     const counts: WindowCount[] = [];
     for (const tool of new Set([...activity.calls.values()].map((call) => call.tool))) {
       const rule = this.#registry.tools.get(tool)?.approval;
-      if (!rule || !isCountRule(rule) || rule.window_ms === undefined) continue;
+      if (typeof rule !== "object" || !("count" in rule) || rule.window_ms === undefined) continue;
       const amount = await this.#amountBefore(lifetimeOf(envelope), activity, tool, rule as WindowRule);
       counts.push({ tool, amount, windowMs: rule.window_ms });
     }
@@ -57,9 +57,8 @@ export class Windows {
       real: totalAt([...others, ...own.slice(0, index + 1)], time, rule.window_ms),
       replayed: totalAt(own.slice(0, index + 1), time, Number.POSITIVE_INFINITY),
     }));
-    const isOver = (total: number) => reasonFromTotal(rule, total) !== undefined;
     const amount = [...moments.map(({ real, replayed }) => real - replayed), 0].find((start) =>
-      moments.every(({ real, replayed }) => isOver(real) === isOver(start + replayed)),
+      moments.every(({ real, replayed }) => isOver(rule, real) === isOver(rule, start + replayed)),
     );
     if (amount === undefined) throw new NotReplayable(`the window of ${tool} emptied again between its calls`);
     return amount;
@@ -90,10 +89,10 @@ export class Windows {
   #counted({ calls, approvals }: RunActivity, tool: string, rule: WindowRule): Counted[] {
     const hasFixed = Object.keys(this.#registry.tools.get(tool)?.fixed_args ?? {}).length > 0;
     const amountOf = (args: Json) => {
-      const amount = isJsonObject(args) ? countOf(rule, args) : 0;
-      if (JSON.stringify(args).includes(MASK) || (typeof amount === "string" && hasFixed))
+      const reading = readRule(rule, { args });
+      if (JSON.stringify(args).includes(MASK) || (reading.is === "broken" && hasFixed))
         throw new NotReplayable(`the window of ${tool} counts arguments that are masked or fixed, and not on record`);
-      return typeof amount === "number" ? amount : 0;
+      return reading.is === "counting" ? reading.counter.amount : 0;
     };
     const judged = [...calls.values()].filter((call) => call.tool === tool && call.effect !== undefined);
     return judged.map(({ id, time, arguments: args }) => {

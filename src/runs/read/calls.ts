@@ -17,6 +17,7 @@ import {
   statusOf,
   type ToolCallRecord,
   toolsOf,
+  whyUnsent,
 } from "../../run-log/records.ts";
 import { type Page, type PageRequest, slicePage } from "../../store/pages.ts";
 import { type RunRow, readRun } from "../../store/run-rows.ts";
@@ -60,6 +61,9 @@ function summariseToolCall(ledger: Ledger, call: ToolCallRecord): ToolCallSummar
     effect: call.effect,
     arguments: argumentsOf(call),
     status: statusOf(call, ledger.ending !== undefined),
+    reason: whyUnsent(call, ledger.ending?.status),
+    same_as: call.sameAs?.id,
+    preview_of: call.previewOf,
     attempts: call.attempts,
     requested_at: new Date(call.time).toISOString(),
   };

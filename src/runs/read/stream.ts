@@ -1,9 +1,8 @@
-import { END } from "@langchain/langgraph";
 import type { Json } from "../../contract/json.ts";
 import { hasEnded } from "../../contract/vocabulary.ts";
 import { taskKeyOf } from "../../gate/tasks.ts";
 import type { CompiledGraph } from "../../langgraph/agent-graph.ts";
-import { isStateChannel } from "../../langgraph/inspect.ts";
+import { isUpdateChannel } from "../../langgraph/inspect.ts";
 import { toPlain } from "../../langgraph/plain-state.ts";
 import type { Redactor } from "../../policy/redaction.ts";
 import type { RecordedReply } from "../../run-log/records.ts";
@@ -94,9 +93,7 @@ class StreamBuilder {
       return;
     }
     const node = modes.includes("updates") ? this.#nodes.get(taskKeyOf(change.taskId)) : undefined;
-    const written = node
-      ? change.read().filter(([channel]) => isStateChannel(channel) || channel === END || channel === "__return__")
-      : [];
+    const written = node ? change.read().filter(([channel]) => isUpdateChannel(channel)) : [];
     if (!node || written.length === 0) return;
     yield { event: "updates", data: { ...node, update: this.#redactor.json(toPlain(Object.fromEntries(written))) } };
   }

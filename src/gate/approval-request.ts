@@ -1,0 +1,37 @@
+import { type ApprovalRequest, lastModelCallId } from "../run-log/approvals.ts";
+import type { ToolCallRecord } from "../run-log/records.ts";
+import type { CallFacts, Verdict } from "./facts.ts";
+import type { AgentScope } from "./governed-run.ts";
+
+/** What a person is shown of a call, and what the gate needs later to tell whether the answer still holds. */
+export function approvalRequestFor(
+  { run, id: agentId }: AgentScope,
+  record: ToolCallRecord,
+  { kind, needs, reasons }: Extract<Verdict, { do: "ask" }>,
+  { args, schema, preview }: CallFacts,
+): ApprovalRequest {
+  const fixed = schema?.fixed ?? {};
+  const modelCall = run.ledger.askedBy.get(record.alias || record.id);
+  return {
+    agent_id: agentId,
+    kind,
+    call_id: record.id,
+    tool: record.tool,
+    tool_description: schema?.description || undefined,
+    arguments: args,
+    // These may come from the environment. The fingerprint holds the approval to their real values.
+    fixed_arguments: Object.keys(fixed).length > 0 ? run.recorder.redactor.json(fixed) : null,
+    preview: preview && ("value" in preview ? preview.value : null),
+    reason: [...new Set(reasons.map(({ message, releasedText = message }) => releasedText))].join("; "),
+    reasons: reasons.map(({ code, message }) => ({ code, message })),
+    detail: {
+      subject: `call:${record.id}`,
+      model_call_id: modelCall?.id ?? lastModelCallId(run.ledger, agentId),
+      fingerprint: schema?.fingerprint(),
+      parameters: schema?.parameters,
+      attempts: record.attempts,
+      needs,
+      is_blind: (preview && "error" in preview) || undefined,
+    },
+  };
+}

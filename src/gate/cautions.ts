@@ -1,0 +1,59 @@
+import type { JsonObject } from "../contract/json.ts";
+import { agentOf } from "../definitions/pinned.ts";
+import type { AskReason } from "../policy/rules.ts";
+import { isUnsettled, type ToolCallRecord } from "../run-log/records.ts";
+import { subtreeOf } from "../run-log/task-tree.ts";
+import type { AgentScope } from "./governed-run.ts";
+import { matchToolCall } from "./identify.ts";
+import { actionDigest, callsLike } from "./repeats.ts";
+import { ancestryOf, type Task } from "./tasks.ts";
+
+function trustsResults({ run, chain }: AgentScope): boolean {
+  return chain.every(
+    (id) => agentOf(run.pinned, id).trust_results && run.services.registry.agents.get(id)?.trust_results,
+  );
+}
+
+function followsUnsettledCall({ run }: AgentScope, record: ToolCallRecord, args: JsonObject): boolean {
+  if (callsLike(run.ledger, record.tool, args).some((call) => call !== record && isUnsettled(call, false))) return true;
+  return run.plan.unsettled?.includes(actionDigest(record.tool, args)) === true;
+}
+
+/** A node that began under format 1 knows its tasks by their order, so another of them may have made this very call. */
+function mayBeReordered({ run }: AgentScope, task: Task, record: ToolCallRecord, args: JsonObject): boolean {
+  const outer = ancestryOf(task)
+    .slice(1)
+    .map(({ key }) => run.ledger.tasks.get(key))
+    .findLast((node) => node?.isSlotted === false);
+  const calls = (outer ? subtreeOf(outer) : []).flatMap(({ key }) =>
+    key === task.key ? [] : (run.ledger.toolCallsByTask.get(key) ?? []),
+  );
+  const sentBefore = calls.filter(
+    ({ tool, attempts, time }) => tool === record.tool && attempts > 0 && time < task.inputs.startedAt,
+  );
+  return sentBefore.length > 0 && matchToolCall(sentBefore, args, run.clocksOf(task)) !== undefined;
+}
+
+/** The reasons to ask about a call that come from its run, and not from its tool's rules. */
+export function cautionsFor(
+  scope: AgentScope,
+  task: Task,
+  record: ToolCallRecord,
+  args: JsonObject,
+  isAction: boolean,
+): AskReason[] {
+  const { plan, ledger } = scope.run;
+  const cautions: AskReason[] = [];
+  const add = (code: string, message: string) => cautions.push({ code, message });
+  if (plan.approval_requirements?.some((gate) => "tool" in gate && gate.tool === record.tool)) {
+    add("required", "the invocation requires approval for this tool");
+  }
+  if (!isAction) return cautions;
+  if (plan.from !== undefined) add("fork", "a replay or fork needs approval for every action");
+  if (ledger.tainted && !trustsResults(scope)) add("tainted", "the run has read an untrusted result");
+  if (followsUnsettledCall(scope, record, args))
+    add("unsettled", "the same call was sent before, and its outcome is unknown");
+  if (mayBeReordered(scope, task, record, args))
+    add("rerun", "its node is running again, and may have made this call already");
+  return cautions;
+}

@@ -1,0 +1,141 @@
+import type { EarlierCall } from "../contract/envelope.ts";
+import { messageOf } from "../contract/errors.ts";
+import { digestOf, type Json, type JsonObject, parseJson, stringifyJson } from "../contract/json.ts";
+import { checkArguments } from "../policy/arguments.ts";
+import { MASK } from "../policy/redaction-spans.ts";
+import { fixedArgumentsOf } from "../policy/rules.ts";
+import { whyWithheld } from "../policy/scope.ts";
+import { type ToolPolicy, toolPolicyOf } from "../policy/tool-gate.ts";
+
+import type { Ledger } from "../run-log/ledger.ts";
+import { actionStatusOf, argumentsOf, resultOf, type ToolCallRecord } from "../run-log/records.ts";
+import type { StateLog } from "../store/state/state-log.ts";
+import { cautionsFor } from "./cautions.ts";
+import type { CallFacts, FetchedFacts, SchemaFacts } from "./facts.ts";
+import { type FoundCall, unclaimedFor } from "./find-call.ts";
+import type { AgentScope } from "./governed-run.ts";
+import { possibleRepeats } from "./identify.ts";
+import { toolContext, toolOf, whyRefused, whyUnavailable } from "./offer.ts";
+import { loopBefore } from "./repeats.ts";
+import type { Task } from "./tasks.ts";
+
+export function previewIn(preview: ToolCallRecord, state: StateLog): NonNullable<FetchedFacts["preview"]> {
+  const text = resultOf(preview, state) ?? "";
+  return preview.ending?.status === "succeeded" ? { value: parseJson(text) ?? text } : { error: text };
+}
+
+/**
+ * The calls that were recorded before this one count, so parallel calls cannot slip under a total. Previews come back
+ * in any order, so a later call counts too once its preview is in.
+ */
+export function countedWith(
+  ledger: Ledger,
+  state: StateLog,
+  record: ToolCallRecord,
+  { rules }: ToolPolicy,
+): CallFacts["counted"] {
+  if (!rules.some((rule) => rule.count !== undefined && rule.window_ms === undefined)) return [];
+  const calls = ledger.toolCallsByTool.get(record.tool) ?? [];
+  const ownIndex = calls.indexOf(record);
+  return calls.flatMap((call, index) => {
+    const args = argumentsOf(call);
+    const counts = index < ownIndex || (index > ownIndex && call.preview?.ending);
+    if (!counts || !args || call.refusal || call.sameAs) return [];
+    const preview = call.preview?.ending && previewIn(call.preview, state);
+    return [{ args, preview: preview && "value" in preview ? preview.value : undefined }];
+  });
+}
+
+export function earlierCallsFor(scope: AgentScope, task: Task, call: FoundCall): EarlierCall[] {
+  if (call.key !== undefined || call.previewOf !== undefined) return [];
+  return possibleRepeats(unclaimedFor(scope, task, call)).map((other) => ({
+    call_id: other.id,
+    tool: other.tool,
+    arguments: other.requested,
+    status: actionStatusOf(other, false),
+  }));
+}
+
+/** A model cannot set a fixed argument, so whatever it wrote there is dropped. */
+function unfixedArguments({ run }: AgentScope, call: FoundCall): JsonObject | null {
+  const record = run.ledger.toolCalls.get(call.id);
+  const args = record ? argumentsOf(record) : call.args;
+  const fixed = run.services.registry.tools.get(call.tool)?.fixed_args ?? {};
+  if (!args || !Object.keys(fixed).some((name) => Object.hasOwn(args, name))) return args;
+  return Object.fromEntries(Object.entries(args).filter(([name]) => !Object.hasOwn(fixed, name)));
+}
+
+/** The facts that take no I/O, as they are at this moment. */
+export function gatherFacts(scope: AgentScope, task: Task, call: FoundCall, fetched: FetchedFacts): CallFacts {
+  const { run } = scope;
+  const record = run.ledger.toolCalls.get(call.id);
+  const args = unfixedArguments(scope, call);
+  const tool = toolPolicyOf(run.authority, call.tool);
+  const isAction = tool.effect !== "read";
+  const isPreview = call.previewOf !== undefined;
+  const isNew = !record && !isPreview && fetched.schema !== undefined;
+  return {
+    ...fetched,
+    args,
+    record,
+    earlier: record?.mayRepeat ? earlierCallsFor(scope, task, call) : [],
+    tool: { ...tool, asksPolicyServer: tool.asksPolicyServer && run.services.policyServer !== undefined },
+    outOfScope: isPreview ? whyNoPreview(scope, call.tool, isAction) : whyRefused(scope, call.tool),
+    breach: isNew
+      ? (run.breachOf(scope, "max_tool_calls") ?? (isAction ? loopBefore(scope, call.tool, args) : undefined))
+      : undefined,
+    invocation: run.variables,
+    counted: record ? countedWith(run.ledger, run.state, record, tool) : [],
+    cautions: record && args ? cautionsFor(scope, task, record, args, isAction) : [],
+    isStopped: run.stopFor(scope, call.tool) !== undefined,
+  };
+}
+
+function whyNoPreview(scope: AgentScope, tool: string, isAction: boolean): string | undefined {
+  return isAction ? "it is not a read" : (whyWithheld(scope.run.authority, tool) ?? whyUnavailable(scope, tool));
+}
+
+export function describeArgumentErrors(
+  parameters: JsonObject,
+  args: JsonObject,
+  fixed: string[] = [],
+): string | undefined {
+  const errors = checkArguments(parameters, args, fixed).map(({ path, message }) => `${path} ${message}`.trim());
+  return errors.length === 0 ? undefined : `its arguments do not fit the tool's schema: ${errors.join("; ")}`;
+}
+
+/** A mask stands for text that was hidden from the model, so a tool that got one would act on the wrong value. */
+function whyMasked({ run }: AgentScope, tool: string, args: Json): string | undefined {
+  const hasSeenMask = run.ledger.hasMaskedResult || run.earlierTurns.some(({ hasMaskedResult }) => hasMaskedResult);
+  if (!hasSeenMask || !stringifyJson(args).includes(MASK)) return undefined;
+  const hint = "If the hidden text is no secret, change the secret or the `redact` pattern that matches it.";
+  run.warn("mask_in_arguments", `A call of ${tool} was refused, because its arguments hold ${MASK}. ${hint}`);
+  return `its arguments hold ${MASK}, which stands for hidden text and cannot be sent as data`;
+}
+
+export async function fetchSchema(scope: AgentScope, task: Task, call: FoundCall): Promise<SchemaFacts> {
+  const { run } = scope;
+  const record = run.ledger.toolCalls.get(call.id);
+  const args = unfixedArguments(scope, call);
+  const invalid = args ? undefined : call.argumentsError;
+  try {
+    const shape = await toolOf(scope, call.tool)?.shape(toolContext(scope, task, call.tool), {
+      fresh: Boolean(record?.approvals.length),
+    });
+    if (!shape) throw new Error("there is no such tool");
+    const { parameters } = shape;
+    const fixed = fixedArgumentsOf(run.services.registry.tools.get(call.tool)?.fixed_args ?? {}, run.variables);
+    return {
+      description: shape.description,
+      parameters,
+      fixed,
+      fingerprint: () => digestOf([parameters, shape.fingerprint ?? null, fixed]),
+      invalid: args
+        ? (describeArgumentErrors(parameters, args, Object.keys(fixed)) ??
+          (record ? undefined : whyMasked(scope, call.tool, args)))
+        : invalid,
+    };
+  } catch (error) {
+    return { parameters: {}, fixed: {}, fingerprint: () => "", invalid, unusable: messageOf(error) };
+  }
+}
