@@ -66,7 +66,13 @@ export type Limits = typeof DEFAULT_LIMITS & Pick<DeclaredLimits, "max_tokens" |
 
 /** Who is asking. With no keys configured, everyone is one nameless caller who has every role. */
 export interface Caller {
+  /** The name of the key, or of the person whose access token it is. */
   keyName: string | null;
+  /** The request came with a person's OIDC access token. */
+  isPerson?: boolean;
+  /** The key speaks for whoever a decision names as its `reviewer`. */
+  isGateway?: boolean;
+  groups?: readonly string[];
   tenant: string;
   roles: readonly Role[];
 }
