@@ -1,4 +1,4 @@
-# Passes LITELLM_MODEL (gpt-5-mini, anthropic/..., gemini/...) to its provider, under that provider's key from .env.
+# Passes LITELLM_MODEL (openai/gpt-6.1-terra, anthropic/..., gemini/...) to its provider, under that provider's key from .env.
 model_list:
   - model_name: "*"
     litellm_params:
@@ -10,6 +10,8 @@ router_settings:
 
 litellm_settings:
   drop_params: true
+  # Claude refuses a history with tool calls when no tool is offered, or when another model began the turn.
+  modify_params: true
 
 general_settings:
   master_key: os.environ/LITELLM_MASTER_KEY

@@ -1,10 +1,10 @@
 import { accessSync, constants, existsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { messageOf } from "../contract/errors.ts";
-import { callsModel } from "../definitions/pinned.ts";
+import { callsModel, ownToolsOf } from "../definitions/pinned.ts";
 import type { Registry } from "../definitions/registry.ts";
 import { endpointOf, modePermits } from "../models/bindings.ts";
-import { probeBinding } from "../models/probe.ts";
+import { type Needs, probeBinding } from "../models/probe.ts";
 import type { HttpClient } from "../outbound/http.ts";
 import { createPrompts } from "../outbound/prompts.ts";
 import { everythingMustBeLocal } from "../policy/modes.ts";
@@ -13,8 +13,8 @@ import type { Settings } from "../settings/settings.ts";
 import { openPostgres, POSTGRES_TIMEOUTS } from "../store/postgres.ts";
 import { createLogger } from "../telemetry/logger.ts";
 
-/** A local model may have to be loaded first. */
-const MODEL_TIMEOUT_MS = 60_000;
+/** This covers three calls, and a local model may have to be loaded first. */
+const MODEL_TIMEOUT_MS = 180_000;
 const PROBE_TIMEOUT_MS = 10_000;
 
 export interface Check {
@@ -62,16 +62,27 @@ export async function checkDatabase(settings: Settings): Promise<Check> {
   }
 }
 
+/** A supervisor calls its workers as tools, and a voter or a critic answers in a schema that its role gives. */
+function needsOf({ agents }: Registry, model: string): Needs {
+  const judges = new Set([...agents.values()].flatMap(({ voters = [], critic }) => [...voters, critic]));
+  const users = [...agents].filter(([, agent]) => callsModel(agent) && agent.model === model);
+  return {
+    tools: users.some(([, agent]) => ownToolsOf(agent).length > 0 || agent.workers !== undefined),
+    schemas: users.some(([id, agent]) => agent.output_schema !== undefined || judges.has(id)),
+  };
+}
+
 export function checkModels({ deploymentMode }: Settings, registry: Registry, http: HttpClient): Promise<Check>[] {
   return [...registry.models].flatMap(([name, bindings]) => {
     const subject = `model ${name}`;
     const endpoints = bindings.flatMap((binding) => endpointOf(binding) ?? []);
-    const checks = endpoints.map(async (endpoint) => {
+    const checks = endpoints.map(async (endpoint): Promise<Check> => {
       const which = `${endpoint.binding.model} at ${endpoint.origin}`;
       if (!modePermits(deploymentMode, endpoint))
         return skipped(subject, `${which} is external, and DEPLOYMENT_MODE is ${deploymentMode}`);
-      const error = await probeBinding(endpoint.binding, http, AbortSignal.timeout(MODEL_TIMEOUT_MS));
-      return outcome(subject, error, `${which} answers`);
+      const signal = AbortSignal.timeout(MODEL_TIMEOUT_MS);
+      const { ok, detail } = await probeBinding(endpoint.binding, http, signal, needsOf(registry, name));
+      return { subject, status: ok ? "ok" : "failed", detail };
     });
     if (endpoints.some((endpoint) => modePermits(deploymentMode, endpoint))) return checks;
     const detail =
@@ -91,7 +102,8 @@ export function checkTools({ deploymentMode }: Settings, { registry, toolbox }: 
       return skipped(subject, `it is external, and DEPLOYMENT_MODE is ${deploymentMode}`);
     if (kind === "module" || kind === "calculator") return outcome(subject, undefined, "loaded");
     if (!tool.probe) return skipped(subject, "it cannot be tried without calling it");
-    return outcome(subject, await tool.probe(AbortSignal.timeout(PROBE_TIMEOUT_MS), deploymentMode), "answers");
+    const fine = kind === "http" ? "its server can be reached; the tool itself was not called" : "answers";
+    return outcome(subject, await tool.probe(AbortSignal.timeout(PROBE_TIMEOUT_MS), deploymentMode), fine);
   });
 }
 

@@ -1,5 +1,6 @@
 import { RunFailure } from "../contract/errors.ts";
 import { type Json, type JsonObject, parseJson } from "../contract/json.ts";
+import { schemaText } from "../models/answer-format.ts";
 import { unfence } from "../models/answer-text.ts";
 import type { ChatReply } from "../models/models.ts";
 import { compileSchema } from "../policy/json-schema.ts";
@@ -35,10 +36,9 @@ export function checkAnswer(value: Json, schemas: readonly JsonObject[]): Readin
   const error = parsed === undefined ? "it is not JSON" : errorsOf(parsed);
   if (parsed !== undefined && !error) return { answer: parsed };
   if (schemas.some(({ type }) => type === "string") && !errorsOf(value)) return { answer: value };
-  const wanted = JSON.stringify(schemas.length === 1 ? schemas[0] : { allOf: schemas });
   return {
     failure: new RunFailure("output_invalid", `The answer does not fit its schema: ${error}.`),
-    hint: `That answer was not accepted: ${error}. Answer with only JSON that fits this schema: ${wanted}`,
+    hint: `That answer was not accepted: ${error}. Answer with only JSON that fits this schema: ${schemaText(schemas)}`,
   };
 }
 

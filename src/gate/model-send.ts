@@ -4,6 +4,7 @@ import { messageOf, RunFailure } from "../contract/errors.ts";
 import type { JsonObject } from "../contract/json.ts";
 import type { ChatRequest, ChatResult } from "../models/models.ts";
 import type { RecordedReply } from "../run-log/records.ts";
+import { originOf, type ProviderDetail, withoutUnansweredTurns } from "./earlier-calls.ts";
 import { ForGraph, Halted } from "./flow.ts";
 import { type AgentScope, outboundHeaders } from "./governed-run.ts";
 import type { Task } from "./tasks.ts";
@@ -73,9 +74,10 @@ function chatRequest(scope: AgentScope, task: Task, call: Prepared): Omit<ChatRe
     signal: call.signal ? AbortSignal.any([harmlessSignal, call.signal]) : harmlessSignal,
     deadline: run.deadline,
     onBlocked: (host) => run.record("agent.egress.blocked", { agent_id: scope.id, host, mode, model }, undefined, task),
-    messages: call.messages,
+    messages: withoutUnansweredTurns(run, call.messages),
+    originOf: (callId) => originOf(run, callId),
     tools: call.tools,
-    responseSchema: call.schemas[0],
+    schemas: call.schemas,
     parameters: call.parameters,
     wantsTokens: run.services.tokens.isWanted(run.recorder.run.id),
     needsCost: scope.chain.some((id) => run.limitsOf(id).max_cost_usd !== undefined),
@@ -112,16 +114,17 @@ function recordReply(scope: AgentScope, call: Prepared, result: ChatResult): Rec
   const { run } = scope;
   const calls = result.reply.calls.map((requested) => ({ id: randomUUID(), ...requested }));
   const reply = { ...result.reply, calls };
-  const wasTrimmed = result.sent !== call.messages;
+  // The state log stores each message once, and a list as its difference from an earlier one.
+  const sent = result.sent === call.messages ? undefined : run.state.putValue(result.sent);
+  const kept: ProviderDetail = { provider: result.provider && run.state.putValue(result.provider) };
+  // The span has the finer counts. The record's usage is public, and keeps its four members.
+  const { input_tokens, output_tokens, counted_tokens, cost_usd } = result.usage;
+  const usage = { input_tokens, output_tokens, counted_tokens, cost_usd };
   run.record(
     "model.replied",
-    { model_call_id: call.id, binding: result.binding, usage: result.usage, call_ids: calls.map(({ id }) => id) },
-    { reply: run.state.putValue(reply), sent: wasTrimmed ? run.state.putValue(result.sent) : undefined },
+    { model_call_id: call.id, binding: result.binding, usage, call_ids: calls.map(({ id }) => id) },
+    { reply: run.state.putValue(reply), sent, ...kept },
   );
-  if (wasTrimmed)
-    run.warn(
-      "context_trimmed",
-      `${scope.id}: older messages were left out to fit the context of ${result.binding.model}`,
-    );
+  for (const { code, message } of result.warnings ?? []) run.warn(code, `${scope.id}: ${message}`);
   return reply;
 }

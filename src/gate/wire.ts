@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { AIMessage, type BaseMessage, ChatMessage, ToolMessage } from "@langchain/core/messages";
 import type { WireMessage, WireToolCall } from "../contract/chat.ts";
-import type { JsonObject } from "../contract/json.ts";
+import { type JsonObject, stringifyJson } from "../contract/json.ts";
 import { argumentsOf, type RecordedReply, resultOf, statusOf, type ToolCallRecord } from "../run-log/records.ts";
 import type { GovernedRun } from "./governed-run.ts";
 
@@ -20,7 +20,7 @@ export function wireMessage(message: WireMessage): WireMessage {
 function wireCall(id: string, name: string, args: unknown): WireToolCall {
   // Servers refuse a history that holds a name which no function could have.
   const validName = name.replace(/[^\w-]/g, "_").slice(0, 64) || "_";
-  return { id, type: "function", function: { name: validName, arguments: JSON.stringify(args ?? {}) } };
+  return { id, type: "function", function: { name: validName, arguments: stringifyJson(args ?? {}) } };
 }
 
 function assistantMessage(content: WireMessage["content"], calls: WireToolCall[]): WireMessage {

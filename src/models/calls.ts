@@ -1,11 +1,9 @@
-import { isJsonObject, isNestedDeeperThan, type Json, MAX_JSON_DEPTH } from "../contract/json.ts";
+import { isJsonObject, isNestedDeeperThan, type Json, MAX_JSON_DEPTH, parseJson } from "../contract/json.ts";
 import type { RequestedCall } from "./models.ts";
 
 const MAX_NAME_CHARS = 128;
 /** Arguments are stored inside events and approvals, which must themselves stay within the limit. */
 const MAX_ARGUMENT_DEPTH = MAX_JSON_DEPTH / 2;
-/** A number written with fewer digits than this, such as 6.02e23, reads back as it was written. */
-const MANY_DIGITS = /[\d.]{16}/;
 
 /** A call as the server sent it. */
 export type RawCall = { name: string; arguments: Json };
@@ -24,10 +22,8 @@ export function readCall({ name, arguments: given }: RawCall, isReplyWhole: bool
   if (isNestedDeeperThan(value, MAX_ARGUMENT_DEPTH)) {
     return invalid(`The arguments are nested more than ${MAX_ARGUMENT_DEPTH} deep.`);
   }
-  const largest = largestNumberIn(value);
-  const mayBeRounded =
-    largest > Number.MAX_SAFE_INTEGER && (typeof given !== "string" || MANY_DIGITS.test(withoutStrings(given)));
-  if (mayBeRounded || largest === Number.POSITIVE_INFINITY) {
+  // Arguments that come as an object were parsed with the rest of the reply, which rounds.
+  if (typeof given !== "string" && largestNumberIn(value) > Number.MAX_SAFE_INTEGER) {
     return invalid("A number in the arguments is too large to be kept exactly. Send it as a string.");
   }
   return { name, arguments: value };
@@ -38,15 +34,7 @@ function shortened(name: string): string {
 }
 
 function parseArguments(text: string): Json | undefined {
-  try {
-    return text.trim() === "" ? null : JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
-function withoutStrings(json: string): string {
-  return json.replace(/\\./g, "").replace(/"[^"]*"/g, "");
+  return text.trim() === "" ? null : parseJson(text);
 }
 
 function largestNumberIn(value: Json): number {

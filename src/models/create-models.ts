@@ -5,8 +5,9 @@ import type { HttpClient } from "../outbound/http.ts";
 import { modelsMustBeLocal } from "../policy/modes.ts";
 import { type Endpoint, endpointOf, modePermits } from "./bindings.ts";
 import type { ChatRequest, ModelCallContext, Models } from "./models.ts";
-import { type Route, requestChat, requestEmbedding } from "./requests.ts";
+import { requestChat, requestEmbedding, type ServerTraits, unknownServer } from "./requests.ts";
 import { withRetries } from "./retry.ts";
+import type { Route } from "./transport.ts";
 
 export function createModels(parts: { registry: Pick<Registry, "models" | "secrets">; http: HttpClient }): Models {
   const { registry, http } = parts;
@@ -16,6 +17,13 @@ export function createModels(parts: { registry: Pick<Registry, "models" | "secre
       model,
       bindings.flatMap((binding) => endpointOf(binding, registry.secrets) ?? []),
     );
+  }
+
+  const traits = new Map<Endpoint, ServerTraits>();
+  function traitsOf(endpoint: Endpoint): ServerTraits {
+    const known = traits.get(endpoint) ?? unknownServer(endpoint);
+    traits.set(endpoint, known);
+    return known;
   }
 
   function permitted(model: string, mode: Mode): Endpoint[] {
@@ -42,7 +50,8 @@ export function createModels(parts: { registry: Pick<Registry, "models" | "secre
       };
       const result = await call(request, (route) => {
         attempts++;
-        return requestChat(route, request, shouldStream(route.endpoint.binding, request), listener);
+        const { endpoint } = route;
+        return requestChat(route, traitsOf(endpoint), request, shouldStream(endpoint.binding, request), listener);
       });
       return { ...result, attempts };
     },

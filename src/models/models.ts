@@ -16,14 +16,29 @@ export interface ModelCallContext {
   onBlocked(host: string): void;
 }
 
+/** What a provider needs back from its own turn. It is stored beside the reply, and goes to that binding alone. */
+export type ProviderData = {
+  /** Tells the binding from every other. It holds no secret. */
+  binding: string;
+  /** Members of the assistant's message, such as `reasoning_content`. */
+  message?: JsonObject;
+  /** For each call in order, the provider's own `id` and members such as a signature. */
+  calls: JsonObject[];
+};
+
+/** The provider's data for the reply that made a call, and the call's place in that reply. */
+export type CallOrigin = { provider: ProviderData; index: number };
+
 export interface ChatRequest extends ModelCallContext {
   /** For a substitute that answers from a script or a record. */
   asker?: { invocationId: string; agentId: string };
   /** A message object is never changed once it has been passed here, so its JSON may be cached by identity. */
   messages: readonly WireMessage[];
   tools: readonly OfferedTool[];
-  /** Sent as `response_format`, but only where no tool is offered: together they stop some servers calling tools. */
-  responseSchema?: JsonObject;
+  /** Finds where a call of `messages` came from, by the runtime's id for it. */
+  originOf?(callId: string): CallOrigin | undefined;
+  /** The answer must fit them all. They are stated in the prompt, and the first may also be the `response_format`. */
+  schemas?: readonly JsonObject[];
   /** More members of the request body, such as `tool_choice` or `stop`. */
   parameters?: JsonObject;
   /** Whether someone is reading tokens just now. */
@@ -53,16 +68,22 @@ export type ChatUsage = {
   /** Input and output together: as reported, or else estimated. */
   counted_tokens: number;
   cost_usd: number | null;
+  /** The part of the input that the provider had cached, and the part of the output that was reasoning, if any. */
+  cached_tokens?: number;
+  reasoning_tokens?: number;
 };
 
 export type ServedBy = { model: string; origin: string; locality: Locality; response_model?: string };
 
 export interface ChatResult {
   reply: ChatReply;
+  /** There if the reply has calls. It is kept apart from `reply`, which the API shows. */
+  provider?: ProviderData;
   usage: ChatUsage;
   binding: ServedBy;
-  /** What was sent: `request.messages` itself, unless the binding trims. */
+  /** The messages as they went on the wire. It is `request.messages` itself if none had to change. */
   sent: readonly WireMessage[];
+  warnings?: { code: "context_trimmed" | "context_window_unknown"; message: string }[];
   attempts: number;
 }
 

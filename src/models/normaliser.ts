@@ -1,26 +1,40 @@
-import { isJsonObject, type Json, type JsonObject } from "../contract/json.ts";
+import {
+  isJsonObject,
+  isNestedDeeperThan,
+  type Json,
+  type JsonObject,
+  MAX_JSON_DEPTH,
+  stringifyJson,
+} from "../contract/json.ts";
 import { isCallAsText } from "./answer-text.ts";
 import { type RawCall, readCall } from "./calls.ts";
-import { errorInBody, invalidReply, oversizedReply } from "./errors.ts";
-import type { ChatReply } from "./models.ts";
+import { brokenReply, errorInBody, invalidReply, oversizedReply } from "./errors.ts";
+import type { ChatReply, ProviderData } from "./models.ts";
+import { addCallData, addMessageData } from "./provider-data.ts";
 import { type AnswerListener, ReasoningSplitter } from "./reasoning.ts";
 
 export const MAX_REPLY_SIZE = 8 * 1024 * 1024;
 const MAX_CALLS_PER_REPLY = 1024;
 const MAX_LABEL_CHARS = 200;
-/** vLLM says `abort`, Mistral `model_length`, and gateways pass on `max_tokens` and `error`. */
-const CUT_OFF_REASONS = new Set(["length", "max_tokens", "model_length", "abort", "error"]);
+/** Mistral says `model_length`, and gateways pass on `max_tokens`. */
+const CUT_OFF_REASONS = new Set(["length", "max_tokens", "model_length"]);
+/** With these, vLLM, OpenRouter and DeepSeek say that they failed, not that the model said too much. */
+const BROKEN_REASONS = new Set(["abort", "error", "insufficient_system_resource"]);
 
 export interface Completion {
   reply: ChatReply;
   isStreamed: boolean;
   usage: JsonObject;
   model: string | undefined;
+  /** The reply's `system_fingerprint`, by which Ollama can be told from other servers. */
+  fingerprint: string | undefined;
+  /** What the provider may want back with the calls of this reply. */
+  provider: Omit<ProviderData, "binding">;
   /** The text, reasoning and arguments, for an estimate where the server reports no usage. */
   generatedText(): string;
 }
 
-type PartialCall = RawCall & { id: string; endsInBrace: boolean };
+type PartialCall = RawCall & { id: string; endsInBrace: boolean; data: JsonObject };
 
 /** Builds a reply from a server's JSON. A whole body is read as a stream of one chunk, so the two cannot disagree. */
 export class Normaliser {
@@ -28,6 +42,7 @@ export class Normaliser {
   readonly #text: ReasoningSplitter;
   readonly #calls: PartialCall[] = [];
   readonly #callsByIndex = new Map<number, PartialCall>();
+  readonly #messageData: JsonObject = {};
   #reasoning = "";
   #size = 0;
   #hasChoice = false;
@@ -35,6 +50,7 @@ export class Normaliser {
   #finishReason: string | null = null;
   #usage: JsonObject = {};
   #model: string | undefined;
+  #fingerprint: string | undefined;
 
   constructor(isStreamed: boolean, listener?: AnswerListener) {
     this.#isStreamed = isStreamed;
@@ -42,18 +58,26 @@ export class Normaliser {
   }
 
   add(chunk: Json): void {
+    // Gemini puts its error in a list.
+    if (Array.isArray(chunk) && isJsonObject(chunk[0]) && chunk[0].error) throw errorInBody(chunk[0], this.#isStreamed);
     if (!isJsonObject(chunk)) throw invalidReply("JSON that is not an object");
     if (chunk.error || chunk.object === "error") throw errorInBody(chunk, this.#isStreamed);
     if (isJsonObject(chunk.usage)) this.#usage = chunk.usage;
     this.#model ??= labelOf(chunk.model);
+    this.#fingerprint ??= labelOf(chunk.system_fingerprint);
     const choice = Array.isArray(chunk.choices) ? chunk.choices[0] : undefined;
     if (!isJsonObject(choice)) return;
+    if (choice.error) throw errorInBody(choice, true);
+    const reason = stringOf(choice.finish_reason).toLowerCase();
+    if (BROKEN_REASONS.has(reason)) throw brokenReply(`its finish reason is ${reason}`);
     this.#finishReason = this.#isCutOff() ? this.#finishReason : (labelOf(choice.finish_reason) ?? this.#finishReason);
     const message = this.#isStreamed ? (choice.delta ?? choice.message) : choice.message;
     if (isJsonObject(message)) this.#addMessage(message);
   }
 
   finish(toolNames: readonly string[]): Completion {
+    // A body that parses is whole, but only a finish reason shows that a stream is. Ollama sends no error if it crashes.
+    if (this.#isStreamed && this.#finishReason === null) throw brokenReply("the stream ended with no finish reason");
     if (!this.#hasChoice) throw invalidReply("a reply with no message in its choices");
     this.#text.end();
     const content = this.#text.answer;
@@ -70,10 +94,25 @@ export class Normaliser {
       this.#calls
         .map(
           ({ name, arguments: given }, index) =>
-            name + (typeof given === "string" ? given : JSON.stringify(calls[index]?.arguments)),
+            name + (typeof given === "string" ? given : stringifyJson(calls[index]?.arguments)),
         )
         .join("");
-    return { reply, isStreamed: this.#isStreamed, usage: this.#usage, model: this.#model, generatedText };
+    return {
+      reply,
+      isStreamed: this.#isStreamed,
+      usage: this.#usage,
+      model: this.#model,
+      fingerprint: this.#fingerprint,
+      provider: this.#providerData(),
+      generatedText,
+    };
+  }
+
+  #providerData(): Completion["provider"] {
+    const calls = this.#calls.map(({ data }) => data);
+    const provider = Object.keys(this.#messageData).length > 0 ? { message: this.#messageData, calls } : { calls };
+    if (isNestedDeeperThan(provider, MAX_JSON_DEPTH)) throw invalidReply("reasoning data that is nested too deep");
+    return provider;
   }
 
   #isCutOff(): boolean {
@@ -82,15 +121,16 @@ export class Normaliser {
 
   #abnormalStop(): "cut_off" | "filtered" | undefined {
     if (this.#isRefusal || this.#finishReason === "content_filter") return "filtered";
-    // A body that parses is whole, but only a finish reason shows that a stream is.
-    return this.#isCutOff() || (this.#isStreamed && this.#finishReason === null) ? "cut_off" : undefined;
+    return this.#isCutOff() ? "cut_off" : undefined;
   }
 
   #addMessage(message: JsonObject): void {
     this.#hasChoice = true;
-    // vLLM sends the same text under both names.
-    this.#reasoning += this.#counted(stringOf(message.reasoning_content) || stringOf(message.reasoning));
+    // vLLM sends the same text under the first two names. The third is from the Responses API, and is not sent back.
+    const { reasoning_content, reasoning, reasoning_summary } = message;
+    this.#reasoning += this.#counted(stringOf(reasoning_content) || stringOf(reasoning) || stringOf(reasoning_summary));
     this.#text.push(this.#counted(contentOf(message.content)));
+    this.#count(sizeOf(addMessageData(this.#messageData, message)));
     if (stringOf(message.refusal)) this.#isRefusal = true;
     const calls = message.tool_calls ?? [];
     if (!Array.isArray(calls)) throw invalidReply("tool_calls that are not a list");
@@ -103,6 +143,7 @@ export class Normaliser {
     const name = this.#counted(stringOf(called.name));
     const given = called.arguments ?? "";
     const call = this.#continuedCall(piece, name, given) ?? this.#newCall(piece);
+    this.#count(sizeOf(addCallData(call.data, piece)));
     // Some servers repeat the name in every piece.
     if (name !== call.name) call.name += name;
     if (given === "") return;
@@ -130,7 +171,7 @@ export class Normaliser {
 
   #newCall({ index, id }: JsonObject): PartialCall {
     if (this.#calls.length === MAX_CALLS_PER_REPLY) throw oversizedReply(`over ${MAX_CALLS_PER_REPLY} tool calls`);
-    const call = { id: labelOf(id) ?? "", name: "", arguments: "", endsInBrace: false };
+    const call = { id: labelOf(id) ?? "", name: "", arguments: "", endsInBrace: false, data: {} };
     this.#calls.push(call);
     if (typeof index === "number") this.#callsByIndex.set(index, call);
     return call;

@@ -1,12 +1,13 @@
-import type { WireMessage } from "../contract/chat.ts";
-import type { JsonObject } from "../contract/json.ts";
-import type { Prompt } from "./request-body.ts";
+import type { OfferedTool, WireMessage } from "../contract/chat.ts";
+import { type JsonObject, stringifyJson } from "../contract/json.ts";
 
 /** For the role and the separators that a chat template adds. */
 const TOKENS_PER_MESSAGE = 6;
 /** An image's tokens have little to do with the length of its base64. */
 const TOKENS_PER_MEDIA_PART = 1500;
 const FIRST_THREE_BYTE_CHARACTER = 0x800;
+
+export type Sendable = { messages: readonly WireMessage[]; tools: readonly OfferedTool[] };
 
 const messageEstimates = new WeakMap<WireMessage, number>();
 
@@ -29,13 +30,13 @@ export function estimateMessages(messages: readonly WireMessage[]): number {
   return messages.reduce((sum, message) => sum + (messageEstimates.get(message) ?? estimateMessage(message)), 0);
 }
 
-export function estimatePrompt({ messages, tools }: Prompt): number {
-  return estimateMessages(messages) + (tools.length > 0 ? estimateText(JSON.stringify(tools)) : 0);
+export function estimatePrompt({ messages, tools }: Sendable): number {
+  return estimateMessages(messages) + (tools.length > 0 ? estimateText(stringifyJson(tools)) : 0);
 }
 
 function estimateMessage(message: WireMessage): number {
-  const { content, tool_calls: calls = [] } = message;
-  let tokens = TOKENS_PER_MESSAGE;
+  const { content, tool_calls: calls = [], reasoning_content, reasoning } = message;
+  let tokens = TOKENS_PER_MESSAGE + estimateText(reasoning_content ?? reasoning ?? "");
   if (typeof content === "string") tokens += estimateText(content);
   else for (const part of content ?? []) tokens += estimatePart(part);
   for (const call of calls) tokens += TOKENS_PER_MESSAGE + estimateText(call.function.name + call.function.arguments);

@@ -2,12 +2,14 @@ import type { BaseMessage } from "@langchain/core/messages";
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { Annotation, END, Send, START, StateGraph } from "@langchain/langgraph";
 import { RunFailure } from "../contract/errors.ts";
-import { canonicalJson, type Json, type JsonObject } from "../contract/json.ts";
+import { parseExact } from "../contract/exact-numbers.ts";
+import { canonicalJson, type Json, type JsonObject, stringifyJson } from "../contract/json.ts";
 import { agentOf } from "../definitions/pinned.ts";
 import { agentIn, governed, type NodeContext } from "../langgraph/agent-graph.ts";
 import { Direct } from "../langgraph/direct.ts";
 import { commonState, concludeWith } from "./common-state.ts";
 
+/** Waiting runs find their recorded replies by a digest of this, so it must not change. */
 const VOTE_SCHEMA: JsonObject = {
   type: "object",
   properties: { vote: {}, reason: { type: "string" } },
@@ -42,7 +44,7 @@ type Seat = { seat: number; voter: string; input: string; history: BaseMessage[]
 
 function callVoters({ input, messages }: Consensus, config: RunnableConfig) {
   const { voters = [] } = agentIn(config).scope.definition;
-  const question = { input: JSON.stringify(input), history: messages.slice(0, -1) };
+  const question = { input: stringifyJson(input), history: messages.slice(0, -1) };
   return voters.map((voter, seat) => new Send("vote", { seat, voter, ...question }));
 }
 
@@ -52,7 +54,11 @@ async function ask(
 ): Promise<Pick<Vote, "vote" | "reason">> {
   const definition = agentOf(scope.run.pinned, voter);
   const isPanel = definition.execution_pattern === "consensus" && definition.graph === undefined;
-  const answer = await delegate(voter, { input: JSON.parse(input), history, schemas: isPanel ? [] : [VOTE_SCHEMA] });
+  const answer = await delegate(voter, {
+    input: parseExact(input) as Json,
+    history,
+    schemas: isPanel ? [] : [VOTE_SCHEMA],
+  });
   const { vote = null, decision = null, reason } = answer as JsonObject;
   return { vote: isPanel ? decision : vote, reason: typeof reason === "string" ? reason : null };
 }

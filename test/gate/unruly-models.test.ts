@@ -11,6 +11,7 @@ const service = shareDeployment({
     models: {
       default: [binding],
       streamed: [{ ...binding, stream: true }],
+      ollama: [{ ...binding, model: "ollama" }],
       small: [{ ...binding, context_tokens: 2048 }],
       trimming: [{ ...binding, context_tokens: 2048, on_overflow: "trim" }],
     },
@@ -22,7 +23,8 @@ const service = shareDeployment({
       agent: iterativeAgent(["send", "pay"]),
       streamed: iterativeAgent(["pay"], { model: "streamed" }),
       typed: iterativeAgent(["send"], { output_schema: integer("a") }),
-      small: iterativeAgent([], { model: "small" }),
+      ollama: iterativeAgent([], { model: "ollama" }),
+      small: iterativeAgent(["send"], { model: "small" }),
       trimming: iterativeAgent([], { model: "trimming" }),
     },
   },
@@ -136,6 +138,35 @@ test("a prompt too long for the window is refused or openly trimmed", async () =
     "You are a test.",
     "later".repeat(700),
   ]);
+});
+
+test("what overflowed one turn of a thread is not carried into the next", async () => {
+  const turn = (input: string) => run({ agent_id: "small", thread_id: "overflow", input });
+  const overflow = { failure: { code: "context_overflow" } };
+  const long = "word ".repeat(8000);
+  expect(await turn("Hello.")).toMatchObject({ status: "succeeded" });
+  expect([await turn(long), await turn(long)]).toMatchObject([overflow, overflow]);
+  expect(await turn("Again.")).toMatchObject({ status: "succeeded", warnings: [] });
+  expect(service.model.requests[1].messages.slice(1).map(({ content }) => content)).toEqual(["Hello.", "ok", "Again."]);
+
+  service.tools.handle(() => ({ body: long }));
+  service.model.script(({ input }) => (input === "Send." ? { calls: [{ name: "send", arguments: { to: 1 } }] } : "ok"));
+  expect(await turn("Send.")).toMatchObject(overflow);
+  expect(await turn("And now?")).toMatchObject({ output: "ok", warnings: [expect.stringContaining("left out")] });
+});
+
+test("the window of an Ollama is learnt from it, and a reply to a cut prompt is never used", async () => {
+  const long = "word ".repeat(4800);
+  const message = expect.stringMatching(/server's window of 4096.*OLLAMA_CONTEXT_LENGTH/);
+  expect(await run({ agent_id: "ollama", input: long })).toMatchObject({
+    failure: { code: "context_overflow", message },
+  });
+  service.model.requests.length = 0;
+  expect(await run({ agent_id: "ollama", input: long })).toMatchObject({ failure: { message } });
+  expect(service.model.requests).toEqual([]);
+  expect(await run({ agent_id: "ollama" })).toMatchObject({ output: "ok", warnings: [] });
+  service.model.script(() => ({ content: "ok", usage: { prompt_tokens: 4096 } }));
+  expect(await run({ agent_id: "ollama" })).toMatchObject({ failure: { code: "context_overflow" } });
 });
 
 test("a model that always calls a tool gets exactly 30 turns, and the thread is still usable", async () => {

@@ -1,4 +1,5 @@
 import { describe, expect, test, vi } from "vitest";
+import { stringifyJson } from "../../src/contract/json.ts";
 import { unfence } from "../../src/models/answer-text.ts";
 import { writeForEver } from "../support/loopback.ts";
 import type { Completion } from "../support/model-server.ts";
@@ -19,8 +20,6 @@ describe.each([false, true])("streamed: %s", (stream) => {
     '"{}"',
     '{"amount":12',
     '{"a":1}{"a":1}',
-    '{"id":9007199254740993}',
-    '{"a":[-1e999]}',
     `${'{"a":'.repeat(50_000)}1${"}".repeat(50_000)}`,
   ])("bad arguments %# are a fault that spares the next call", async (text) => {
     const { calls } = await replyTo({
@@ -39,13 +38,14 @@ describe.each([false, true])("streamed: %s", (stream) => {
     ["", "{}"],
     [" null ", "{}"],
     ['{"id":"9007199254740993","n":6.02e+23}', '{"id":"9007199254740993","n":6.02e+23}'],
+    ['{"id":1873450921756430337,"a":[-1e999]}', '{"id":1873450921756430337,"a":[-1e999]}'],
     ['{"__proto__":{"a":"\\u0000"}}', '{"__proto__":{"a":"\\u0000"}}'],
   ])("arguments %j are taken", async (text, expected) => {
     const { calls } = await replyTo({ calls: [{ name: "send", arguments: text }] });
-    expect(JSON.stringify(calls[0]?.arguments)).toBe(expected);
+    expect(stringifyJson(calls[0]?.arguments)).toBe(expected);
   });
 
-  test.each(["length", "abort", "content_filter"])("no call is runnable after %s", async (finish_reason) => {
+  test.each(["length", "max_tokens", "content_filter"])("no call is runnable after %s", async (finish_reason) => {
     const calls = [
       { name: "send", arguments: { amount: 12 } },
       { name: "send", arguments: "" },
@@ -125,6 +125,16 @@ describe.each([false, true])("streamed: %s", (stream) => {
     }
   });
 
+  test.each([{ prompt_tokens_details: { cached_tokens: 600 } }, { prompt_cache_hit_tokens: 600 }])(
+    "cached tokens, reported as %j, have their own price",
+    async (cached) => {
+      const usage = { prompt_tokens: 1000, completion_tokens: 10, ...cached };
+      const price = { input: 10, output: 100, cached_input: 1 };
+      const { chat } = await modelsRig(() => ({ content: "ok", usage }), { stream, price });
+      expect((await chat()).usage).toMatchObject({ cached_tokens: 600, cost_usd: (4000 + 600 + 1000) / 1e6 });
+    },
+  );
+
   test("cost comes from LiteLLM's header, then usage.cost, before the price", async () => {
     const { chat, server } = await modelsRig(undefined, { stream, price: { input: 1, output: 2 } });
     const costWith = async (header: string) => {
@@ -134,6 +144,15 @@ describe.each([false, true])("streamed: %s", (stream) => {
     const costs = [await costWith("2.7e-05"), await costWith("None"), await costWith(""), await costWith("0")];
     expect(costs).toEqual([0.000027, 0.5, 0.5, stream ? 0.5 : 0]);
   });
+});
+
+test("a long number in arguments that come as an object is exact, or else the call is invalid", async () => {
+  const message = '{"tool_calls":[{"function":{"name":"send","arguments":{"id":1873450921756430337}}}]}';
+  const body = `{"choices":[{"message":${message},"finish_reason":"stop"}]}`;
+  const { chat, server } = await modelsRig(() => ({ status: 200, body }));
+  expect(stringifyJson((await chat()).reply.calls[0]?.arguments)).toBe('{"id":1873450921756430337}');
+  server.script(() => eventStream(body));
+  expect((await chat({ wantsTokens: true })).reply.calls).toMatchObject([FAULTY]);
 });
 
 describe("streams", () => {
@@ -162,16 +181,29 @@ describe("streams", () => {
     expect((await chat()).reply.calls).toEqual(["a", "b"].map((to) => ({ name: "send", arguments: { to } })));
   });
 
-  test("one that ends with no finish reason is cut off", async () => {
-    const { chat, server } = await modelsRig(() => eventStream(delta({ content: '{"a":' })));
-    expect((await chat()).reply.defect).toBe("cut_off");
-    server.script(() => eventStream(piece({ index: 0 }, "send", a), "[DONE]"));
-    expect((await chat()).reply.calls).toMatchObject([FAULTY]);
+  test.each([
+    ["ends with no finish reason", [delta({ content: '{"a":' })]],
+    ["ends after a call, with no finish reason", [piece({ index: 0 }, "send", a), "[DONE]"]],
+    ["is aborted by the server", [piece({ index: 0 }, "send", a), delta({}, "abort")]],
+    ["has an event that is not JSON", [delta({ content: "a" }), "{oops", delta({}, "stop")]],
+    ["has an error with no code", [delta({ content: "a" }), { error: { message: "lost" } }]],
+  ])("nothing is kept of one that %s, and the request is sent again", async (_, events) => {
+    const replies = [eventStream(...events), "whole"];
+    const { chat } = await modelsRig(() => replies.shift() ?? "");
+    expect(await chat({ wantsTokens: true })).toMatchObject({ reply: { content: "whole", calls: [] }, attempts: 2 });
   });
 
-  test("an event that is not JSON is never skipped", async () => {
-    const { chat } = await modelsRig(() => eventStream(delta({ content: "a" }), "{oops", delta({}, "stop")));
-    await expect(chat()).rejects.toMatchObject({ code: "model_invalid_reply" });
+  test("a last event needs no blank line, and a server may answer a request for a stream with JSON", async () => {
+    const body = `data: ${JSON.stringify(delta({ content: "a" }, "stop"))}`;
+    const { chat, server } = await modelsRig(() => ({
+      status: 200,
+      body,
+      headers: { "content-type": "text/event-stream" },
+    }));
+    expect((await chat({ wantsTokens: true })).reply.content).toBe("a");
+    server.script(() => ({ status: 200, body: { choices: [{ message: { content: "b" } }] } }));
+    expect((await chat({ wantsTokens: true })).reply.content).toBe("b");
+    expect(server.requests).toHaveLength(2);
   });
 
   test("tokens arrive while the reply is open, less the reasoning", async () => {

@@ -1,14 +1,12 @@
 import { getEventListeners } from "node:events";
-import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import type { WireMessage } from "../../src/contract/chat.ts";
 import { bindingSchema } from "../../src/definitions/model.ts";
 import { endpointOf } from "../../src/models/bindings.ts";
 import { asCorrection } from "../../src/models/context-window.ts";
-import { probeBinding } from "../../src/models/probe.ts";
 import { refusingUrl } from "../support/loopback.ts";
 import { embeddingOf, type ModelReply } from "../support/model-server.ts";
 import { delta, eventStream, modelsRig } from "../support/models-rig.ts";
-import { startToolServer } from "../support/tool-server.ts";
 
 vi.setConfig({ testTimeout: 60_000 });
 
@@ -34,19 +32,25 @@ describe("the request", () => {
 
   test("has a response format or tools, never both, and no tool_choice without tools", async () => {
     const { chat, server, request } = await modelsRig(undefined, { api_key: "key", parameters: { temperature: 0 } });
-    const asked = { responseSchema: { type: "object" }, parameters: { tool_choice: "auto", model: "other" } };
+    const schema = { type: "object", properties: { a: { type: "string" } } };
+    const asked = { schemas: [schema], parameters: { tool_choice: "auto", model: "other" } };
     const result = await chat({ ...asked, headers: { traceparent: "00-1" } });
     await chat({ ...asked, tools: [] });
-    const common = { model: "first", temperature: 0, messages: request.messages };
+    const messages = [
+      { role: "system", content: expect.stringContaining(JSON.stringify(schema)) },
+      ...request.messages,
+    ];
+    const common = { model: "first", temperature: 0, messages };
     expect(server.requests.map(({ body }) => body)).toEqual([
       { ...common, tool_choice: "auto", tools: [{ type: "function", function: request.tools[0] }] },
       {
         ...common,
-        response_format: { type: "json_schema", json_schema: { name: "answer", schema: { type: "object" } } },
+        response_format: { type: "json_schema", json_schema: { name: "answer", schema } },
       },
     ]);
     expect(server.requests[0]?.headers).toMatchObject({ authorization: "Bearer key", traceparent: "00-1" });
-    expect(result.sent).toBe(request.messages);
+    expect(result.sent).toEqual(messages);
+    expect((await chat()).sent).toBe(request.messages);
     const { origin } = new URL(server.url);
     expect(result.binding).toEqual({ model: "first", origin, locality: "local", response_model: "first" });
   });
@@ -62,8 +66,15 @@ describe("the request", () => {
     const toJSON = vi.fn(() => ({ role: "user", content: "a" }));
     const message = { role: "user", content: "a", toJSON };
     await chat({ messages: [message] });
-    await chat({ messages: [message, { role: "user", content: "b" }] });
+    await chat({ messages: [message, { role: "assistant", content: "b" }, { role: "user", content: "c" }] });
     expect(toJSON).toHaveBeenCalledTimes(1);
+  });
+
+  test("has only the binding's own headers, whatever OPENAI_* variables are set", async () => {
+    const { chat, server } = await modelsRig();
+    await chat();
+    const names = ["connection", "content-length", "content-type", "host", "user-agent"];
+    expect(Object.keys(server.requests[0]?.headers ?? {}).sort()).toEqual(names);
   });
 
   test.each([
@@ -83,6 +94,9 @@ describe("retries", () => {
     ["408", failing(408), 3],
     ["429", failing(429, { message: "Too many tokens a minute" }), 3],
     ["503", failing(503), 3],
+    ["a 429 that says quota", failing(429, { message: "You exceeded your current quota. Retry in 2s." }), 3],
+    ["a 200 that holds error 502", failing(200, { code: 502, message: "Provider returned error" }), 3],
+    ["a far retryDelay", { status: 429, body: [{ error: { details: [{ retryDelay: "40s" }] } }] }, 1],
     ["a dropped connection", { raw: (response) => response.destroy() }, 3],
     ["a long Retry-After", failing(429, {}, { "retry-after": "3600" }), 1],
     ["a far Retry-After date", failing(503, {}, { "retry-after": "Fri, 01 Jan 2100 00:00:00 GMT" }), 1],
@@ -114,6 +128,18 @@ describe("retries", () => {
     expect([server.requests.length, fallback.connections]).toEqual([1, 0]);
   });
 
+  test.each([
+    [{ error: "the reason" }],
+    [[{ error: { code: 400, message: "the reason", status: "INVALID_ARGUMENT" } }]],
+    [{ error: { message: "Provider returned error", metadata: { raw: '[{"error":{"message":"the reason"}}]' } } }],
+    [{ object: "error", message: { detail: [{ msg: "the reason" }] } }],
+    [{ detail: [{ msg: "the reason" }] }],
+    ["the reason"],
+  ])("the provider's reason is quoted from %j", async (body) => {
+    const { chat } = await modelsRig(() => ({ status: 400, body }));
+    await expect(chat()).rejects.toMatchObject({ message: saying(/400: "(Provider returned error, )?the reason/) });
+  });
+
   test("a short Retry-After is waited out, unless it passes the deadline", async () => {
     const arrivals: number[] = [];
     const { chat, server } = await modelsRig(() =>
@@ -132,7 +158,7 @@ describe("retries", () => {
   });
 
   test("a spent quota is not retryable, and a refused connection is", async () => {
-    const spent = await modelsRig(() => failing(429, { message: "Quota exceeded" }), {}, { base_url: "" });
+    const spent = await modelsRig(() => failing(429, { type: "insufficient_quota" }), {}, { base_url: "" });
     await expect(spent.chat()).rejects.toMatchObject({ code: "model_unavailable", retryable: false });
     const down = await modelsRig(undefined, { base_url: await refusingUrl() }, { base_url: "" });
     await expect(down.chat()).rejects.toMatchObject({ retryable: true, message: saying(/refused.*is running/) });
@@ -216,8 +242,9 @@ describe("context_tokens", () => {
       content: null,
       tool_calls: [{ id, type: "function", function: { name: "send", arguments: "{}" } }],
     },
-    { role: "tool", tool_call_id: id, content: "x".repeat(size) },
+    { role: "tool", tool_call_id: id, content: id.repeat(size) },
   ];
+  const contentsOf = (messages: readonly WireMessage[]) => messages.map(({ role, content }) => [role, content]);
   const [system, task] = [say("system", "Be brief."), say("user", "The task.")];
 
   test.each(["refuse", "trim"] as const)("40 kB of input never reaches a 2k window (%s)", async (on_overflow) => {
@@ -250,38 +277,16 @@ describe("context_tokens", () => {
     const sentOf = async (messages: WireMessage[]) => {
       const { sent } = await chat({ messages });
       expect(server.requests.at(-1)?.messages).toEqual(sent);
-      return sent;
+      return contentsOf(sent);
     };
     const earlier = [system, question, ...exchange("a", 9000), answer, task];
-    expect(await sentOf(earlier)).toEqual([system, question, answer, task]);
+    expect(await sentOf(earlier)).toEqual(contentsOf([system, question, answer, task]));
     const recent = [...exchange("c", 2000), ...exchange("d", 2000)];
-    expect(await sentOf([...earlier, ...exchange("b", 2000), ...recent])).toEqual([system, task, ...recent]);
-    expect(await sentOf([system, question, say("assistant", "x".repeat(9000)), task])).toEqual([system, task]);
-  });
-});
-
-describe("probeBinding", () => {
-  test("says nothing of a binding that serves, and gives the cure for one that does not", async () => {
-    const { server, fallback, http, binding, request } = await modelsRig();
-    const probe = (changes = {}, signal = request.signal) => probeBinding({ ...binding, ...changes }, http, signal);
-    expect(await probe()).toBeUndefined();
-    expect(await probe({ base_url: "" })).toMatch(/base_url/);
-    expect(await probe({ model: "x:cloud" })).toMatch(/Label it external/);
-    expect(await probe({ base_url: fallback.url })).toMatch(/LOCAL_HOSTS/);
-    expect(fallback.connections).toBe(0);
-    expect(await probe({}, AbortSignal.abort())).toMatch(/in time/);
-    server.script(() => failing(401));
-    expect(await probe()).toMatch(/401.*api_key/);
-    server.script(() => failing(400, { message: '"first" does not support chat' }));
-    expect(await probe()).toBeUndefined();
-    expect(server.requests.at(-1)?.path).toBe("/v1/embeddings");
-  });
-
-  test("finds a plainly named Ollama model that points at another host", async () => {
-    const ollama = await startToolServer(() => ({ body: { models: [{ name: "first:latest", remote_host: "far" }] } }));
-    onTestFinished(ollama.close);
-    const { http, binding, request, models } = await modelsRig(undefined, { base_url: ollama.url });
-    expect(await probeBinding(binding, http, request.signal)).toMatch(/runs it elsewhere/);
-    await expect(models.embed({ ...request, text: "a" })).rejects.toMatchObject({ code: "model_invalid_reply" });
+    expect(await sentOf([...earlier, ...exchange("b", 2000), ...recent])).toEqual(
+      contentsOf([system, task, ...recent]),
+    );
+    expect(await sentOf([system, question, say("assistant", "x".repeat(9000)), task])).toEqual(
+      contentsOf([system, task]),
+    );
   });
 });

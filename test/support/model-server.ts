@@ -1,5 +1,7 @@
 import type { IncomingHttpHeaders, ServerResponse } from "node:http";
 import type { WireMessage } from "../../src/contract/chat.ts";
+import { SCHEMA_STATEMENT } from "../../src/models/answer-format.ts";
+import { type Body, DIALECTS, type Dialect, newToken, OLLAMA_WINDOW, plainError } from "./dialects.ts";
 import {
   type Loopback,
   type LoopbackOptions,
@@ -10,13 +12,12 @@ import {
   respond,
   whenClosed,
 } from "./loopback.ts";
+import { answerAsResponse, errorInResponsesRequest, messagesOfInput } from "./responses-server.ts";
 
 const FUNCTION_NAME = /^[a-zA-Z0-9_-]{1,64}$/;
 const ROLES = ["system", "developer", "user", "assistant", "tool"];
 const DEFAULT_USAGE = { prompt_tokens: 10, completion_tokens: 5, total_tokens: 15 };
 const EMBEDDING_DIMENSIONS = 8;
-
-type Body = ReturnType<typeof JSON.parse>;
 
 export interface ModelRequest {
   path: string;
@@ -24,7 +25,13 @@ export interface ModelRequest {
   headers: IncomingHttpHeaders;
   /** Resolves once the reply has ended or the socket has closed. */
   closed: Promise<void>;
+  /** Why the stand-in refused it, if it did. */
+  refusal?: string;
+  /** Marks what a dialect adds to its reply, such as reasoning or a signature. */
+  token: string;
+  /** For the Responses API, its items as chat messages. */
   messages: WireMessage[];
+  /** The agent's prompt, without the runtime's statement of the answer's schema. */
   system: string;
   /** The text of the last user message, or the text to embed. */
   input: string;
@@ -58,7 +65,10 @@ export interface ModelServer extends Loopback {
   nextRequest(): Promise<ModelRequest>;
 }
 
-/** Stands in for an OpenAI-compatible server. Its `url` ends in /v1. Embeddings do not go through the script. */
+/**
+ * Stands in for an OpenAI-compatible server. Its `url` ends in /v1. Embeddings do not go through the script.
+ * It speaks the common format, unless the model has the name of one of `DIALECTS`.
+ */
 export async function startModelServer(
   initial: ModelScript = () => "ok",
   options: LoopbackOptions = {},
@@ -66,21 +76,46 @@ export async function startModelServer(
   let script = initial;
   const requests: ModelRequest[] = [];
   const waiters: ((request: ModelRequest) => void)[] = [];
+  const issued = new Map<string, Set<string>>();
   const server = await listenOnLoopback(async ({ url: path = "", method, headers }, response, raw) => {
     const route = `${method} ${path.split("?")[0]}`;
     const body = parseOrUndefined(raw) ?? {};
-    const request = { path, body, headers, closed: whenClosed(response), ...conversationOf(body) };
+    if (route === "GET /api/ps" && issued.has("ollama")) {
+      return respond(response, { body: { models: [{ name: "ollama:latest", context_length: OLLAMA_WINDOW }] } });
+    }
+    if (route === "GET /v1/models") return respond(response, { body: { data: [{ id: "vllm", max_model_len: 8192 }] } });
+    const isResponses = route === "POST /v1/responses";
+    const conversation = conversationOf(isResponses ? { messages: messagesOfInput(body.input) } : body);
+    const closed = whenClosed(response);
+    const request: ModelRequest = { path, body, headers, closed, token: newToken(), ...conversation };
     requests.push(request);
     for (const waiter of waiters.splice(0)) waiter(request);
     if (route === "POST /v1/embeddings") return respond(response, embeddings(body));
-    if (route !== "POST /v1/chat/completions") return respond(response, { status: 404, body: { detail: "Not Found" } });
-    const fault = faultInRequest(body) ?? faultInHistory(body.messages);
-    if (fault) return respond(response, refusal(fault));
+    if (route !== "POST /v1/chat/completions" && !isResponses) {
+      return respond(response, { status: 404, body: { detail: "Not Found" } });
+    }
+    const dialect: Dialect | undefined = DIALECTS[body.model];
+    const tokens = issued.get(body.model) ?? new Set();
+    issued.set(body.model, tokens);
+    const error = isResponses
+      ? (errorInHistory(request.messages) ?? errorInResponsesRequest(body, tokens))
+      : (errorInRequest(body) ?? errorInHistory(body.messages) ?? dialect?.refuses(body, tokens));
+    if (error) {
+      request.refusal = error;
+      return respond(response, (dialect?.error ?? plainError)(400, error));
+    }
+    if (dialect || isResponses) tokens.add(request.token);
     const scripted = await script(request);
     const reply = typeof scripted === "string" ? { content: scripted } : scripted;
     if ("raw" in reply) return reply.raw(response);
     if ("status" in reply) return respond(response, reply);
-    return body.stream ? stream(response, body, reply) : complete(response, body, reply);
+    if (isResponses) {
+      const pieces = reply.content ? [reply.content] : [];
+      for await (const piece of reply.chunks ?? []) pieces.push(piece);
+      const isCutOff = reply.finish_reason === "length";
+      return answerAsResponse(response, body, { token: request.token, pieces, calls: wireCalls(reply), isCutOff });
+    }
+    return (body.stream ? stream : complete)(response, body, reply, spokenIn(dialect, request.token, reply));
   }, options);
   return Object.assign(server, {
     url: `${server.url}/v1`,
@@ -108,7 +143,7 @@ function conversationOf(body: Body) {
     messages,
     system: messages
       .filter(({ role }) => role === "system")
-      .map(textOf)
+      .map((message) => textOf(message).split(SCHEMA_STATEMENT)[0]?.replace(/\n\n$/, ""))
       .join("\n"),
     input: typeof body.input === "string" ? body.input : textOf(messages[lastUser]),
     turn: since.filter(({ role }) => role === "assistant").length,
@@ -121,11 +156,7 @@ function textOf(message: WireMessage | undefined): string {
   return typeof content === "string" ? content : content.map((part) => part.text ?? "").join("");
 }
 
-function refusal(message: string): PlainReply {
-  return { status: 400, body: { error: { message, type: "invalid_request_error", param: null, code: null } } };
-}
-
-function faultInRequest(body: Body): string | undefined {
+function errorInRequest(body: Body): string | undefined {
   if (typeof body.model !== "string") return "model is required";
   if (!Array.isArray(body.messages) || body.messages.length === 0) return "messages must not be empty";
   if (body.tools?.length === 0) return "tools must not be an empty array";
@@ -136,7 +167,7 @@ function faultInRequest(body: Body): string | undefined {
   return misnamed && `invalid function name in tools: ${misnamed.function?.name}`;
 }
 
-function faultInHistory(messages: WireMessage[]): string | undefined {
+function errorInHistory(messages: WireMessage[]): string | undefined {
   const open = new Set<string | undefined>();
   for (const { role, content, tool_calls: calls, tool_call_id: answered } of messages) {
     if (!ROLES.includes(role)) return `invalid role: ${role}`;
@@ -157,7 +188,7 @@ function faultInHistory(messages: WireMessage[]): string | undefined {
 
 function embeddings({ model, input, encoding_format: format }: Body): PlainReply {
   const texts: unknown[] = [input].flat();
-  if (!texts.every((text) => typeof text === "string" && text !== "")) return refusal("input must be text");
+  if (!texts.every((text) => typeof text === "string" && text !== "")) return plainError(400, "input must be text");
   const data = texts.map((text, index) => {
     const vector = embeddingOf(String(text));
     const embedding = format === "base64" ? Buffer.from(new Float32Array(vector).buffer).toString("base64") : vector;
@@ -175,6 +206,18 @@ function wireCalls({ calls = [] }: Completion) {
   }));
 }
 
+/** The calls of a reply, and what else its provider sends with them. */
+function spokenIn(dialect: Dialect | undefined, token: string, reply: Completion) {
+  const { message, deltas = [], firstCall } = (reply.calls?.length && dialect?.trimmings?.(token)) || {};
+  const calls = wireCalls(reply).map((call, index) => ({
+    ...call,
+    ...(dialect && { id: dialect.callId(token, index) }),
+    ...(index === 0 && firstCall),
+  }));
+  return { calls, message, deltas, system_fingerprint: dialect?.fingerprint };
+}
+type Spoken = ReturnType<typeof spokenIn>;
+
 function finishReasonOf({ finish_reason: given, calls }: Completion): string | null {
   if (given !== undefined) return given;
   return calls?.length ? "tool_calls" : "stop";
@@ -184,36 +227,46 @@ function usageOf({ usage = DEFAULT_USAGE }: Completion) {
   return usage ?? undefined;
 }
 
-async function complete(response: ServerResponse, { model }: Body, reply: Completion): Promise<void> {
+async function complete(response: ServerResponse, { model }: Body, reply: Completion, spoken: Spoken): Promise<void> {
   let content = reply.content ?? null;
   for await (const piece of reply.chunks ?? []) content = (content ?? "") + piece;
-  const calls = reply.calls?.length ? wireCalls(reply) : undefined;
-  const message = { role: "assistant", content, reasoning_content: reply.reasoning, tool_calls: calls };
+  const calls = spoken.calls.length > 0 ? spoken.calls : undefined;
+  const message = {
+    role: "assistant",
+    content,
+    reasoning_content: reply.reasoning,
+    tool_calls: calls,
+    ...spoken.message,
+  };
   const choices = [{ index: 0, message, finish_reason: finishReasonOf(reply) }];
   const body = { id: "chatcmpl-1", object: "chat.completion", created: 0, model, choices, usage: usageOf(reply) };
-  respond(response, { body, headers: reply.headers });
+  respond(response, { body: { ...body, system_fingerprint: spoken.system_fingerprint }, headers: reply.headers });
 }
 
-async function stream(response: ServerResponse, body: Body, reply: Completion): Promise<void> {
-  const head = { id: "chatcmpl-1", object: "chat.completion.chunk", created: 0, model: body.model };
+async function stream(response: ServerResponse, body: Body, reply: Completion, spoken: Spoken): Promise<void> {
+  const { system_fingerprint } = spoken;
+  const head = { id: "chatcmpl-1", object: "chat.completion.chunk", created: 0, model: body.model, system_fingerprint };
   const send = (members: object) => response.write(`data: ${JSON.stringify({ ...head, ...members })}\n\n`);
   const sendDelta = (delta: object, finish_reason: string | null = null) =>
     send({ choices: [{ index: 0, delta, finish_reason }] });
   response.writeHead(200, { "content-type": "text/event-stream", ...reply.headers });
   sendDelta({ role: "assistant", content: "" });
+  for (const delta of spoken.deltas) sendDelta(delta);
   if (reply.reasoning) sendDelta({ reasoning_content: reply.reasoning });
   if (reply.content) sendDelta({ content: reply.content });
   for await (const content of reply.chunks ?? []) {
     if (response.destroyed) return;
     if (!sendDelta({ content })) await new Promise(setImmediate);
   }
-  for (const [index, call] of wireCalls(reply).entries()) {
+  for (const [index, call] of spoken.calls.entries()) {
     const { name, arguments: text } = call.function;
     const half = Math.floor(text.length / 2);
     sendDelta({ tool_calls: [{ index, ...call, function: { name, arguments: text.slice(0, half) } }] });
     sendDelta({ tool_calls: [{ index, function: { arguments: text.slice(half) } }] });
   }
   sendDelta({}, finishReasonOf(reply));
-  if (body.stream_options?.include_usage && usageOf(reply)) send({ choices: [], usage: usageOf(reply) });
+  // Mistral sends the usage unasked, and takes no `stream_options`.
+  const wantsUsage = body.stream_options?.include_usage || body.model === "mistral";
+  if (wantsUsage && usageOf(reply)) send({ choices: [], usage: usageOf(reply) });
   response.end("data: [DONE]\n\n");
 }

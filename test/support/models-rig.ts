@@ -8,7 +8,7 @@ import { type ModelReply, type ModelScript, startModelServer } from "./model-ser
 
 export type BindingChanges = Partial<z.input<typeof bindingSchema>>;
 
-const SEND_TOOL = { name: "send", description: "Sends.", parameters: { type: "object" } };
+const SEND_TOOL = { name: "send", description: "Sends.", parameters: { type: "object", properties: {} } };
 
 /** A model with two bindings, each on its own stand-in. The fallback's is at 127.0.0.2, which is not local. */
 export async function modelsRig(script?: ModelScript, first: BindingChanges = {}, second: BindingChanges = {}) {

@@ -1,0 +1,75 @@
+import type { WireMessage } from "../contract/chat.ts";
+import type { Json } from "../contract/json.ts";
+import { NO_ANSWER } from "../models/alternation.ts";
+import type { CallOrigin, ProviderData } from "../models/models.ts";
+import type { Ledger } from "../run-log/ledger.ts";
+import type { StateLog } from "../store/state/state-log.ts";
+
+// What the record of a run and its thread knows about the messages that are about to be sent.
+
+const LEFT_OUT = "This result was too long for the model, and has been left out.";
+
+/** In the detail of `model.replied`, it points at the `ProviderData` in the state log. */
+export type ProviderDetail = { provider?: Json };
+
+interface RunRecord {
+  ledger: Ledger;
+  earlierTurns: readonly Ledger[];
+  state: StateLog;
+  warn(code: string, message: string): void;
+}
+
+/** The last words of the model calls that earlier turns ended on. */
+interface Unanswered {
+  /** The content of a user's message, as JSON, to whether it was refused as too long. */
+  inputs: Map<string, boolean>;
+  /** The id of a tool call whose result did not fit, to the message that stands in for that result. */
+  results: Map<string, WireMessage>;
+}
+
+const unansweredByRun = new WeakMap<RunRecord, Unanswered>();
+
+export function originOf({ ledger, earlierTurns, state }: RunRecord, callId: string): CallOrigin | undefined {
+  const replied = [ledger, ...earlierTurns].find(({ askedBy }) => askedBy.has(callId))?.askedBy.get(callId)?.replied;
+  const stored = (replied as ProviderDetail | undefined)?.provider;
+  if (!replied || stored === undefined) return undefined;
+  return { provider: state.getValue(stored) as ProviderData, index: replied.call_ids.indexOf(callId) };
+}
+
+function findUnanswered({ earlierTurns, state }: RunRecord): Unanswered {
+  const unanswered: Unanswered = { inputs: new Map(), results: new Map() };
+  for (const call of earlierTurns.flatMap(({ modelCalls }) => [...modelCalls.values()])) {
+    if (call.replied) continue;
+    const wasTooLong = call.failure?.code === "context_overflow";
+    const messages = state.getValue(call.request.messages) as WireMessage[];
+    const last = messages.at(-1);
+    if (last?.role === "user") unanswered.inputs.set(JSON.stringify(last.content), wasTooLong);
+    if (!wasTooLong) continue;
+    for (const { tool_call_id: id = "" } of messages.slice(messages.findLastIndex(({ role }) => role !== "tool") + 1)) {
+      unanswered.results.set(id, { role: "tool", content: LEFT_OUT, tool_call_id: id });
+    }
+  }
+  return unanswered;
+}
+
+/**
+ * Closes the turns of a thread that the model never answered. What it refused as too long is left out, or every later
+ * turn would overflow too. Any other input is marked as unanswered, or it would read as part of the next request.
+ */
+export function withoutUnansweredTurns(run: RunRecord, messages: readonly WireMessage[]): readonly WireMessage[] {
+  if (run.earlierTurns.length === 0) return messages;
+  const { inputs, results } = unansweredByRun.get(run) ?? findUnanswered(run);
+  unansweredByRun.set(run, { inputs, results });
+  if (inputs.size + results.size === 0) return messages;
+  return messages.flatMap((message, index) => {
+    const standIn = results.get(message.tool_call_id ?? "");
+    if (standIn) {
+      run.warn("context_trimmed", "a tool's result that overflowed an earlier turn of the thread was left out");
+      return standIn;
+    }
+    if (message.role !== "user" || messages[index + 1]?.role !== "user") return message;
+    const wasTooLong = inputs.get(JSON.stringify(message.content));
+    if (wasTooLong === undefined) return message;
+    return wasTooLong ? [] : [message, NO_ANSWER];
+  });
+}
