@@ -12,14 +12,16 @@ const LOCK_POLL_MS = 1000;
 const MAX_OUTPUT_BYTES = 64 * 1024 * 1024;
 
 const LITELLM_VERSION = "1.82.6";
+const OLLAMA_VERSION = "0.24.0";
+const LLAMA_CPP_BUILD = "9222";
 /** conda-forge's package is the library alone. These are what its proxy imports. */
 const LITELLM_PROXY_NEEDS =
   "fastapi uvicorn uvloop backoff pyyaml orjson apscheduler pyjwt python-multipart cryptography websockets boto3 mcp rich pynacl email-validator";
 
 /** The path of a program that these tests need and cannot install. */
-export function prerequisite(name: string, cure: string): string {
+export function prerequisite(name: string, hint: string): string {
   const path = findProgram(name, PATH_FOLDERS);
-  if (!path) throw new Error(`The tests against real programs need ${name}, which is not on PATH. ${cure}`);
+  if (!path) throw new Error(`The tests against real programs need ${name}, which is not on PATH. ${hint}`);
   return path;
 }
 
@@ -81,4 +83,15 @@ export async function npmPeer(name: string, version: string): Promise<string> {
 export async function litellm(): Promise<string> {
   const packages = ["python=3.12", `litellm=${LITELLM_VERSION}`, ...LITELLM_PROXY_NEEDS.split(" ")];
   return join(await condaPeer(`litellm-${LITELLM_VERSION}`, packages), "bin", "litellm");
+}
+
+/** The path of the `ollama` command. */
+export async function ollama(): Promise<string> {
+  return join(await condaPeer(`ollama-${OLLAMA_VERSION}`, [`ollama=${OLLAMA_VERSION}=cpu*`]), "bin", "ollama");
+}
+
+/** The path of llama.cpp's server. */
+export async function llamaServer(): Promise<string> {
+  const folder = await condaPeer(`llama.cpp-${LLAMA_CPP_BUILD}`, [`llama.cpp=${LLAMA_CPP_BUILD}=cpu*`]);
+  return join(folder, "bin", "llama-server");
 }
