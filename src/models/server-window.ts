@@ -60,7 +60,19 @@ export async function askOllama(route: Route): Promise<{ tokens: number | undefi
     await askBesideApi(route, "/api/generate", { model: endpoint.binding.model, stream: false });
     models = await loaded();
   }
-  return { tokens: tokensIn(ollamaEntry(models, endpoint), "context_length") };
+  const own = ollamaEntry(models, endpoint);
+  if (own) return { tokens: tokensIn(own, "context_length") };
+  // Names that share their weights, as after `ollama cp`, share one loaded model, which is listed under the first.
+  const weights = weightsOf(ollamaEntry(listIn(await askBesideApi(route, "/api/tags"), "models"), endpoint));
+  const alike = models?.filter((model) => weights !== undefined && weightsOf(model) === weights) ?? [];
+  const windows = alike.flatMap((model) => tokensIn(model, "context_length") ?? []);
+  return { tokens: windows.length > 0 ? Math.min(...windows) : undefined };
+}
+
+function weightsOf(model: JsonObject | undefined): string | undefined {
+  if (!isJsonObject(model?.details)) return undefined;
+  const { family, parameter_size, quantization_level } = model.details;
+  return JSON.stringify([family, parameter_size, quantization_level]);
 }
 
 /** The window as llama.cpp, vLLM, Mistral, OpenRouter or LiteLLM states it. These refuse a longer prompt themselves. */
