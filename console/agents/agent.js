@@ -1,4 +1,4 @@
-/** @import { AgentDetail, Json, Route } from "../types.d.ts" */
+/** @import { AgentDetail, JsonObject, Route } from "../types.d.ts" */
 import { api } from "../api/calls.js";
 import { isObject } from "../api/json.js";
 import { period } from "../ui/format.js";
@@ -6,17 +6,17 @@ import { GraphPicture } from "../ui/graph.js";
 import { useLoad } from "../ui/hooks.js";
 import { h, html } from "../ui/html.js";
 import { lacking, useIdentity } from "../ui/identity.js";
-import { badge, card, empty, facts, folded, loaded, notice, table } from "../ui/parts.js";
+import { badge, card, chips, empty, facts, folded, loaded, notice, table } from "../ui/parts.js";
 import { linkTo } from "../ui/router.js";
 import { block, code, line } from "../ui/text.js";
 import { TryForm } from "./try-form.js";
 
-/** @param {Json} rule */
-function ruleInWords(rule) {
-  if (!isObject(rule)) return rule === "always" ? "Always" : html`<span class="muted">No rule</span>`;
-  if (typeof rule.when === "string") return html`When ${code(rule.when)}`;
-  const span = typeof rule.window_ms === "number" ? `within ${period(rule.window_ms)}` : "in one run";
-  return html`When ${code(String(rule.count))} totals over ${rule.over} ${span}`;
+/** @param {JsonObject} rule One of `rules`, or an `approval` with a condition. */
+function ruleInWords({ when, count, over, window_ms: ms, per, deny }) {
+  const span = typeof ms === "number" ? `within ${period(ms)}` : "in one run";
+  const total =
+    count && html`${code(String(count))} totals over ${over} ${span}${per && html` for one ${code(String(per))}`}`;
+  return html`<p>${deny ? "Denied when" : "When"} ${when && code(String(when))}${when && total && " and "}${total}</p>`;
 }
 
 /** @param {AgentDetail} agent */
@@ -26,8 +26,26 @@ function gates({ gates: all }) {
     Tool: ({ tool }) => html`<strong>${line(tool)}</strong>`,
     Effect: ({ effect, untrusted }) =>
       html`<span class="chips">${badge(effect)}${untrusted && badge("untrusted")}</span>`,
-    "Needs approval": ({ approval }) => ruleInWords(approval),
+    "Needs approval": (gate) => {
+      const rules = [gate.approval, ...("rules" in gate && Array.isArray(gate.rules) ? gate.rules : [])].filter(
+        isObject,
+      );
+      if (gate.approval !== "always" && rules.length === 0) return html`<span class="muted">No approval setting</span>`;
+      return [gate.approval === "always" && html`<p>Always</p>`, rules.map(ruleInWords)];
+    },
   });
+}
+
+/** @param {AgentDetail} agent */
+function unavailableTools({ gates: all }) {
+  const tools = all.filter((gate) => "available" in gate && gate.available === false).map(({ tool }) => tool);
+  return (
+    tools.length > 0 &&
+    notice(
+      "wait",
+      html`<b>Unavailable in this deployment:</b> ${chips(tools)}. Every call is refused until the tool's URL or command is set.`,
+    )
+  );
 }
 
 /** @param {AgentDetail} agent */
@@ -68,7 +86,7 @@ export function Agent({ route }) {
       </div>
       <a class="button" href=${linkTo("runs", "", { agent_id: agent.agent_id })}>Its runs</a>
     </header>
-    ${agents && !isCurrent && earlier}
+    ${agents && !isCurrent && earlier}${isCurrent && unavailableTools(agent)}
     <div class="columns">
       <div class="stack">
         <section class="card flush"><h2>Tools and gates</h2>${gates(agent)}</section>

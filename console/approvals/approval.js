@@ -52,11 +52,12 @@ export function ApprovalView({ id, next, onClosed }) {
   if (detail.error?.code === "not_found" || detail.error?.code === "erased")
     return empty("This approval is not here", "Its run may have been erased, or it belongs to another tenant.");
   return loaded(detail, ({ approval, accepted }) => {
+    const { tool_description: description } = approval;
     const barred = whyBarred(identity, accepted?.invoked_by);
     return html`
     <header>
       <div class="chips"><h2 class="title">${line(titleOf(approval))}</h2>${badge(approval.status)}</div>
-      ${approval.tool_description && html`<p>${line(approval.tool_description)}</p>`}
+      ${description && description !== approval.tool && html`<p>${line(description)}</p>`}
       <p class="muted">${kindOf(approval).name} · ${line(approval.agent_id)} · ${moment(approval.requested_at)}</p>
     </header>
     ${accepted?.from && h(ForkOrigin, { from: accepted.from, by: accepted.invoked_by })}

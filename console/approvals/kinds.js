@@ -23,7 +23,7 @@ const KINDS = {
         decision: "edit",
         name: "Edit",
         verb: "Approve with changes",
-        meaning: "Runs once, with your arguments instead.",
+        meaning: "Runs once with your arguments, if the rules allow them.",
         field: "Edited arguments",
       },
       {
@@ -139,6 +139,23 @@ const KINDS = {
   },
 };
 
+/** @type {Choice[]} */
+const MIDDLEWARE_CHOICES = [
+  {
+    decision: "approve",
+    name: "Approve",
+    verb: "Approve",
+    meaning: "The graph goes on with what is shown. The usual rules still apply.",
+  },
+  {
+    decision: "edit",
+    name: "Edit",
+    verb: "Approve with changes",
+    meaning: "The graph goes on with your arguments. The usual rules still apply.",
+    field: "Edited arguments",
+  },
+];
+
 /**
  * A kind from a later release is shown, and offers no decision whose meaning the console does not know.
  * @param {Approval} approval
@@ -166,8 +183,21 @@ export function choicesOf(approval) {
   const own = kindOf(approval).choices;
   const actions = actionRequestsOf(approval);
   if (!actions) return own;
-  const offered = actions.length === 1 ? ["approve", "edit"] : ["approve"];
-  return [...KINDS.tool_call.choices.filter(({ decision }) => offered.includes(decision)), ...own];
+  const configs = isObject(approval.value) && approval.value.reviewConfigs;
+  /** @param {string} decision @param {string} name */
+  const isAllowed = (decision, name) =>
+    Array.isArray(configs) &&
+    configs
+      .filter(isObject)
+      .some(
+        ({ actionName, allowedDecisions: allowed }) =>
+          actionName === name && Array.isArray(allowed) && allowed.includes(decision),
+      );
+  const offered = MIDDLEWARE_CHOICES.filter(
+    ({ decision }) =>
+      (decision !== "edit" || actions.length === 1) && actions.every(({ name }) => isAllowed(decision, name)),
+  );
+  return [...offered, ...own];
 }
 
 /** @param {Approval} approval */
@@ -177,8 +207,13 @@ export function titleOf(approval) {
 }
 
 /**
- * An approval from an earlier release has only its `reason`.
+ * Two kinds' stored reasons are written for a client that shows nothing else, and name the API's decisions or
+ * LangChain's nodes. An approval from an earlier release has only its `reason`.
  * @param {Approval} approval
  */
-export const reasonsOf = ({ reasons, reason }) =>
-  (reasons?.length ? reasons.map(({ message }) => message) : [reason]).map(sentence);
+export function reasonsOf(approval) {
+  const { kind, reasons, reason } = approval;
+  if (kind === "possible_repeat") return ["A step is running again, and this call may repeat one that it made before."];
+  if (actionRequestsOf(approval)) return ["The graph asks a person before it calls this tool."];
+  return (reasons?.length ? reasons.map(({ message }) => message) : [reason]).map(sentence);
+}

@@ -1,4 +1,4 @@
-/** @import { ModelCallDetail, RunProps, ToolCallDetail } from "../types.d.ts" */
+/** @import { ModelCallDetail, Route, RunProps, ToolCallDetail } from "../types.d.ts" */
 import { api } from "../api/calls.js";
 import { outcome } from "../approvals/outcome.js";
 import { conversation } from "../ui/conversation.js";
@@ -6,7 +6,7 @@ import { cost, count, exactTime, plural } from "../ui/format.js";
 import { useLoad } from "../ui/hooks.js";
 import { html } from "../ui/html.js";
 import { badge, facts, folded, loaded, notice, part } from "../ui/parts.js";
-import { linkTo } from "../ui/router.js";
+import { linkTo, linkWith } from "../ui/router.js";
 import { block, code, line } from "../ui/text.js";
 
 const DEFECTS = new Map([
@@ -16,8 +16,10 @@ const DEFECTS = new Map([
   ["call_as_text", "The model wrote a tool call as text, so nothing ran."],
 ]);
 
-/** @param {ToolCallDetail} call */
-function toolCall(call) {
+/** @param {ToolCallDetail} call @param {Route} route */
+function toolCall(call, route) {
+  /** @param {string | undefined} id @param {string} text */
+  const callLink = (id, text) => id && html`<a href=${linkWith(route, { tool_call: id })}>${text}</a>`;
   const approvals = call.approvals.map((approval) =>
     approval.status === "pending"
       ? notice("wait", html`<a href=${linkTo("approvals", approval.approval_id)}>Waiting for a decision</a>`)
@@ -28,6 +30,9 @@ function toolCall(call) {
       Tool: code(call.tool),
       Status: badge(call.status),
       Agent: line(call.agent_id),
+      "Not sent because": call.reason && line(call.reason),
+      "Same as": callLink(call.same_as, "An earlier call, whose status this is"),
+      "Preview of": callLink(call.preview_of, "The call that it was read for"),
       Effect: call.effect,
       Attempts: call.attempts,
       Asked: exactTime(call.requested_at),
@@ -74,10 +79,10 @@ function modelCall({ binding, usage, reply, failure, tools, ...call }) {
 }
 
 /** @param {RunProps & { id: string }} props */
-export function ToolCall({ run, id, revision }) {
+export function ToolCall({ run, route, id, revision }) {
   return loaded(
     useLoad(() => api.toolCall(run.invocation_id, id), { revision }),
-    toolCall,
+    (call) => toolCall(call, route),
   );
 }
 

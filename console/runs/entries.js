@@ -3,6 +3,7 @@ import { kindOf, reasonsOf, titleOf } from "../approvals/kinds.js";
 import { verdict } from "../approvals/outcome.js";
 import { count, inWords } from "../ui/format.js";
 import { inOneLine } from "../ui/value.js";
+import { waitInWords } from "./alerts.js";
 import { failureInWords } from "./failure.js";
 
 /**
@@ -11,11 +12,16 @@ import { failureInWords } from "./failure.js";
  *   agent?: string, opens?: Query, approvalId?: string, isStep?: boolean, isRefusal?: boolean }} Entry
  */
 
+const VERDICTS = { allow: "allowed", deny: "denied", unavailable: "unavailable" };
+
 /** These complete an earlier entry, or say nothing that the entries around them do not. Any other event is shown. */
 const SILENT = [
   "invocation.started",
   "invocation.paused",
   "node.finished",
+  "node.dropped",
+  "call.moved",
+  "tool.counted",
   "model.replied",
   "model.failed",
   "tool.started",
@@ -61,18 +67,44 @@ function begin({ type, data }) {
         opens: { tool_call: data.call_id },
       };
     case "tool.invalid":
-    case "agent.tool.unauthorized": {
-      const status = type === "tool.invalid" ? "invalid" : "unauthorized";
+    case "agent.tool.denied":
+    case "agent.tool.unauthorized":
       return {
         title: "Refused",
         name: data.tool,
         agent: data.agent_id,
-        status,
+        status: type.slice(type.lastIndexOf(".") + 1),
         note: data.reason,
         opens: { tool_call: data.call_id },
         isRefusal: true,
       };
+    case "agent.ungoverned":
+      return {
+        title: `The graph's own ${data.kind === "fetch" ? "request to" : data.kind}`,
+        name: data.name,
+        agent: data.agent_id,
+        status: data.refused ? "blocked" : "ungoverned",
+        note: data.refused
+          ? "It was refused, since no rule can govern it."
+          : "It ran outside the rules, and is not on record.",
+        isRefusal: data.refused,
+      };
+    case "graph_tool.called":
+      return { title: "Graph tool", name: data.tool, agent: data.agent_id, note: inOneLine(data.arguments) };
+    case "policy.evaluated": {
+      const asks = data.verdict === "allow" && data.ask?.length ? `If ${data.ask.join(" and ")} approves.` : undefined;
+      const status = VERDICTS[data.verdict];
+      return {
+        title: "Policy server on",
+        name: data.tool,
+        status,
+        note: data.verdict === "allow" ? asks : data.reason,
+      };
     }
+    case "invocation.waiting":
+      return data.waiting.length > 0 ? { title: "Paused", note: data.waiting.map(waitInWords).join(" ") } : undefined;
+    case "node.retried":
+      return { title: "Node tried again", isStep: true };
     case "agent.limit.exceeded":
       return { title: "Limit reached", status: "blocked", note: failureInWords(data), isRefusal: true };
     case "agent.egress.blocked":
@@ -117,6 +149,7 @@ function complete({ type, data, time: ended }) {
     case "tool.finished":
       return [data.call_id, { status: data.status, ended }];
     case "tool.invalid":
+    case "agent.tool.denied":
     case "agent.tool.unauthorized":
       return [data.call_id, { status: "rejected" }];
     case "approval.requested":
@@ -140,6 +173,8 @@ export function entriesOf(events) {
     if (earlier) Object.assign(earlier, changes);
     if (event.type === "approval.closed" && event.data.decided_arguments)
       Object.assign(byId.get(event.data.call_id) ?? {}, { note: inOneLine(event.data.decided_arguments) });
+    if (event.type === "approval.closed" && event.data.kind === "possible_repeat" && event.data.status === "resolved")
+      Object.assign(byId.get(event.data.call_id) ?? {}, { status: "same_as_earlier" });
     const begun = begin(event);
     if (!begun) continue;
     const entry = { ...begun, seq: event.seq, time: event.time };

@@ -38,7 +38,7 @@ export function StopForm({ onSet }) {
       ${selectField("Tool", tool, (next) => change({ tool: next }), anyOf([...agents.flatMap(({ tools }) => tools), tool], "Every tool"))}
       ${selectField("Agent", agent_id, (next) => change({ agent_id: next }), anyOf([...agents.map((agent) => agent.agent_id), agent_id], "Every agent"))}
     </div>
-    ${textField("Reason", reason, (next) => change({ reason: next }), { maxlength: MAX_REASON_LENGTH, placeholder: "Required. Everyone who uses the console sees it.", spellcheck: true })}
+    ${textField("Reason", reason, (next) => change({ reason: next }), { maxlength: MAX_REASON_LENGTH, placeholder: "Required, and shown to everyone", spellcheck: true })}
     ${h(ConfirmedButton, {
       label: "Set the stop",
       isDisabled: reason.trim() === "",

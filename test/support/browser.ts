@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import axe from "axe-core";
-import { type Browser, chromium, type Locator, type Page } from "playwright-core";
+import { type Browser, type BrowserContext, chromium, type Locator, type Page } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 
 const TIMEOUT_MS = 30_000;
@@ -35,8 +35,12 @@ export type TabOptions = { expected?: RegExp; width?: Width };
 /** One Chromium for a file or a `describe`. */
 export function shareBrowser() {
   let browser: Browser;
+  let context: BrowserContext;
   beforeAll(async () => {
     browser = await chromium.launch({ executablePath, args: FLAGS });
+    // Tabs share only the HTTP cache, since the console keeps all else in `sessionStorage`.
+    context = await browser.newContext();
+    context.setDefaultTimeout(TIMEOUT_MS);
   });
   afterAll(() => browser?.close());
 
@@ -45,21 +49,20 @@ export function shareBrowser() {
    * Chromium logs each request that fails there, so a test that expects some gives their pattern.
    */
   return async function openTab(url: string, { expected, width = "desktop" }: TabOptions = {}): Promise<Page> {
-    const context = await browser.newContext({ viewport: WIDTHS[width] });
-    context.setDefaultTimeout(TIMEOUT_MS);
     const page = await context.newPage();
+    await page.setViewportSize(WIDTHS[width]);
     const errors: string[] = [];
     page.on("pageerror", (error) => errors.push(String(error.stack)));
     page.on("console", (message) => {
       const isExpected = expected?.test(message.text());
       if (message.type() === "error" && !isExpected) errors.push(`${message.text()} at ${message.location().url}`);
     });
-    context.on("request", (request) => {
+    page.on("request", (request) => {
       if (new URL(request.url()).origin !== new URL(url).origin) errors.push(`outside request: ${request.url()}`);
     });
     onTestFinished(async () => {
       const seen = [...errors];
-      await context.close();
+      await page.close();
       expect(seen).toEqual([]);
     });
     await page.goto(url);
