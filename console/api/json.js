@@ -6,8 +6,11 @@ const { rawJSON, isRawJSON } =
     /** @type {unknown} */ (JSON)
   );
 
-/** @param {unknown} value */
-const isUnsafe = (value) => typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+/** A double holds any number of up to 15 digits that is not extremely large or small. */
+const LONG = /[\d.]{16}|e[+-]?\d{3}/i;
+
+/** @param {number} value */
+const isUnsafe = (value) => Math.abs(value) > Number.MAX_SAFE_INTEGER;
 
 /**
  * Keeps a number that a double cannot hold as its source text, which `JSON.stringify` writes back digit for digit.
@@ -15,8 +18,10 @@ const isUnsafe = (value) => typeof value === "number" && Math.abs(value) > Numbe
  */
 export function parseJson(text) {
   /** @param {string} _key @param {unknown} value @param {{ source?: string }} [context] */
-  const keepDigits = (_key, value, context) =>
-    isUnsafe(value) && Number.isFinite(value) && rawJSON && context?.source ? rawJSON(context.source) : value;
+  const keepDigits = (_key, value, { source } = {}) => {
+    if (typeof value !== "number" || !rawJSON || !source) return value;
+    return isUnsafe(value) || (LONG.test(source) && source !== String(value)) ? rawJSON(source) : value;
+  };
   return JSON.parse(text, keepDigits);
 }
 
@@ -29,12 +34,13 @@ export function isObject(value) {
 export const isNumber = (value) => typeof value === "number" || Boolean(isRawJSON?.(value));
 
 /**
- * Whether the value holds a number that `parseJson` could not keep exactly.
+ * Whether the value holds a number that `parseJson` may have rounded, which it does only in an older browser.
  * @param {unknown} value
  * @returns {boolean}
  */
 export function holdsRounded(value) {
-  return Array.isArray(value) || isObject(value) ? Object.values(value).some(holdsRounded) : isUnsafe(value);
+  if (Array.isArray(value) || isObject(value)) return Object.values(value).some(holdsRounded);
+  return typeof value === "number" && (isUnsafe(value) || (!rawJSON && LONG.test(String(value))));
 }
 
 /** @param {unknown} value */

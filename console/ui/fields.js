@@ -72,7 +72,7 @@ export function ignoreEnter(event) {
 export function readJson(text) {
   try {
     const value = parseJson(text);
-    return holdsRounded(value) ? { error: "A number is too large for this browser to send exactly." } : { value };
+    return holdsRounded(value) ? { error: "A number is too long for this browser to send exactly." } : { value };
   } catch (thrown) {
     return { error: `This is not valid JSON: ${/** @type {Error} */ (thrown).message}` };
   }

@@ -1,4 +1,5 @@
 import { beforeEach, describe, expect, test } from "vitest";
+import { invocation } from "../support/api.ts";
 import { checkScreen, expectInView, hasBrowser } from "../support/browser.ts";
 import { callsInTurn, httpTool, iterativeAgent } from "../support/deployment.ts";
 import { button, choose, follow, noticeOf, press, see, seeOutcome, shareConsole } from "./rig.ts";
@@ -22,6 +23,11 @@ export default ({ model, tools }) => langchain.createAgent({ model, tools, middl
 
 const ASKING = withMiddleware("langchain.humanInTheLoopMiddleware({ interruptOn: { send: true } })");
 
+const PAYER = `import { Annotation, StateGraph } from "@langchain/langgraph";
+export default ({ tools: [pay] }) => new StateGraph(Annotation.Root({ input: Annotation(), result: Annotation() }))
+  .addNode("pay", async ({ input }) => ({ result: await pay.invoke(input) }))
+  .addEdge("__start__", "pay");`;
+
 const CALLER = `import { MessagesAnnotation, StateGraph } from "@langchain/langgraph";
 export default () => new StateGraph(MessagesAnnotation)
   .addNode("call", async ({ messages }) => ({ messages: [{ role: "assistant", content: await (await fetch(messages.at(-1).text)).text() }] }))
@@ -32,7 +38,7 @@ describe.skipIf(!hasBrowser)("what the gate adds, in the console", { timeout: 18
     { when: "args.amount <= 0", deny: "A refund must be positive." },
     { count: "args.amount", over: 1000, window_ms: 86_400_000, ask: "anyone" },
   ];
-  const { service, as, invoke, visit, review, signIn, pausedPayment } = shareConsole({
+  const { service, as, invoke, visit, review, signIn } = shareConsole({
     tools: {
       lookup: httpTool("lookup", { effect: "read", policy: false }),
       refund: httpTool("refund", { description: "Gives money back to a customer.", preview: "lookup", rules }),
@@ -41,12 +47,14 @@ describe.skipIf(!hasBrowser)("what the gate adds, in the console", { timeout: 18
       retrier: iterativeAgent(["send"], { graph: "./retrier.mjs" }),
       asking: iterativeAgent(["send"], { graph: "./asking.mjs" }),
       planner: iterativeAgent([], { graph: "./planner.mjs", graph_tools: ["write_todos"] }),
+      payer: iterativeAgent(["pay"], { graph: "./payer.mjs" }),
       caller: iterativeAgent([], { graph: "./caller.mjs" }),
     },
     files: {
       "retrier.mjs": RETRIER,
       "asking.mjs": ASKING,
       "planner.mjs": withMiddleware("langchain.todoListMiddleware()"),
+      "payer.mjs": PAYER,
       "caller.mjs": CALLER,
     },
     env: ({ TOOL_URL }) => ({ POLICY_URL: `${TOOL_URL}/policy` }),
@@ -151,28 +159,20 @@ describe.skipIf(!hasBrowser)("what the gate adds, in the console", { timeout: 18
     await see(page, "Ended");
   });
 
-  test("an approval warns, before the decision, that its graph file has changed", async () => {
-    service.model.script(callsInTurn([["send"]]));
-    const run = await invoke({ agent_id: "asking", active_tool_set: ["send"] });
-    service.writeFile("asking.mjs", `// Changed.\n${ASKING}`);
-    await service.api.reload();
-    const warningsOf = async () =>
-      (await as("audit").get(`/v1/approvals/${run.approvals[0].approval_id}`)).body.warnings;
-    await expect.poll(warningsOf, { timeout: 30_000 }).toHaveLength(1);
-    const page = await signIn("gateway", { width: "phone" });
-    await review(page, run);
-    await expectInView(noticeOf(page, (await warningsOf())[0]));
-  });
-
-  describe("an integer that a double cannot hold", () => {
+  describe("a number that a double cannot hold", () => {
     const ID = "1873450921756430337";
-    const paused = () => pausedPayment(`{"amount": 500, "post": ${ID}}`);
+    const RATE = "12345678.123456789012345";
+    async function paused() {
+      const request = JSON.stringify(invocation({ agent_id: "payer", active_tool_set: ["pay"], input: "INPUT" }));
+      const body = request.replace('"INPUT"', `{"amount": 500, "post": ${ID}, "rate": ${RATE}}`);
+      return (await as("n8n").send("POST", "/v1/invocations", body)).body;
+    }
 
     test("is shown, and sent back in an edit, digit for digit", async () => {
       const run = await paused();
       const page = await signIn("gateway");
       await review(page, run);
-      expect(await page.locator(".members dd").allInnerTexts()).toEqual(["500", ID]);
+      expect(await page.locator(".members dd").allInnerTexts()).toEqual(["500", ID, RATE]);
       await choose(page, "Edit");
       const editor = page.getByLabel("Edited arguments");
       await editor.fill((await editor.inputValue()).replace("500", "50"));
@@ -180,7 +180,7 @@ describe.skipIf(!hasBrowser)("what the gate adds, in the console", { timeout: 18
       await follow(page, "Watch the run");
       await see(page, `amount: 50 · post: ${ID}`);
       await as("n8n").rested(run);
-      expect(service.tools.at("/pay").map(({ raw }) => raw)).toEqual([`{"amount":50,"post":${ID}}`]);
+      expect(service.tools.at("/pay").map(({ raw }) => raw)).toEqual([`{"amount":50,"post":${ID},"rate":${RATE}}`]);
     });
 
     test("cannot be edited in a browser that would round it", async () => {
@@ -193,5 +193,20 @@ describe.skipIf(!hasBrowser)("what the gate adds, in the console", { timeout: 18
       await see(page, "it cannot edit this safely");
       expect(await button(page, "Approve with changes").isDisabled()).toBe(true);
     });
+  });
+
+  // This comes last, since it replaces the shared replica.
+  test("an approval warns, before the decision, that its graph file has changed", async () => {
+    service.model.script(callsInTurn([["send"]]));
+    const run = await invoke({ agent_id: "asking", active_tool_set: ["send"] });
+    service.writeFile("asking.mjs", `// Changed.\n${ASKING}`);
+    await service.api.stop();
+    service.api = await service.start();
+    const warningsOf = async () =>
+      (await as("audit").get(`/v1/approvals/${run.approvals[0].approval_id}`)).body.warnings;
+    await expect.poll(warningsOf, { timeout: 30_000 }).toHaveLength(1);
+    const page = await signIn("gateway", { width: "phone" });
+    await review(page, run);
+    await expectInView(noticeOf(page, (await warningsOf())[0]));
   });
 });
