@@ -926,14 +926,37 @@ paths:
   /v1/whoami:
     get:
       operationId: whoami
-      summary: The name, tenant and roles of the key
+      summary: The name, tenant and roles of the key or the person
       responses:
         "200":
-          description: The caller. `key` is null where there are no keys.
+          description: The caller. `key` is null where there is no authentication.
           content:
             application/json:
               schema:
-                $ref: "#/components/schemas/Identity"
+                type: object
+                properties:
+                  key:
+                    description: The name of the key, or of the person. It is null with no authentication.
+                    type: [ string, "null" ]
+                  tenant: { type: string }
+                  roles:
+                    type: array
+                    items:
+                      type: string
+                      enum: [ invoker, approver, auditor, admin ]
+                  person:
+                    description: "Only with an access token: whose it is."
+                    type: string
+                  groups:
+                    description: The person's groups, or the key's if it has any.
+                    type: array
+                    items: { type: string }
+                  gateway:
+                    description: The caller speaks for the `reviewer` that a decision names.
+                    type: boolean
+                    enum: [ true ]
+                required: [ key, tenant, roles ]
+                additionalProperties: false
         default:
           $ref: "#/components/responses/Refusal"
   /metrics:

@@ -3,21 +3,30 @@ import type { Caller } from "../contract/vocabulary.ts";
 import type { Settings } from "../settings/settings.ts";
 
 const MINUTE_MS = 60_000;
+/** Past this, the person who has been quiet for longest is forgotten, and starts again with a full allowance. */
+const MAX_PEOPLE = 10_000;
 
-/** A token bucket for each key, on each replica. It holds a minute's allowance. */
+const fullBucket = (perMinute: number) => ({ perMinute, tokens: perMinute, filledAt: 0 });
+type Bucket = ReturnType<typeof fullBucket>;
+
+/** A token bucket for each key and each person, on each replica. It holds a minute's allowance. */
 export class RateLimiter {
-  readonly #buckets = new Map<string | null, { perMinute: number; tokens: number; filledAt: number }>();
+  readonly #keys = new Map<string | null, Bucket>();
+  /** In the order of their last requests. */
+  readonly #people = new Map<string, Bucket>();
+  readonly #defaultPerMinute: number | undefined;
 
   constructor({ apiKeys, rateLimitPerMinute }: Pick<Settings, "apiKeys" | "rateLimitPerMinute">) {
+    this.#defaultPerMinute = rateLimitPerMinute;
     for (const key of [...apiKeys, { name: null, rateLimitPerMinute }]) {
       const perMinute = key.rateLimitPerMinute ?? rateLimitPerMinute;
-      if (perMinute !== undefined) this.#buckets.set(key.name, { perMinute, tokens: perMinute, filledAt: 0 });
+      if (perMinute !== undefined) this.#keys.set(key.name, fullBucket(perMinute));
     }
   }
 
   /** Counts one request, or refuses it. */
-  spend({ keyName }: Caller): void {
-    const bucket = this.#buckets.get(keyName);
+  spend(caller: Caller): void {
+    const bucket = this.#bucketOf(caller);
     if (!bucket) return;
     const now = performance.now();
     const { perMinute } = bucket;
@@ -25,14 +34,27 @@ export class RateLimiter {
     bucket.filledAt = now;
     if (bucket.tokens < 1) {
       const retryAfterSeconds = Math.ceil(((1 - bucket.tokens) * 60) / perMinute);
-      throw new Refusal("rate_limited", `This key may make ${perMinute} requests a minute.`, { retryAfterSeconds });
+      const who = caller.isPerson ? "A person" : "This key";
+      throw new Refusal("rate_limited", `${who} may make ${perMinute} requests a minute.`, { retryAfterSeconds });
     }
     bucket.tokens -= 1;
   }
 
   /** For a request that was counted, and turned out to be a repeat. */
-  refund({ keyName }: Caller): void {
-    const bucket = this.#buckets.get(keyName);
+  refund(caller: Caller): void {
+    const bucket = this.#bucketOf(caller);
     if (bucket) bucket.tokens += 1;
+  }
+
+  #bucketOf({ keyName, isPerson }: Caller): Bucket | undefined {
+    if (!isPerson || keyName === null) return this.#keys.get(keyName);
+    if (this.#defaultPerMinute === undefined) return undefined;
+    const name = keyName.toLowerCase();
+    const bucket = this.#people.get(name) ?? fullBucket(this.#defaultPerMinute);
+    this.#people.delete(name);
+    this.#people.set(name, bucket);
+    const [quietest = name] = this.#people.keys();
+    if (this.#people.size > MAX_PEOPLE) this.#people.delete(quietest);
+    return bucket;
   }
 }

@@ -17,7 +17,9 @@ export const API_KEYS_HINT =
   `Set API_KEYS='[{"name":"n8n","secret":"<secret>","roles":["invoker"]}]'. ` +
   "`synedrix-runtime keygen` or `openssl rand -hex 32` makes a secret";
 
-const label = idSchema.regex(/^[^\p{Cc}\p{Cs}]*$/u, "must not hold control characters");
+export const label = idSchema.regex(/^[^\p{Cc}\p{Cs}]*$/u, "must not hold control characters");
+
+export const groupName = z.string().trim().pipe(label);
 
 const apiKeysSchema = z
   .array(
@@ -30,22 +32,33 @@ const apiKeysSchema = z
       roles: z.array(z.enum(ROLES)).min(1),
       tenant: label.default(DEFAULT_TENANT),
       rate_limit_per_minute: z.number().int().positive().optional(),
+      gateway: z.boolean().optional(),
+      groups: z.array(groupName).optional(),
     }),
   )
   .min(1, "lists no key: add one, or unset it to serve loopback only");
 
-export function apiKeys(text: string): ApiKey[] {
+/** A list in JSON, or its one member. `what` ends the sentence "must be a JSON list of". */
+export function jsonList<Item>(text: string, schema: z.ZodType<Item[]>, what: string): Item[] {
   // `docker run --env-file` passes on the quotes that `.env` and Compose take off.
   const given = parseJson(text.replace(/^'(.*)'$/s, "$1"));
-  if (typeof given !== "object" || given === null) throw new Error(`must be a JSON list of keys. ${API_KEYS_HINT}`);
-  const result = parseWith(apiKeysSchema, Array.isArray(given) ? given : [given]);
-  if (result.errors) {
-    throw new Error(result.errors.map(({ path, message }) => `${pathText(path)} ${message}`.trim()).join("; "));
-  }
-  const keys = result.data.map(({ rate_limit_per_minute, ...key }) => ({
+  if (typeof given !== "object" || given === null) throw new Error(`must be a JSON list of ${what}`);
+  const result = parseWith(schema, Array.isArray(given) ? given : [given]);
+  if (!result.errors) return result.data;
+  throw new Error(result.errors.map(({ path, message }) => `${pathText(path)} ${message}`.trim()).join("; "));
+}
+
+export function apiKeys(text: string): ApiKey[] {
+  const keys = jsonList(text, apiKeysSchema, `keys. ${API_KEYS_HINT}`).map(({ rate_limit_per_minute, ...key }) => ({
     ...key,
     rateLimitPerMinute: rate_limit_per_minute,
   }));
+  const both = keys.find((key) => key.gateway && key.groups?.length);
+  if (both) {
+    throw new Error(
+      `gives ${quote(both.name)} both gateway and groups, but a gateway sends each reviewer's groups: keep one`,
+    );
+  }
   const sameName = repeatIn(keys, (key) => key.name);
   if (sameName) throw new Error(`has two keys named ${quote(sameName.name)}: give each its own name`);
   const sameSecret = repeatIn(keys, (key) => key.secret);

@@ -7,6 +7,7 @@ import { MODES, type Mode } from "../contract/vocabulary.ts";
 import type { Environment } from "./environment.ts";
 import { API_KEYS_HINT, apiKeys, encryptionKeys, webhookSecret } from "./keys.ts";
 import { findMisspellings } from "./misspellings.ts";
+import { plainIssuerWarnings, readOidc } from "./oidc.ts";
 import { credentialsIn, credentialsInQuery, passwordsIn, weakSecretWarnings } from "./secrets.ts";
 import type { Settings } from "./settings.ts";
 import * as value from "./values.ts";
@@ -56,6 +57,7 @@ export function loadSettings(environment: Environment = process.env, cwd = proce
       ...misspellings.map(({ message }) => message),
       ...ignoredLineWarnings(variables),
       ...secrets.flatMap(([name, values]) => weakSecretWarnings(name, values)),
+      ...plainIssuerWarnings(settings.oidc),
       ...poolerWarnings(variables, settings),
     ],
     misspellings,
@@ -71,7 +73,7 @@ function readAccess(variables: Variables) {
   const host = variables.read("HOST", value.host) ?? "127.0.0.1";
   const keys = variables.read("API_KEYS", apiKeys) ?? [];
   const isLoopback = host === "localhost" || host === "::1" || (isIPv4(host) && host.startsWith("127."));
-  if (!isLoopback && !variables.isSet("API_KEYS")) {
+  if (!isLoopback && !variables.isSet("API_KEYS") && !variables.isSet("OIDC_ISSUER")) {
     variables.report("HOST", `is ${host}, which other machines can reach, but there are no API_KEYS. ${API_KEYS_HINT}`);
   }
   return {
@@ -79,6 +81,7 @@ function readAccess(variables: Variables) {
     port: variables.read("PORT", value.wholeNumber(0, 65_535)) ?? 8765,
     publicUrl: variables.read("PUBLIC_URL", value.baseUrl),
     apiKeys: keys,
+    oidc: readOidc(variables),
     rateLimitPerMinute: variables.read("RATE_LIMIT_PER_MINUTE", positive),
   };
 }
@@ -156,7 +159,7 @@ function credentialsInHeaders(text: string): string[] {
 function secretsOf(
   settings: Omit<Settings, "secrets" | "warnings" | "misspellings" | "environment">,
 ): Record<string, string[]> {
-  const { langfuse, webhookSecret, policy } = settings;
+  const { langfuse, webhookSecret, policy, oidc } = settings;
   const inUrl = (url = "") => [...passwordsIn(url), ...credentialsInQuery(url)];
   return {
     API_KEYS: settings.apiKeys.map(({ secret }) => secret),
@@ -165,6 +168,7 @@ function secretsOf(
     LANGFUSE_SECRET_KEY: langfuse
       ? [langfuse.secretKey, Buffer.from(`${langfuse.publicKey}:${langfuse.secretKey}`).toString("base64")]
       : [],
+    OIDC_CLIENT_SECRET: oidc?.clientSecret ? [oidc.clientSecret] : [],
     POLICY_TOKEN: policy?.token ? [policy.token] : [],
     DATABASE_URL: inUrl(settings.databaseUrl),
     HITL_GATEWAY_URL: inUrl(settings.hitlGatewayUrl),

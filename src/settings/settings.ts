@@ -7,6 +7,22 @@ export interface ApiKey {
   tenant: string;
   /** Requests a minute on each replica. Unset, `Settings.rateLimitPerMinute` applies. */
   rateLimitPerMinute?: number;
+  /** The key speaks for the `reviewer` that a decision names. */
+  gateway?: boolean;
+  groups?: string[];
+}
+
+export interface OidcSettings {
+  issuer: string;
+  audience: string;
+  /** Unset, tokens are accepted but the console offers no sign-in. */
+  clientId?: string;
+  clientSecret?: string;
+  /** Unset, the console asks for the usual ones that the provider offers. */
+  scopes?: string[];
+  roles: { group: string; roles: Role[]; tenant: string }[];
+  nameClaim: string;
+  groupsClaim: string;
 }
 
 export interface EncryptionKey {
@@ -34,8 +50,9 @@ export interface Settings {
   dataDir: string;
   graphsDir: string;
   deploymentMode: Mode;
-  /** Empty means no authentication, and so loopback only. */
+  /** With neither keys nor `oidc` there is no authentication, and so loopback only. */
   apiKeys: ApiKey[];
+  oidc?: OidcSettings;
   rateLimitPerMinute?: number;
   hitlGatewayUrl?: string;
   eventsUrl?: string;

@@ -6,6 +6,8 @@ import { Refusal } from "../contract/errors.ts";
 
 const FOLDER = new URL("../../console/", import.meta.url);
 
+export const SIGN_IN_PATH = "/console/sign-in";
+
 const MEDIA_TYPES = new Map([
   [".html", "text/html; charset=utf-8"],
   [".js", "text/javascript; charset=utf-8"],
@@ -77,7 +79,8 @@ export function consoleRoutes(app: FastifyInstance): void {
   // The page could learn this from a 401 of its own, but a browser logs each of those as an error.
   app.get("/console/access.json", open, async (_request, reply) => {
     const { statusCode } = await app.inject("/v1/whoami");
-    return reply.headers(HEADERS).send({ needs_key: statusCode === 401 });
+    const hasSignIn = app.hasRoute({ method: "POST", url: SIGN_IN_PATH });
+    return reply.headers(HEADERS).send({ needs_key: statusCode === 401, sign_in: hasSignIn });
   });
   app.get<{ Params: { "*": string } }>("/console/*", open, async ({ params, headers }, reply) => {
     files ??= loadFiles();

@@ -114,6 +114,8 @@ describe("the gateway's check", () => {
     ["other bytes of the same JSON", "refuse", { rawBody: `${body} `, signature: (time) => sign(body, time) }],
     ["an old request", "refuse", { ageMs: 600_000 }],
     ["one from the future", "refuse", { ageMs: -600_000 }],
+    ["an escalation", "ask", { rawBody: '{"type":"approval.escalated","data":{}}' }],
+    ["a vote", "ignore", { rawBody: '{"type":"approval.voted","data":{}}' }],
     ["another event", "ignore", { rawBody: '{"type":"approval.closed"}' }],
   ])("%s: %s", async (_, verdict, delivery) => {
     expect(await verdictOn(delivery)).toBe(verdict);
@@ -159,11 +161,34 @@ describe("what the gateway shows and sends", () => {
   test.each([
     ["tool_call", { Decision: "approve", Replacement: "" }, { decision: "approve" }],
     ["tool_call", { Decision: "edit", Replacement: '{"a":1}' }, { decision: "edit", arguments: { a: 1 } }],
+    ["possible_repeat", { Decision: "resolve", Replacement: "" }, { decision: "resolve" }],
+    ["possible_repeat", { Decision: "resolve", Replacement: ' "12" ' }, { decision: "resolve", value: "12" }],
     ["input", { Decision: "resolve", Replacement: "Blue." }, { decision: "resolve", value: "Blue." }],
   ])("for a %s, %j is a decision with the digest and the reviewer", async (kind, form, expected) => {
     const earlier = { "Read the approval": { ...approval, kind }, Reviewer: { "Your name": "Reviewer 7" } };
     const decision = readDecision(await runCode("Decision", { ...form, Comment: "" }, { earlier }));
     expect(decision).toEqual({ ...expected, digest: "sha256:1", reviewer: "Reviewer 7" });
+  });
+
+  test("an escalation and a possible repeat say what they are", async () => {
+    const earlier = [{ call_id: "call-1" }];
+    const repeat = { ...approval, agent_id: "refunds", kind: "possible_repeat", reason: "Why.", earlier };
+    const { text } = await runCode("Slack message", { approval: repeat, isEscalated: true });
+    expect(text).toBe("Escalated: refunds may be repeating a call of pay");
+    expect((await runCode("Request as text", repeat)).html).toMatch(/Earlier calls.*call-1.*resolve: it is the/s);
+  });
+
+  test("a vote that is not the last is not shown as the end of the matter", async () => {
+    const needs = [{ approvers: "big", group: "finance", quorum: 2 }];
+    const open = { ...approval, needs, votes: [{ person: "<form>", decision: "approve" }] };
+    const receipt = (approvals: object[]) =>
+      runCode("Receipt", { audit_head: "h", approvals }, { earlier: { "Read the approval": approval } });
+    expect(await receipt([open])).toEqual({
+      title: "Recorded, but not yet approved",
+      message: expect.stringContaining("It needs 2 of finance. Votes so far: &#60;form&#62;."),
+    });
+    expect((await receipt([{ ...open, approval_id: "next" }])).title).toBe("Recorded");
+    expect((await runCode("Request as text", open)).html).toMatch(/2 of finance.*&#60;form&#62;: approve/s);
   });
 
   test("a form that reaches its limit decides nothing", async () => {

@@ -9,10 +9,15 @@ export const A2A_PATH = "/a2a";
 export const A2A_VERSION = "1.0";
 export const JSON_TYPE = "application/json";
 
-const BEARER_KEY = {
-  securitySchemes: { key: { httpAuthSecurityScheme: { scheme: "Bearer", description: "A secret from API_KEYS." } } },
-  securityRequirements: [{ schemes: { key: { list: [] } } }],
-};
+function bearerSecurity({ apiKeys, oidc }: Runtime["settings"]) {
+  const accepted = [apiKeys.length > 0 && "A secret from API_KEYS.", oidc && `An access token from ${oidc.issuer}.`];
+  const description = accepted.filter(Boolean).join(" ");
+  if (!description) return undefined;
+  return {
+    securitySchemes: { key: { httpAuthSecurityScheme: { scheme: "Bearer", description } } },
+    securityRequirements: [{ schemes: { key: { list: [] } } }],
+  };
+}
 
 /** A skill has no schema, so its example shows the `data` part. */
 function toSkill({ catalog, redactor, settings }: Runtime, agent: AgentSummary, index: number) {
@@ -41,12 +46,12 @@ function toSkill({ catalog, redactor, settings }: Runtime, agent: AgentSummary, 
 
 /** In its wire form. `origin` is the one that the caller used. */
 export function agentCard(runtime: Runtime, origin: string): JsonObject {
-  const { publicUrl = origin, apiKeys } = runtime.settings;
+  const { publicUrl = origin } = runtime.settings;
   return {
     ...PRODUCT,
     supportedInterfaces: [{ url: publicUrl + A2A_PATH, protocolBinding: "JSONRPC", protocolVersion: A2A_VERSION }],
     capabilities: { streaming: true, pushNotifications: false, extendedAgentCard: false },
-    ...(apiKeys.length > 0 && BEARER_KEY),
+    ...bearerSecurity(runtime.settings),
     defaultInputModes: [JSON_TYPE],
     defaultOutputModes: [JSON_TYPE],
     skills: allAgents(runtime).map((agent, index) => toSkill(runtime, agent, index)),

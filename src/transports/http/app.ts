@@ -102,16 +102,18 @@ export async function createApp(runtime: Runtime, isReady: () => boolean): Promi
     body.length === 0 ? undefined : readBody(body),
   );
 
-  const authenticate = createAuthenticator(runtime.settings);
+  const { apiKeys, oidc } = runtime.settings;
+  // The libraries are loaded only where there is an issuer, so that no other start-up waits for them.
+  const verifyToken = oidc && (await import("../sign-in.ts")).enableOidc(app, runtime, oidc);
+  const authenticate = createAuthenticator(apiKeys, verifyToken);
   app.decorateRequest("caller");
-  app.addHook("onRequest", (request, reply, done) => {
+  app.addHook("onRequest", async (request, reply) => {
     reply.header("x-content-type-options", "nosniff");
-    if (request.routeOptions.config.isPublic) return done();
+    if (request.routeOptions.config.isPublic) return;
     reply.header("cache-control", "no-store");
-    request.caller = authenticate(request.headers);
+    request.caller = await authenticate(request.headers);
     // A new invocation is counted where it is accepted. A decision, cancellation or erasure is never turned away.
     if (request.method === "GET" || request.method === "HEAD") runtime.rateLimiter.spend(request.caller);
-    done();
   });
 
   await describeApi(app);

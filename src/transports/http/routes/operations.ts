@@ -1,7 +1,7 @@
 import type { FastifyInstance } from "fastify";
 import { z } from "zod";
 import { Refusal } from "../../../contract/errors.ts";
-import { identitySchema } from "../../../contract/records.ts";
+import { identityOf, identitySchema } from "../../../contract/identity.ts";
 import type { Runtime } from "../../../runs/runtime.ts";
 import { answers } from "../api.ts";
 import { openApiYaml } from "../openapi.ts";
@@ -41,10 +41,10 @@ export function operationRoutes(app: FastifyInstance, runtime: Runtime, isReady:
   app.get("/v1/whoami", {
     schema: {
       operationId: "whoami",
-      summary: "The name, tenant and roles of the key",
-      response: answers(identitySchema, "The caller. `key` is null where there are no keys."),
+      summary: "The name, tenant and roles of the key or the person",
+      response: answers(identitySchema, "The caller. `key` is null where there is no authentication."),
     },
-    handler: async ({ caller }) => ({ key: caller.keyName, tenant: caller.tenant, roles: caller.roles }),
+    handler: async ({ caller }) => identityOf(caller),
   });
   app.get("/metrics", {
     schema: {
