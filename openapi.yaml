@@ -201,6 +201,10 @@ paths:
                       $ref: "#/components/schemas/Event"
                   next_cursor:
                     type: [ string, "null" ]
+                  warnings:
+                    description: It is there only if there are any.
+                    type: array
+                    items: { type: string }
                 required: [ items, next_cursor ]
                 additionalProperties: false
             text/event-stream:
@@ -707,6 +711,10 @@ paths:
           in: query
           name: to
           description: Up to this ISO time, which is left out. A date is its midnight in UTC.
+        - schema: { type: string }
+          in: query
+          name: mine
+          description: Only those that the caller can decide, and has not voted on.
         - schema:
             default: newest
             type: string
@@ -933,30 +941,7 @@ paths:
           content:
             application/json:
               schema:
-                type: object
-                properties:
-                  key:
-                    description: The name of the key, or of the person. It is null with no authentication.
-                    type: [ string, "null" ]
-                  tenant: { type: string }
-                  roles:
-                    type: array
-                    items:
-                      type: string
-                      enum: [ invoker, approver, auditor, admin ]
-                  person:
-                    description: "Only with an access token: whose it is."
-                    type: string
-                  groups:
-                    description: The person's groups, or the key's if it has any.
-                    type: array
-                    items: { type: string }
-                  gateway:
-                    description: The caller speaks for the `reviewer` that a decision names.
-                    type: boolean
-                    enum: [ true ]
-                required: [ key, tenant, roles ]
-                additionalProperties: false
+                $ref: "#/components/schemas/Identity"
         default:
           $ref: "#/components/responses/Refusal"
   /metrics:
@@ -1067,6 +1052,11 @@ components:
                 enum: [ read, idempotent, unsafe ]
               approval: {}
               untrusted: { type: boolean }
+              rules:
+                type: array
+                items: { type: object, additionalProperties: true }
+              preview: { type: string }
+              available: { type: boolean }
             required: [ tool, effect, approval, untrusted ]
             additionalProperties: false
         topology:
@@ -1158,6 +1148,65 @@ components:
           items: { type: string }
         escalation_path:
           type: [ string, "null" ]
+        requested_by:
+          type: [ string, "null" ]
+        subject_id:
+          type: [ string, "null" ]
+        metadata: { type: object, additionalProperties: true }
+        needs:
+          type: array
+          items:
+            type: object
+            properties:
+              approvers: { type: string }
+              group:
+                type: [ string, "null" ]
+              quorum: { type: integer }
+            required: [ approvers, group, quorum ]
+            additionalProperties: false
+          description: It is granted once the voters can be shared out so that each of these is met.
+        votes:
+          type: array
+          items:
+            type: object
+            properties:
+              person:
+                description: Null only where there is no authentication and no reviewer was named.
+                type: [ string, "null" ]
+              groups:
+                type: array
+                items: { type: string }
+              decision:
+                type: string
+                enum: [ approve, reject, edit, resolve ]
+              comment:
+                type: [ string, "null" ]
+              time: { type: string, format: date-time }
+            required: [ person, groups, decision, comment, time ]
+            additionalProperties: false
+        escalations:
+          type: array
+          items:
+            type: object
+            properties:
+              approvers:
+                type: string
+                description: The need that `to` can meet too, once it has escalated.
+              to:
+                type: object
+                properties:
+                  approvers: { type: string }
+                  group:
+                    type: [ string, "null" ]
+                  quorum: { type: integer }
+                required: [ approvers, group, quorum ]
+                additionalProperties: false
+              at: { type: string, format: date-time }
+              escalated: { type: boolean }
+            required: [ approvers, to, at, escalated ]
+            additionalProperties: false
+        edited_from:
+          description: What was first asked, where an edit has replaced `arguments` or `value` and left the approval pending.
         status:
           type: string
           enum: [ pending, approved, rejected, edited, resolved, expired, cancelled ]
@@ -1174,7 +1223,7 @@ components:
               enum: [ approve, reject, edit, resolve ]
             - { type: "null" }
         decided_by:
-          description: The name of the key that decided.
+          description: The name of the key, or of the signed-in person, that decided last.
           type: [ string, "null" ]
         reviewer:
           type: [ string, "null" ]
@@ -1202,6 +1251,11 @@ components:
           digest,
           reason,
           escalation_path,
+          requested_by,
+          subject_id,
+          metadata,
+          needs,
+          votes,
           status,
           requested_at,
           expires_at,
@@ -1280,6 +1334,65 @@ components:
           items: { type: string }
         escalation_path:
           type: [ string, "null" ]
+        requested_by:
+          type: [ string, "null" ]
+        subject_id:
+          type: [ string, "null" ]
+        metadata: { type: object, additionalProperties: true }
+        needs:
+          type: array
+          items:
+            type: object
+            properties:
+              approvers: { type: string }
+              group:
+                type: [ string, "null" ]
+              quorum: { type: integer }
+            required: [ approvers, group, quorum ]
+            additionalProperties: false
+          description: It is granted once the voters can be shared out so that each of these is met.
+        votes:
+          type: array
+          items:
+            type: object
+            properties:
+              person:
+                description: Null only where there is no authentication and no reviewer was named.
+                type: [ string, "null" ]
+              groups:
+                type: array
+                items: { type: string }
+              decision:
+                type: string
+                enum: [ approve, reject, edit, resolve ]
+              comment:
+                type: [ string, "null" ]
+              time: { type: string, format: date-time }
+            required: [ person, groups, decision, comment, time ]
+            additionalProperties: false
+        escalations:
+          type: array
+          items:
+            type: object
+            properties:
+              approvers:
+                type: string
+                description: The need that `to` can meet too, once it has escalated.
+              to:
+                type: object
+                properties:
+                  approvers: { type: string }
+                  group:
+                    type: [ string, "null" ]
+                  quorum: { type: integer }
+                required: [ approvers, group, quorum ]
+                additionalProperties: false
+              at: { type: string, format: date-time }
+              escalated: { type: boolean }
+            required: [ approvers, to, at, escalated ]
+            additionalProperties: false
+        edited_from:
+          description: What was first asked, where an edit has replaced `arguments` or `value` and left the approval pending.
         status:
           type: string
           enum: [ pending, approved, rejected, edited, resolved, expired, cancelled ]
@@ -1296,7 +1409,7 @@ components:
               enum: [ approve, reject, edit, resolve ]
             - { type: "null" }
         decided_by:
-          description: The name of the key that decided.
+          description: The name of the key, or of the signed-in person, that decided last.
           type: [ string, "null" ]
         reviewer:
           type: [ string, "null" ]
@@ -1330,6 +1443,11 @@ components:
           digest,
           reason,
           escalation_path,
+          requested_by,
+          subject_id,
+          metadata,
+          needs,
+          votes,
           status,
           requested_at,
           expires_at,
@@ -1402,7 +1520,8 @@ components:
           properties:
             tokens: { type: number }
             cost_usd:
-              type: [ number, "null" ]
+              type: number
+              description: A reply with no known cost adds none.
           required: [ tokens, cost_usd ]
           additionalProperties: false
       required: [ name, agents, window_ms, max_tokens, max_cost_usd, spent ]
@@ -1454,12 +1573,17 @@ components:
           description: For `resolve`, and for `edit` of a node or an output.
         comment: { type: string, maxLength: 10000 }
         reviewer:
-          description: The person whom the deciding key vouches for.
+          description: The person whom a gateway speaks for. From any other key it is a label.
           type: string
           minLength: 1
           maxLength: 200
+        reviewer_groups:
+          description: The reviewer's groups. Only a gateway is believed.
+          maxItems: 1000
+          type: array
+          items: { type: string, minLength: 1, maxLength: 200 }
         digest:
-          description: If given, it must be the approval's digest.
+          description: The approval's digest. A vote needs it after an edit.
           type: string
           maxLength: 200
       required: [ decision ]
@@ -1692,6 +1816,7 @@ components:
       type: object
       properties:
         key:
+          description: The name of the key, or of the person. It is null with no authentication.
           type: [ string, "null" ]
         tenant: { type: string }
         roles:
@@ -1699,6 +1824,17 @@ components:
           items:
             type: string
             enum: [ invoker, approver, auditor, admin ]
+        person:
+          description: "Only with an access token: whose it is."
+          type: string
+        groups:
+          description: The person's groups, or the key's if it has any.
+          type: array
+          items: { type: string }
+        gateway:
+          description: The caller speaks for the `reviewer` that a decision names.
+          type: boolean
+          const: true
       required: [ key, tenant, roles ]
       additionalProperties: false
     Invocation:
@@ -1802,6 +1938,11 @@ components:
           additionalProperties: false
         subject_id:
           description: Whose personal data this is, for erasure.
+          type: string
+          minLength: 1
+          maxLength: 200
+        requested_by:
+          description: The person who asked for this, who can decide none of its approvals.
           type: string
           minLength: 1
           maxLength: 200

@@ -124,6 +124,8 @@ create table synedrix.usage (
   output_tokens bigint,
   counted_tokens bigint not null,
   cost_usd numeric,
+  -- Budgets go by this, so that one reply with no price does not hide what the others cost.
+  known_cost_usd numeric not null default 0,
   primary key (tenant, span_ms, at, writer, model, agent_ids)
 );
 
@@ -134,7 +136,8 @@ begin
          case when every(r.input_tokens is not null) then sum(r.input_tokens) end,
          case when every(r.output_tokens is not null) then sum(r.output_tokens) end,
          sum(r.counted_tokens),
-         case when every(r.cost_usd is not null) then sum(r.cost_usd) end
+         case when every(r.cost_usd is not null) then sum(r.cost_usd) end,
+         coalesce(sum(r.cost_usd), 0)
   from json_to_recordset(replies) as r (
          tenant text, at bigint, model text, agent_ids text[],
          input_tokens numeric, output_tokens numeric, counted_tokens numeric, cost_usd numeric),
@@ -143,7 +146,8 @@ begin
   on conflict (tenant, span_ms, at, writer, model, agent_ids) do update
   set model_calls = u.model_calls + excluded.model_calls, input_tokens = u.input_tokens + excluded.input_tokens,
       output_tokens = u.output_tokens + excluded.output_tokens,
-      counted_tokens = u.counted_tokens + excluded.counted_tokens, cost_usd = u.cost_usd + excluded.cost_usd;
+      counted_tokens = u.counted_tokens + excluded.counted_tokens, cost_usd = u.cost_usd + excluded.cost_usd,
+      known_cost_usd = u.known_cost_usd + excluded.known_cost_usd;
 end $$;
 
 -- An index of the actions in the journal. Their arguments and approvers are content, and are read from there.
@@ -197,7 +201,15 @@ end $$;
 create trigger erase_actions after update of erased_at on synedrix.runs
 for each row execute function synedrix.erase_actions();
 
-alter table synedrix.approvals add column agent_id text, add column tool text;
+alter table synedrix.approvals
+  add column agent_id text,
+  add column tool text,
+  add column escalates_at timestamptz,
+  -- The groups whose members can decide it. It is null if every approver can.
+  add column groups text[],
+  -- Keyed digests of the people who cannot decide it, or have voted already.
+  add column barred text[];
+create index approvals_escalating on synedrix.approvals (escalates_at) where status = 'pending' and escalates_at is not null;
 create index approvals_by_agent on synedrix.approvals (tenant, agent_id, created_at, id);
 create index approvals_by_tool on synedrix.approvals (tenant, tool, created_at, id);
 
@@ -362,15 +374,20 @@ begin
       if c.usage is not null then replies := replies || c.usage; end if;
       if c.actions is not null then perform synedrix.index_actions(c.id, run.tenant, run.subject_id, c.actions); end if;
       if c.approvals is not null then
-        insert into synedrix.approvals (id, run_id, tenant, status, created_at, expires_at, agent_id, tool)
-        select a.id, c.id, run.tenant, a.status, a.created_at, a.expires_at, a.agent_id, a.tool
+        insert into synedrix.approvals as t (
+          id, run_id, tenant, status, created_at, expires_at, agent_id, tool, escalates_at, groups, barred)
+        select a.id, c.id, run.tenant, a.status, a.created_at, a.expires_at, a.agent_id, a.tool, a.escalates_at,
+               a.groups, a.barred
         from json_to_recordset(c.approvals) as a (
-          id uuid, status text, created_at timestamptz, expires_at timestamptz, agent_id text, tool text)
-        on conflict (id) do update set status = excluded.status;
+          id uuid, status text, created_at timestamptz, expires_at timestamptz, agent_id text, tool text,
+          escalates_at timestamptz, groups text[], barred text[])
+        on conflict (id) do update
+        set status = excluded.status, escalates_at = excluded.escalates_at, groups = excluded.groups,
+            barred = coalesce(excluded.barred, t.barred);
         if with_jobs then
-          perform synedrix.wake('expiry', a.expires_at)
-          from json_to_recordset(c.approvals) as a (status text, expires_at timestamptz)
-          where a.status = 'pending' and a.expires_at is not null;
+          perform synedrix.wake('expiry', least(a.expires_at, a.escalates_at))
+          from json_to_recordset(c.approvals) as a (status text, expires_at timestamptz, escalates_at timestamptz)
+          where a.status = 'pending' and least(a.expires_at, a.escalates_at) is not null;
         end if;
       end if;
       if c.deliveries is not null then

@@ -6,15 +6,25 @@ import { describeApproval, describeMessage, printEnvelope, waysOn } from "./desc
 import { EXIT, type ExitCode, UsageError } from "./exit.ts";
 import { oneLine, type Terminal } from "./terminal.ts";
 
+/** A call's id is not JSON, and people paste it without quotes. */
+const CALL_ID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
+
 type DecideOptions = Pick<Decision, "comment" | "reviewer" | "digest"> & {
   arguments?: string;
   value?: string;
+  reviewerGroups?: string;
   wait: boolean;
 };
 
-export async function list(terminal: Terminal, options: { status: string; limit: number }): Promise<ExitCode> {
+export async function list(
+  terminal: Terminal,
+  options: { status: string; limit: number; mine?: boolean },
+): Promise<ExitCode> {
   const status = choice("--status", options.status, [...APPROVAL_STATUSES, "all"]);
-  const approvals = connect(terminal.host).listApprovals(status === "all" ? {} : { status });
+  const approvals = connect(terminal.host).listApprovals({
+    status: status === "all" ? undefined : status,
+    mine: options.mine,
+  });
   const { items, hasMore } = await firstOf(approvals, options.limit);
   if (items.length > 0) terminal.say(items.map(describeApproval).join("\n\n"));
   else terminal.note(status === "all" ? "There are no approvals." : `No approval is ${status}.`);
@@ -40,9 +50,10 @@ function decisionIn(decision: Decision["decision"], options: DecideOptions): Dec
   return {
     decision,
     arguments: args === undefined ? undefined : objectIn("--arguments", args),
-    value: value === undefined ? undefined : jsonIn("--value", value),
+    value: value === undefined || CALL_ID.test(value) ? value : jsonIn("--value", value),
     comment,
     reviewer,
+    reviewer_groups: options.reviewerGroups?.split(",").map((group) => group.trim()),
     digest,
   };
 }
@@ -56,7 +67,9 @@ export function decider(name: Decision["decision"]) {
     const envelope = await client.decide(approvalId, decision, { waitSeconds: 0 });
     const who = reviewer ?? decided_by;
     const repeat = `It had already been ${status}${who ? ` by ${oneLine(who)}` : ""}, so nothing has changed.`;
-    terminal.note(status === "pending" ? "The decision is recorded." : repeat);
+    const isStillPending = envelope.approvals.some(({ approval_id }) => approval_id === approvalId);
+    const recorded = isStillPending ? "Your vote is recorded, and more are needed." : "The decision is recorded.";
+    terminal.note(status === "pending" ? recorded : repeat);
     printEnvelope(terminal, options.wait ? await client.wait(envelope.invocation_id) : envelope);
     return EXIT.ok;
   };

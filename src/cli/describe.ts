@@ -1,5 +1,6 @@
-import type { Approval, ApprovalKind, Envelope, RunEvent } from "../contract/envelope.ts";
+import type { Approval, ApprovalKind, Envelope, Need, RunEvent } from "../contract/envelope.ts";
 import { asText, type JsonObject, stringifyJson } from "../contract/json.ts";
+import { ANYONE } from "../definitions/rules.ts";
 import { describeCall } from "../rehearsal/activity.ts";
 import type { TypedEvent } from "../run-log/events.ts";
 import { counted, indented, oneLine, type Terminal } from "./terminal.ts";
@@ -24,9 +25,10 @@ const WAYS_ON: Record<ApprovalKind, Record<string, string>> = {
   input: { "resolve --value <json>": "answer", reject: "cancel the run" },
 };
 
-export function waysOn({ approval_id, kind }: Approval): string {
+export function waysOn({ approval_id, kind, digest, edited_from }: Approval): string {
   const lines = Object.entries(WAYS_ON[kind]).map(
-    ([words, meaning]) => `  synedrix-runtime approvals ${words} ${approval_id}  # ${meaning}`,
+    ([words, meaning]) =>
+      `  synedrix-runtime approvals ${words} ${approval_id}${edited_from === undefined ? "" : ` --digest ${digest}`}  # ${meaning}`,
   );
   return ["To go on, one of:", ...lines].join("\n");
 }
@@ -44,6 +46,7 @@ export function progressOf(event: RunEvent): string | undefined {
     case "tool.finished":
       return `${data.tool}: ${data.status}`;
     case "tool.invalid":
+    case "agent.tool.denied":
     case "agent.tool.unauthorized":
       return `refused ${describeCall(data)}: ${data.reason}`;
     case "approval.requested":
@@ -53,6 +56,18 @@ export function progressOf(event: RunEvent): string | undefined {
     default:
       return undefined;
   }
+}
+
+/** A service of the last release sends no needs. */
+function describeNeeds({ needs = [], escalations = [] }: Approval): string | null {
+  const who = ({ group, quorum }: Need) => `${quorum} ${group === null ? "of any approvers" : `from ${group}`}`;
+  const ways = (need: Need) =>
+    escalations
+      .filter(({ approvers }) => approvers === need.approvers)
+      .map(({ to, at, escalated }) => ` or ${who(to)}${escalated ? "" : ` after ${at}`}`);
+  return needs.some(({ approvers }) => approvers !== ANYONE)
+    ? needs.map((need) => who(need) + ways(need).join("")).join("; ")
+    : null;
 }
 
 /** What is to be decided is never cut short. */
@@ -69,7 +84,12 @@ export function describeApproval(approval: Approval): string {
     arguments: asJson(approval.arguments),
     fixed: asJson(approval.fixed_arguments),
     value: asJson(approval.value),
-    why: approval.reason,
+    preview: asJson(approval.preview ?? null),
+    why: approval.reasons?.map(({ message }) => message).join("; ") ?? approval.reason,
+    warning: approval.warnings?.join(" ") ?? null,
+    "asked by": approval.requested_by ?? null,
+    needs: describeNeeds(approval),
+    votes: approval.votes?.map(({ person, decision }) => `${person ?? "someone"} (${decision})`).join(", ") || null,
     asked: approval.requested_at,
     expires: approval.expires_at,
     digest: approval.digest,
@@ -98,7 +118,12 @@ export function printEnvelope(terminal: Terminal, envelope: Envelope): void {
   for (const warning of envelope.warnings) terminal.note(`warning: ${oneLine(warning)}`);
   const used = `${counted(usage.model_calls ?? 0, "model call")}, ${counted(usage.tool_calls ?? 0, "tool call")}`;
   terminal.note(`${oneLine(invocation_id)}: ${status} (${used})`);
-  for (const action of actions) terminal.note(`  action ${action.tool}: ${action.status}`);
+  for (const { tool, status: fate, reason } of actions)
+    terminal.note(`  action ${tool}: ${fate}${reason ? ` (${oneLine(reason)})` : ""}`);
+  for (const wait of envelope.waiting ?? [])
+    terminal.note(
+      `  waits for ${wait.kind === "stop" ? `the stop ${wait.stop_id}` : `the policy server: ${oneLine(wait.error)}`}`,
+    );
   if (failure) terminal.note(`${failure.code}: ${oneLine(failure.message)}`);
   for (const approval of approvals) terminal.note(describeApproval(approval));
   if (approvals[0]) terminal.note(waysOn(approvals[0]));

@@ -1,4 +1,5 @@
 import { createRedactor } from "../policy/redaction.ts";
+import { refuseMisspellings } from "../settings/misspellings.ts";
 import { type Check, checkDatabase, checkLangfuse, checkModels, checkPrompts, checkTools } from "./checks.ts";
 import { EXIT, type ExitCode } from "./exit.ts";
 import { registrySettings } from "./registry-settings.ts";
@@ -7,6 +8,7 @@ import { withCatalog } from "./with-catalog.ts";
 
 export function doctor(terminal: Terminal): Promise<ExitCode> {
   const settings = registrySettings(terminal);
+  refuseMisspellings(settings);
   return withCatalog(settings, async (catalog, http) => {
     const { registry } = catalog;
     const redactor = createRedactor([...settings.secrets, ...registry.secrets]);

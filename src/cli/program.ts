@@ -92,6 +92,7 @@ function addApprovals(program: Command, lazily: Lazily): void {
     .description("list approvals, newest first")
     .option("--status <status>", "pending, approved, rejected, edited, resolved, expired, cancelled or all", "pending")
     .option("--limit <count>", "at most this many", positive, 50)
+    .option("--mine", "only those that wait for you")
     // As the default, it is handed any word that names no command.
     .allowExcessArguments()
     .hook("preAction", ({ args: [word] }) => {
@@ -112,7 +113,8 @@ function addApprovals(program: Command, lazily: Lazily): void {
       .argument("<approval_id>", "the approval", id)
       .option("--comment <text>", "why; the model reads that of a rejected call")
       .option("--reviewer <name>", "who decides, for the record")
-      .option("--digest <digest>", "refuse unless this is the approval's digest")
+      .option("--reviewer-groups <names>", "the reviewer's groups, with commas between them; for a gateway's key")
+      .option("--digest <digest>", "refuse unless this is the approval's digest; needed after an edit")
       .option("--no-wait", "do not wait for the run to end or pause again")
       .action(lazily(async () => (await load()).decider(decision)));
   deciding("approve", "let it go ahead");
@@ -120,8 +122,11 @@ function addApprovals(program: Command, lazily: Lazily): void {
   deciding("edit", "let it go ahead with other arguments, or another value")
     .option("--arguments <json>", "for a tool call: all the arguments to run it with")
     .option("--value <json>", "for a node or an output");
-  deciding("resolve", "give the result of a call whose outcome is unknown, or the input that a graph asks for") //
-    .requiredOption("--value <json>", "the result or the input");
+  deciding(
+    "resolve",
+    "give the result of a call whose outcome is unknown, a graph's input, or the earlier call that a call is",
+  ) //
+    .option("--value <json>", "the result, the input, or the earlier call's id");
 }
 
 function addStops(program: Command, lazily: Lazily): void {

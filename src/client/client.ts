@@ -1,4 +1,5 @@
 import type { ActionStatus, Approval, ApprovalStatus, Envelope, RunEvent } from "../contract/envelope.ts";
+import type { Identity } from "../contract/identity.ts";
 import type { Decision, Invocation } from "../contract/invocation.ts";
 import type * as records from "../contract/records.ts";
 import type { Action, BudgetStatus, Usage, UsageGroup } from "../contract/reports.ts";
@@ -35,6 +36,8 @@ export interface ApprovalFilter extends Period {
   agent_id?: string;
   tool?: string;
   order?: "newest" | "oldest";
+  /** Only those that the caller can decide, and has not voted on. */
+  mine?: boolean;
 }
 
 export interface ActionFilter extends Period {
@@ -220,7 +223,7 @@ export class Client {
     return this.#connection.json("DELETE", path`/v1/invocations/${id}`, "erased", options);
   }
 
-  whoami(options?: RequestOptions): Promise<records.Identity> {
+  whoami(options?: RequestOptions): Promise<Identity> {
     return this.#connection.json("GET", "/v1/whoami", "tenant", options);
   }
 

@@ -1,5 +1,6 @@
-export type { Approval, Envelope, Failure, RunEvent } from "../contract/envelope.ts";
+export type { Approval, Envelope, Failure, Need, RunEvent, Vote, Wait } from "../contract/envelope.ts";
 export type { FailureCode, RefusalCode } from "../contract/errors.ts";
+export type { Identity } from "../contract/identity.ts";
 export type { Decision, Invocation } from "../contract/invocation.ts";
 export type { Json, JsonObject } from "../contract/json.ts";
 export type {
@@ -12,7 +13,6 @@ export type {
   CheckpointSummary,
   Delivery,
   Erasure,
-  Identity,
   ModelCallDetail,
   ModelCallSummary,
   ToolCallDetail,

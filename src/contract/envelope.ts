@@ -35,6 +35,27 @@ const earlierCallSchema = z.object({
 });
 export type EarlierCall = z.infer<typeof earlierCallSchema>;
 
+const needSchema = z.object({ approvers: z.string(), group: z.string().nullable(), quorum: z.number().int() });
+/** An entry of the registry's `approvers`, as it stood when they were asked. With no group, any approver fits. */
+export type Need = z.infer<typeof needSchema>;
+
+const voteSchema = z.object({
+  person: z.string().nullable().describe("Null only where there is no authentication and no reviewer was named."),
+  groups: z.array(z.string()),
+  decision: z.enum(DECISIONS),
+  comment: z.string().nullable(),
+  time,
+});
+export type Vote = z.infer<typeof voteSchema>;
+
+const escalationSchema = z.object({
+  approvers: z.string().describe("The need that `to` can meet too, once it has escalated."),
+  to: needSchema,
+  at: time,
+  escalated: z.boolean(),
+});
+export type Escalation = z.infer<typeof escalationSchema>;
+
 const waitSchema = z.discriminatedUnion("kind", [
   z.object({
     kind: z.literal("stop"),
@@ -70,12 +91,25 @@ export const approvalSchema = z
     preview: jsonSchema.optional().describe("What the tool's preview gave. It is null if the preview failed."),
     warnings: z.array(z.string()).optional(),
     escalation_path: z.string().nullable(),
+    requested_by: z.string().nullable(),
+    subject_id: z.string().nullable(),
+    metadata: jsonObjectSchema,
+    needs: z
+      .array(needSchema)
+      .describe("It is granted once the voters can be shared out so that each of these is met."),
+    votes: z.array(voteSchema),
+    escalations: z.array(escalationSchema).optional(),
+    edited_from: jsonSchema
+      .optional()
+      .describe(
+        "What was first asked, where an edit has replaced `arguments` or `value` and left the approval pending.",
+      ),
     status: z.enum(APPROVAL_STATUSES),
     requested_at: time,
     expires_at: time.nullable(),
     closed_at: time.nullable(),
     decision: z.enum(DECISIONS).nullable(),
-    decided_by: z.string().nullable().describe("The name of the key that decided."),
+    decided_by: z.string().nullable().describe("The name of the key, or of the signed-in person, that decided last."),
     reviewer: z.string().nullable(),
     comment: z.string().nullable(),
     decided_arguments: jsonObjectSchema.nullable(),

@@ -7,6 +7,7 @@ import { compareNumber, isInteger, isNumber } from "lossless-json";
  * that arrives with this key: the key gains a `$` on the way in and loses it on the way out.
  */
 export type ExactNumber = { $exactNumber: string };
+export const EXACT_NUMBER_KEY = "$exactNumber";
 
 /**
  * A text with none of these holds no long number and no reserved key, however the key is spelt. V8 scans ten times

@@ -45,6 +45,7 @@ export const invocationSchema = z.object({
     .optional()
     .describe("Replay from a checkpoint of another run, or fork it with `state` put through the reducers."),
   subject_id: idSchema.optional().describe("Whose personal data this is, for erasure."),
+  requested_by: idSchema.optional().describe("The person who asked for this, who can decide none of its approvals."),
   metadata: jsonObjectSchema.optional(),
 });
 export type Invocation = z.infer<typeof invocationSchema>;
@@ -68,7 +69,12 @@ export const decisionSchema = z.object({
   arguments: jsonObjectSchema.optional().describe("For `edit` of a tool call: the arguments to run it with."),
   value: jsonSchema.optional().describe("For `resolve`, and for `edit` of a node or an output."),
   comment: z.string().max(10_000).optional(),
-  reviewer: idSchema.optional().describe("The person whom the deciding key vouches for."),
-  digest: z.string().max(MAX_ID_LENGTH).optional().describe("If given, it must be the approval's digest."),
+  reviewer: idSchema.optional().describe("The person whom a gateway speaks for. From any other key it is a label."),
+  reviewer_groups: z
+    .array(idSchema)
+    .max(MAX_LIST_LENGTH)
+    .optional()
+    .describe("The reviewer's groups. Only a gateway is believed."),
+  digest: z.string().max(MAX_ID_LENGTH).optional().describe("The approval's digest. A vote needs it after an edit."),
 });
 export type Decision = z.infer<typeof decisionSchema>;

@@ -11,6 +11,7 @@ const READERS: Record<keyof Decision, read.FieldReader> = {
   value: (value) => (value === "" ? undefined : value),
   comment: optional((value) => (typeof value === "number" ? String(value) : value)),
   reviewer: optional(read.name),
+  reviewer_groups: optional(read.names),
   digest: optional(read.name),
 };
 

@@ -82,6 +82,7 @@ const READERS: Record<keyof Invocation, read.FieldReader> = {
     state: optional(read.structure),
   }),
   subject_id: optional(read.addressableId),
+  requested_by: optional(read.name),
   metadata: optional(read.structure),
 };
 const FIELD_NAMES = Object.keys(READERS);

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { ACTION_STATUSES, approvalSchema } from "./envelope.ts";
 import { jsonObjectSchema, jsonSchema } from "./json.ts";
-import { EFFECTS, LOCALITIES, PATTERNS, ROLES } from "./vocabulary.ts";
+import { EFFECTS, LOCALITIES, PATTERNS } from "./vocabulary.ts";
 
 const time = z.iso.datetime();
 const messages = z.array(jsonObjectSchema).describe("In the OpenAI chat format, as they went on the wire.");
@@ -185,7 +185,15 @@ export const agentDetailSchema = agentSummarySchema
     definition: jsonObjectSchema,
     sub_agents: jsonObjectSchema,
     gates: z.array(
-      z.object({ tool: z.string(), effect: z.enum(EFFECTS), approval: jsonSchema, untrusted: z.boolean() }),
+      z.object({
+        tool: z.string(),
+        effect: z.enum(EFFECTS),
+        approval: jsonSchema,
+        untrusted: z.boolean(),
+        rules: z.array(jsonObjectSchema).optional(),
+        preview: z.string().optional(),
+        available: z.boolean().optional(),
+      }),
     ),
     topology: z.string().nullable().describe("Mermaid. Null for a graph file that this replica no longer has."),
     graph: topologySchema.nullable(),
@@ -201,12 +209,3 @@ export const erasureSchema = z
   })
   .meta({ id: "Erasure" });
 export type Erasure = z.infer<typeof erasureSchema>;
-
-export const identitySchema = z
-  .object({
-    key: z.string().nullable(),
-    tenant: z.string(),
-    roles: z.array(z.enum(ROLES)),
-  })
-  .meta({ id: "Identity" });
-export type Identity = z.infer<typeof identitySchema>;

@@ -40,7 +40,7 @@ export const budgetStatusSchema = z
     window_ms: z.number(),
     max_tokens: z.number().nullable(),
     max_cost_usd: z.number().nullable(),
-    spent: z.object({ tokens: z.number(), cost_usd: z.number().nullable() }),
+    spent: z.object({ tokens: z.number(), cost_usd: z.number().describe("A reply with no known cost adds none.") }),
   })
   .meta({ id: "Budget" });
 export type BudgetStatus = z.infer<typeof budgetStatusSchema>;

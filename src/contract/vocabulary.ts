@@ -34,6 +34,8 @@ export const GOVERNANCE_EVENTS = [
   "agent.limit.exceeded",
   "agent.egress.blocked",
   "approval.requested",
+  "approval.voted",
+  "approval.escalated",
   "approval.closed",
 ] as const;
 

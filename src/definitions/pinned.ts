@@ -4,6 +4,7 @@ import { digestOf } from "../contract/json.ts";
 import { didYouMean, quote } from "../contract/wording.ts";
 import { type AgentDefinition, DELEGATE_PREFIX, MEMORY_TOOLS, subAgentsOf } from "./agent.ts";
 import type { Registry } from "./registry.ts";
+import type { Approvers } from "./rules.ts";
 import type { ToolDefinition } from "./tool.ts";
 
 export type ToolGate = Pick<ToolDefinition, "effect" | "approval" | "untrusted" | "rules" | "preview" | "policy">;
@@ -14,9 +15,16 @@ export interface Pinned {
   rootId: string;
   agents: ReadonlyMap<string, AgentDefinition>;
   gates: ReadonlyMap<string, ToolGate>;
+  /** The entries that its rules and escalation paths name, for a run that outlives one of them. */
+  approvers: ReadonlyMap<string, Approvers>;
 }
 
-export type StoredPinned = { root: string; agents: [string, AgentDefinition][]; gates: [string, ToolGate][] };
+export type StoredPinned = {
+  root: string;
+  agents: [string, AgentDefinition][];
+  gates: [string, ToolGate][];
+  approvers?: [string, Approvers][];
+};
 
 type Roles = NonNullable<Invocation["agent_roles"]>;
 
@@ -98,13 +106,35 @@ export function pin(registry: Registry, rootId: string, roles?: Roles): Pinned {
     }
     for (const tool of ownToolsOf(agent)) pinGate(registry, gates, tool);
   }
-  return { version: digestOf(toStoredPinned({ rootId, agents, gates })), rootId, agents, gates };
+  const names = [
+    ...[...agents.values()].map((agent) => agent.escalation_path),
+    ...[...gates.values()].flatMap(({ rules = [] }) => rules.map(({ ask }) => ask)),
+  ];
+  const definitions = { rootId, agents, gates, approvers: pinApprovers(registry, names) };
+  return { version: digestOf(toStoredPinned(definitions)), ...definitions };
 }
 
-export function toStoredPinned({ rootId, agents, gates }: Omit<Pinned, "version">): StoredPinned {
-  return { root: rootId, agents: [...agents], gates: [...gates] };
+function pinApprovers(registry: Registry, names: (string | undefined)[]): Map<string, Approvers> {
+  const pinned = new Map<string, Approvers>();
+  // An array's iterator also visits what is added on the way.
+  for (const name of names) {
+    const entry = registry.approvers.get(name ?? "");
+    if (name === undefined || !entry || pinned.has(name)) continue;
+    pinned.set(name, entry);
+    names.push(entry.escalate?.to);
+  }
+  return pinned;
 }
 
-export function fromStoredPinned(version: string, stored: StoredPinned): Pinned {
-  return { version, rootId: stored.root, agents: new Map(stored.agents), gates: new Map(stored.gates) };
+export function toStoredPinned({ rootId, agents, gates, approvers }: Omit<Pinned, "version">): StoredPinned {
+  return {
+    root: rootId,
+    agents: [...agents],
+    gates: [...gates],
+    approvers: approvers.size > 0 ? [...approvers] : undefined,
+  };
+}
+
+export function fromStoredPinned(version: string, { root, agents, gates, approvers }: StoredPinned): Pinned {
+  return { version, rootId: root, agents: new Map(agents), gates: new Map(gates), approvers: new Map(approvers) };
 }

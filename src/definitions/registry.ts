@@ -1,6 +1,6 @@
 import type { AgentDefinition } from "./agent.ts";
 import type { Binding } from "./model.ts";
-import type { Budget } from "./rules.ts";
+import type { Approvers, Budget } from "./rules.ts";
 import type { ToolDefinition } from "./tool.ts";
 
 export interface Registry {
@@ -8,6 +8,7 @@ export interface Registry {
   models: ReadonlyMap<string, readonly Binding[]>;
   tools: ReadonlyMap<string, ToolDefinition>;
   agents: ReadonlyMap<string, AgentDefinition>;
+  approvers: ReadonlyMap<string, Approvers>;
   budgets: ReadonlyMap<string, Budget>;
   /** Agent id to the absolute path of its graph file. */
   graphFiles: ReadonlyMap<string, string>;

@@ -2,6 +2,8 @@ import { z } from "zod";
 import { name, positive } from "./fields.ts";
 
 const MAX_RULES = 100;
+const MAX_QUORUM = 20;
+const MAX_ESCALATION_MS = 366 * 86_400_000;
 
 /** These approvers are built in: any one holder of the role `approver`. */
 export const ANYONE = "anyone";
@@ -34,6 +36,14 @@ export const governanceKeys = {
   preview: name.optional(),
   policy: z.boolean().optional(),
 };
+
+export const approversSchema = z.strictObject({
+  /** Without a group, any holder of the role `approver` fits. */
+  group: name.optional(),
+  quorum: positive.max(MAX_QUORUM).default(1),
+  escalate: z.strictObject({ after_ms: positive.max(MAX_ESCALATION_MS), to: name }).optional(),
+});
+export type Approvers = z.infer<typeof approversSchema>;
 
 export const budgetSchema = z.strictObject({
   agents: z.array(name).min(1).optional(),

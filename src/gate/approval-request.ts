@@ -24,13 +24,13 @@ export function approvalRequestFor(
     preview: preview && ("value" in preview ? preview.value : null),
     reason: [...new Set(reasons.map(({ message, releasedText = message }) => releasedText))].join("; "),
     reasons: reasons.map(({ code, message }) => ({ code, message })),
+    needs,
     detail: {
       subject: `call:${record.id}`,
       model_call_id: modelCall?.id ?? lastModelCallId(run.ledger, agentId),
       fingerprint: schema?.fingerprint(),
       parameters: schema?.parameters,
       attempts: record.attempts,
-      needs,
       is_blind: (preview && "error" in preview) || undefined,
     },
   };

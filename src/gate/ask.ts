@@ -1,9 +1,9 @@
-import type { EarlierCall } from "../contract/envelope.ts";
+import type { Approval, EarlierCall } from "../contract/envelope.ts";
 import { type JsonObject, stringifyJson } from "../contract/json.ts";
 import { clip } from "../contract/wording.ts";
 import { ANYONE } from "../definitions/rules.ts";
 import { type AskReason, isSamePreview } from "../policy/rules.ts";
-import { type ApprovalRecord, isGranted, type ToolCallRecord, unusedApprovalOf } from "../run-log/records.ts";
+import { type ApprovalRecord, grantsOf, type ToolCallRecord, unusedApprovalOf } from "../run-log/records.ts";
 import type { CallFacts, SchemaFacts, Verdict } from "./facts.ts";
 
 // These are the two steps of `decide` that put a call to a person.
@@ -73,19 +73,15 @@ function whyCutOff({ record, tool, cutOff }: RecordedCall): AskReason | undefine
   return { code: "cut_off", message };
 }
 
-/** The approvals that were granted for the arguments that the call has now. */
-export function grantsOf({ approvals }: ToolCallRecord): ApprovalRecord[] {
-  const lastEdit = approvals.findLastIndex(({ approval }) => approval.status === "edited");
-  return approvals
-    .slice(Math.max(0, lastEdit))
-    .filter(({ approval }) => approval.kind !== "possible_repeat" && isGranted(approval));
+function namesIn({ needs }: Approval): string[] {
+  return needs.map(({ approvers }) => approvers);
 }
 
 export function askIfNotApproved(call: RecordedCall, asks: readonly AskReason[]): Verdict | undefined {
   const grants = grantsOf(call.record);
   const valid = grants.filter((grant) => changeSince(grant, call) === undefined);
   const isMet = ({ need = ANYONE }: AskReason) =>
-    valid.some(({ detail }) => need === ANYONE || detail.needs?.includes(need));
+    valid.some(({ approval }) => need === ANYONE || namesIn(approval).includes(need));
   const last = grants.at(-1);
   const change = last && changeSince(last, call);
   // An edit has a preview of its own, which only the rules judge.
@@ -94,7 +90,7 @@ export function askIfNotApproved(call: RecordedCall, asks: readonly AskReason[])
   const reasons = [...renewals, ...asks.filter((reason) => !isMet(reason))];
   if (reasons.length === 0) return undefined;
   // Whoever had to approve the call has to approve it again.
-  const before = renewals.length > 0 ? grants.flatMap(({ detail }) => detail.needs ?? []) : [];
+  const before = renewals.length > 0 ? grants.flatMap(({ approval }) => namesIn(approval)) : [];
   const needs = [...new Set([...before, ...reasons.flatMap(({ need }) => need ?? [])])];
   return { do: "ask", kind: call.record.attempts > 0 ? "unknown_outcome" : "tool_call", needs, reasons };
 }

@@ -35,7 +35,7 @@ export async function findSpentBudget(scope: AgentScope): Promise<RunFailure | u
         { limit },
       );
     if (max_tokens !== undefined && spent.tokens >= max_tokens) return failure("max_tokens", `${max_tokens} tokens`);
-    if (max_cost_usd !== undefined && (spent.costUsd ?? 0) >= max_cost_usd)
+    if (max_cost_usd !== undefined && spent.costUsd >= max_cost_usd)
       return failure("max_cost_usd", `${max_cost_usd} USD`);
   }
   return undefined;

@@ -1,5 +1,5 @@
 import type { WireMessage } from "../contract/chat.ts";
-import type { Json } from "../contract/json.ts";
+
 import { NO_ANSWER } from "../models/alternation.ts";
 import type { CallOrigin, ProviderData } from "../models/models.ts";
 import type { Ledger } from "../run-log/ledger.ts";
@@ -8,9 +8,6 @@ import type { StateLog } from "../store/state/state-log.ts";
 // What the record of a run and its thread knows about the messages that are about to be sent.
 
 const LEFT_OUT = "This result was too long for the model, and has been left out.";
-
-/** In the detail of `model.replied`, it points at the `ProviderData` in the state log. */
-export type ProviderDetail = { provider?: Json };
 
 interface RunRecord {
   ledger: Ledger;
@@ -31,7 +28,7 @@ const unansweredByRun = new WeakMap<RunRecord, Unanswered>();
 
 export function originOf({ ledger, earlierTurns, state }: RunRecord, callId: string): CallOrigin | undefined {
   const replied = [ledger, ...earlierTurns].find(({ askedBy }) => askedBy.has(callId))?.askedBy.get(callId)?.replied;
-  const stored = (replied as ProviderDetail | undefined)?.provider;
+  const stored = replied?.provider;
   if (!replied || stored === undefined) return undefined;
   return { provider: state.getValue(stored) as ProviderData, index: replied.call_ids.indexOf(callId) };
 }

@@ -40,7 +40,8 @@ export function askModel(scope: AgentScope, task: Task, question: GraphQuestion)
       run.enforceLimits(scope);
       const unpriced = unknownCost(scope);
       if (unpriced) run.fail(unpriced);
-      if (scope.definition.graph) task.inputs.add(() => JSON.stringify(turn.reply));
+      if (scope.definition.graph)
+        task.inputs.add(() => ({ text: JSON.stringify(turn.reply), askedWith: JSON.stringify(question.messages) }));
       if (turn.reply.calls.length > 0) return outcome;
       const reading = readAnswer(turn.reply, question.schemas);
       if ("answer" in reading) return answered({ ...turn, answer: reading.answer });

@@ -4,7 +4,8 @@ import { messageOf, RunFailure } from "../contract/errors.ts";
 import type { JsonObject } from "../contract/json.ts";
 import type { ChatRequest, ChatResult } from "../models/models.ts";
 import type { RecordedReply } from "../run-log/records.ts";
-import { originOf, type ProviderDetail, withoutUnansweredTurns } from "./earlier-calls.ts";
+import { isUnderCostBudget } from "./budgets.ts";
+import { originOf, withoutUnansweredTurns } from "./earlier-calls.ts";
 import { ForGraph, Halted } from "./flow.ts";
 import { type AgentScope, outboundHeaders } from "./governed-run.ts";
 import type { Task } from "./tasks.ts";
@@ -80,7 +81,7 @@ function chatRequest(scope: AgentScope, task: Task, call: Prepared): Omit<ChatRe
     schemas: call.schemas,
     parameters: call.parameters,
     wantsTokens: run.services.tokens.isWanted(run.recorder.run.id),
-    needsCost: scope.chain.some((id) => run.limitsOf(id).max_cost_usd !== undefined),
+    needsCost: isUnderCostBudget(scope) || scope.chain.some((id) => run.limitsOf(id).max_cost_usd !== undefined),
   };
 }
 
@@ -116,14 +117,14 @@ function recordReply(scope: AgentScope, call: Prepared, result: ChatResult): Rec
   const reply = { ...result.reply, calls };
   // The state log stores each message once, and a list as its difference from an earlier one.
   const sent = result.sent === call.messages ? undefined : run.state.putValue(result.sent);
-  const kept: ProviderDetail = { provider: result.provider && run.state.putValue(result.provider) };
+  const provider = result.provider && run.state.putValue(result.provider);
   // The span has the finer counts. The record's usage is public, and keeps its four members.
   const { input_tokens, output_tokens, counted_tokens, cost_usd } = result.usage;
   const usage = { input_tokens, output_tokens, counted_tokens, cost_usd };
   run.record(
     "model.replied",
     { model_call_id: call.id, binding: result.binding, usage, call_ids: calls.map(({ id }) => id) },
-    { reply: run.state.putValue(reply), sent, ...kept },
+    { reply: run.state.putValue(reply), sent, provider },
   );
   for (const { code, message } of result.warnings ?? []) run.warn(code, `${scope.id}: ${message}`);
   return reply;

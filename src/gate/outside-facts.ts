@@ -2,9 +2,9 @@ import { digestOf } from "../contract/json.ts";
 import { quote } from "../contract/wording.ts";
 import { ANYONE } from "../definitions/rules.ts";
 import type { PolicyVerdict } from "../outbound/policy-server.ts";
-import type { ToolCallRecord } from "../run-log/records.ts";
+import { approversOf, type ToolCallRecord } from "../run-log/records.ts";
 import { addToWindows, removeFromWindows } from "../store/tallies.ts";
-import { grantsOf } from "./ask.ts";
+
 import type { CallFacts, WindowCounter } from "./facts.ts";
 import { type Outcome, WAITING } from "./flow.ts";
 import type { AgentScope, GovernedRun } from "./governed-run.ts";
@@ -42,8 +42,9 @@ export async function uncount(run: GovernedRun, { id, tool, counted, attempts }:
   await removeFromWindows(run.services.store, { tenant: run.recorder.run.tenant, tool, callId: id });
 }
 
-function withKnownApprovers(verdict: PolicyVerdict): PolicyVerdict {
-  const unknown = verdict.verdict === "allow" ? verdict.ask?.find((name) => name !== ANYONE) : undefined;
+function withKnownApprovers(verdict: PolicyVerdict, known: ReadonlyMap<string, unknown>): PolicyVerdict {
+  const unknown =
+    verdict.verdict === "allow" ? verdict.ask?.find((name) => name !== ANYONE && !known.has(name)) : undefined;
   if (unknown === undefined) return verdict;
   return {
     verdict: "deny",
@@ -62,7 +63,11 @@ export async function askPolicyServer(
   const { preview } = facts;
   const answer = await run.services.policyServer?.evaluate(
     {
-      subject: { type: "agent", id: scope.id, properties: { tenant: run.recorder.run.tenant, requested_by: null } },
+      subject: {
+        type: "agent",
+        id: scope.id,
+        properties: { tenant: run.recorder.run.tenant, requested_by: run.plan.requested_by ?? null },
+      },
       action: { name: record.tool },
       resource: {
         type: "tool_call",
@@ -71,7 +76,7 @@ export async function askPolicyServer(
           arguments: { ...facts.args, ...facts.schema?.fixed },
           effect: facts.tool.effect,
           preview: preview && "value" in preview ? preview.value : null,
-          approved_by: grantsOf(record).flatMap(({ approval }) => approval.reviewer ?? approval.decided_by ?? []),
+          approved_by: approversOf(record),
           invocation_id,
           correlation_id,
           metadata,
@@ -81,7 +86,7 @@ export async function askPolicyServer(
     toolContext(scope, task, record.tool),
   );
   run.flow.throwIfHalted();
-  const verdict = withKnownApprovers(answer ?? { verdict: "allow" });
+  const verdict = withKnownApprovers(answer ?? { verdict: "allow" }, run.services.registry.approvers);
   run.record("policy.evaluated", { call_id: record.id, tool: record.tool, ...verdict });
   return verdict;
 }

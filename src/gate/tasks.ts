@@ -3,26 +3,24 @@ import type { StepSpan } from "../telemetry/tracing.ts";
 
 const KEY_LENGTH = 12;
 
+type Input = { text: string; askedWith?: string };
+
 /** What the code of one try of an outermost node, and of all that runs within it, has had from outside. */
 export class Inputs {
   /** When the try began, in epoch milliseconds. */
   readonly startedAt = Date.now();
-  readonly #pending: (() => string)[] = [];
-  readonly #texts: string[] = [];
-  readonly #clockReadings = new Set<string>();
+  readonly #pending: (() => Input)[] = [];
+  readonly #inputs: Input[] = [];
 
-  /** The value becomes text only if a time has to be looked for, which is rare. */
-  add(toText: () => string): void {
-    this.#pending.push(toText);
+  /** The input is turned into text only if a time has to be looked for, which is rare. */
+  add(read: () => Input): void {
+    this.#pending.push(read);
   }
 
-  /** A time that was once found to be the code's own stays so, though a tool's result may echo it. */
+  /** An answer that only echoes a time from its own question does not make that time an input. */
   holdsTime(time: string): boolean {
-    if (this.#clockReadings.has(time)) return false;
-    for (const toText of this.#pending.splice(0)) this.#texts.push(toText());
-    if (this.#texts.some((text) => text.includes(time))) return true;
-    this.#clockReadings.add(time);
-    return false;
+    for (const read of this.#pending.splice(0)) this.#inputs.push(read());
+    return this.#inputs.some(({ text, askedWith }) => text.includes(time) && !askedWith?.includes(time));
   }
 }
 

@@ -147,17 +147,8 @@ class Passage {
     const stillUnclaimed = () => earlierCallsFor(scope, task, call);
     approvalRequests.set(subject, () => {
       const earlier = stillUnclaimed();
-      const needs = earlier.flatMap(
-        ({ call_id }) =>
-          scope.run.ledger.toolCalls.get(call_id)?.approvals.flatMap(({ detail }) => detail.needs ?? []) ?? [],
-      );
       return {
-        ...approvalRequestFor(
-          scope,
-          this.record,
-          { ...verdict, needs: [...new Set(needs)], reasons: [describeRepeat(earlier)] },
-          facts,
-        ),
+        ...approvalRequestFor(scope, this.record, { ...verdict, reasons: [describeRepeat(earlier)] }, facts),
         earlier,
       };
     });
@@ -181,7 +172,8 @@ export function callTool(scope: AgentScope, task: Task, graphCall: GraphCall): P
     const loop = loopAfter(scope, record);
     if (loop) return run.failAfterApprovedCalls(loop);
     const [args, text] = [argumentsOf(record), resultOf(record, run.state) ?? ""];
-    if (scope.definition.graph) task.inputs.add(() => text);
+    if (scope.definition.graph)
+      task.inputs.add(() => ({ text, askedWith: JSON.stringify([record.requested, graphCall.args]) }));
     return answered({
       text,
       isError: record.ending?.status !== "succeeded",

@@ -67,7 +67,7 @@ function withGovernedTasks(config: RunnableConfig, code: GraphCode): RunnableCon
     parent.onSuperseded.add(abandon);
     Object.assign(scratchpad, { callCounter: slot.slot });
     const result = await start(wrapped, name, input, options).finally(() => parent.onSuperseded.delete(abandon));
-    parent.inputs.add(() => inputText(result));
+    parent.inputs.add(() => ({ text: inputText(result), askedWith: inputText(input) }));
     return parent.isSuperseded ? never() : result;
   };
   return { ...config, configurable: { ...config.configurable, __pregel_call: governed } };
@@ -91,7 +91,8 @@ export async function runTask(
       ? detachedTask({ key: start.key, agentId: scope.id, parent })
       : enterNode(scope, { ...start, isGatedByGraph });
   if (!task) return never();
-  task.inputs.add(() => inputText(input));
+  // What an inner task is given comes from the outermost node's own code, which may have read the clock for it.
+  if (task.inputs !== parent?.inputs) task.inputs.add(() => ({ text: inputText(input) }));
   // The node may act without asking the gate, so the checkpoint before it must be safe first.
   if (!task.hasEnded) await run.flow.call(task, async () => answered(await run.beforeEffect()));
   const code = { scope, task, slots: new Slots(run, task), gatedNodes, graphTool, subgraph };

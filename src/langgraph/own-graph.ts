@@ -82,7 +82,7 @@ function watchedStore(store: BaseStore): BaseStore {
   const batch = store.batch.bind(store);
   store.batch = async (operations) => {
     const results = await batch(operations);
-    currentUserCode()?.graph?.task.inputs.add(() => inputText(results));
+    currentUserCode()?.graph?.task.inputs.add(() => ({ text: inputText(results) }));
     return results;
   };
   return store;

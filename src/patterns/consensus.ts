@@ -78,7 +78,7 @@ const tallyNode = governed(({ ballot: { votes, tally } }: Consensus, { scope }) 
   if (!first || first[1] < quorum || first[1] === second?.[1]) {
     throw new RunFailure(
       "no_quorum",
-      `No option alone has ${quorum} of ${voters.length} votes: ${JSON.stringify(tally)}.`,
+      `No option alone has ${quorum} of ${voters.length} votes: ${stringifyJson(tally)}.`,
     );
   }
   const decision = votes.find(({ vote }) => vote !== null && optionOf(vote) === first[0])?.vote ?? null;

@@ -2,7 +2,7 @@ import type { Reason } from "../contract/envelope.ts";
 import { messageOf } from "../contract/errors.ts";
 import { canonicalJson, isJsonObject, type Json, type JsonObject } from "../contract/json.ts";
 import type { ToolGate } from "../definitions/pinned.ts";
-import { ANYONE, type Rule } from "../definitions/rules.ts";
+import type { Rule } from "../definitions/rules.ts";
 import { compileCel } from "./cel.ts";
 import { pathsRead } from "./cel-paths.ts";
 import { durationInWords, inWords, valueInWords } from "./rule-wording.ts";
@@ -33,11 +33,11 @@ const ALWAYS = "true";
 
 export function rulesOfGate({ approval, rules = [] }: ToolGate): ToolRule[] {
   if (approval === "never") return rules;
-  return [{ ...(approval === "always" ? { when: ALWAYS } : approval), ask: ANYONE, isApproval: true }, ...rules];
+  return [{ ...(approval === "always" ? { when: ALWAYS } : approval), isApproval: true }, ...rules];
 }
 
 export function invocationVariables(invocation: object, tenant: string): RuleVariables {
-  return { thread_id: null, subject_id: null, metadata: {}, ...invocation, tenant };
+  return { thread_id: null, subject_id: null, requested_by: null, metadata: {}, ...invocation, tenant };
 }
 
 /** An expression is given only the variables that it names, so that a large input costs other rules nothing. */
@@ -130,7 +130,7 @@ export function judgeRules(
     const { code, message, releasedText } = found;
     const withCause = (text: string) => (code === "rule" || code === "always" ? text : `${text} (${message})`);
     if (deny !== undefined) denials.push(code === "rule_not_evaluated" ? withCause(deny) : deny);
-    else if (isApproval) reasons.push({ code, message, releasedText, need: ask });
+    else if (isApproval) reasons.push({ code, message, releasedText });
     else reasons.push({ code, message: reason === undefined ? message : withCause(reason), need: ask });
   }
   return { denial: denials.length > 0 ? [...new Set(denials)].join(" ") : undefined, reasons };

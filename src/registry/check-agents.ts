@@ -7,7 +7,7 @@ import { compilePattern } from "../policy/redaction.ts";
 import { checkCel, checkReference, checkSchema, FUNCTION_NAME } from "./check-values.ts";
 import type { Entry } from "./entry.ts";
 
-export type DeclaredNames = Record<"models" | "tools" | "agents", ReadonlySet<string>>;
+export type DeclaredNames = Record<"models" | "tools" | "agents" | "approvers", ReadonlySet<string>>;
 
 type AgentKey = keyof AgentDefinition;
 

@@ -1,7 +1,7 @@
 import { invocationSchema } from "../contract/invocation.ts";
 import { isJsonObject } from "../contract/json.ts";
 import { didYouMean, quote } from "../contract/wording.ts";
-import { ANYONE, type Budget, type Rule } from "../definitions/rules.ts";
+import { ANYONE, type Approvers, type Budget, type Rule } from "../definitions/rules.ts";
 import type { ToolDefinition } from "../definitions/tool.ts";
 import { pathsRead } from "../policy/cel-paths.ts";
 import { checkCel, checkReference } from "./check-values.ts";
@@ -10,6 +10,7 @@ import type { Path } from "./yaml-source.ts";
 
 export const INVOCATION_VARIABLES = [...Object.keys(invocationSchema.shape), "tenant"];
 
+const MAX_ESCALATIONS = 4;
 const RESULT_TYPES = { when: ["bool"], count: ["int", "double"], per: undefined };
 
 function checkExpressions(entry: Entry, path: Path, rule: Rule, tool: ToolDefinition): void {
@@ -65,18 +66,40 @@ export function checkRuleReferences(
   entry: Entry,
   tool: ToolDefinition,
   tools: ReadonlyMap<string, ToolDefinition>,
-  declaredTools: ReadonlySet<string>,
+  declared: Record<"tools" | "approvers", ReadonlySet<string>>,
 ): void {
   for (const [index, { ask }] of (tool.rules ?? []).entries()) {
-    if (ask !== undefined) checkReference(entry, ["rules", index, "ask"], "approvers", ask, new Set([ANYONE]));
+    if (ask !== undefined) checkReference(entry, ["rules", index, "ask"], "approvers", ask, declared.approvers);
   }
   if (tool.preview === undefined) return;
-  checkReference(entry, ["preview"], "tool", tool.preview, declaredTools);
+  checkReference(entry, ["preview"], "tool", tool.preview, declared.tools);
   const preview = tools.get(tool.preview);
   if (preview && preview.effect !== "read") {
     entry.report(["preview"], `names ${tool.preview}, which runs before any approval and so must have effect: read`);
   }
   if (preview?.preview) entry.report(["preview"], `names ${tool.preview}, which has a preview of its own`);
+}
+
+export function checkApprovers(
+  entry: Entry,
+  name: string,
+  all: ReadonlyMap<string, Approvers>,
+  declared: ReadonlySet<string>,
+): void {
+  if (name === ANYONE) entry.report([], "is built in: choose another name");
+  const first = all.get(name)?.escalate?.to;
+  if (first !== undefined) checkReference(entry, ["escalate", "to"], "approvers", first, declared);
+  const chain = [name];
+  for (let next = first; next !== undefined; next = all.get(next)?.escalate?.to) {
+    const isCycle = chain.includes(next);
+    chain.push(next);
+    if (!isCycle && chain.length <= MAX_ESCALATIONS + 1) continue;
+    entry.report(
+      ["escalate"],
+      `${isCycle ? "goes round in a circle" : `has over ${MAX_ESCALATIONS} steps`}: ${chain.join(" -> ")}`,
+    );
+    return;
+  }
 }
 
 export function checkBudget(entry: Entry, budget: Budget, agents: ReadonlySet<string>): void {

@@ -7,7 +7,7 @@ import { readTextFile } from "../settings/environment.ts";
 import type { Place, RegistryError } from "./entry.ts";
 import { parseYaml, type YamlSource } from "./yaml-source.ts";
 
-const SECTIONS = ["models", "tools", "agents", "budgets"] as const;
+const SECTIONS = ["models", "tools", "agents", "approvers", "budgets"] as const;
 export type Section = (typeof SECTIONS)[number];
 
 /** A name in one of the sections, and what was written for it. */

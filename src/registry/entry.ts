@@ -6,6 +6,7 @@ import { pathText } from "../contract/wording.ts";
 import type { Environment } from "../settings/environment.ts";
 import { type Expansion, expand } from "./expand.ts";
 import type { Path, YamlSource } from "./yaml-source.ts";
+import { FREE_FORM_KEYS } from "./yaml-source.ts";
 
 export interface RegistryError {
   /** Absolute. */
@@ -21,7 +22,7 @@ export interface Place {
 }
 
 /** Keys whose values are any JSON, where no schema of ours says what type a scalar has. */
-const FREE_FORM_KEYS: readonly PropertyKey[] = ["parameters", "filter", "input_schema", "output_schema"];
+
 const URL_KEYS: readonly PropertyKey[] = ["url", "base_url"];
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?$/;
 

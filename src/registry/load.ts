@@ -1,16 +1,17 @@
 import { hash } from "node:crypto";
 import { statSync } from "node:fs";
 import { relative, resolve } from "node:path";
+import type { ZodType } from "zod";
 import { ConfigurationError, messageOf } from "../contract/errors.ts";
 import { clip } from "../contract/wording.ts";
 import { type AgentDefinition, agentSchema } from "../definitions/agent.ts";
 import { type Binding, bindingSchema } from "../definitions/model.ts";
 import type { Registry } from "../definitions/registry.ts";
-import { type Budget, budgetSchema } from "../definitions/rules.ts";
+import { ANYONE, type Approvers, approversSchema, type Budget, budgetSchema } from "../definitions/rules.ts";
 import { type ToolDefinition, toolSchema } from "../definitions/tool.ts";
 import { type Environment, fileErrorOf, readTextFile } from "../settings/environment.ts";
 import { checkAgent, checkAgentReferences, type DeclaredNames, findCycles } from "./check-agents.ts";
-import { checkBudget, checkRuleReferences } from "./check-rules.ts";
+import { checkApprovers, checkBudget, checkRuleReferences } from "./check-rules.ts";
 import { checkTool } from "./check-tools.ts";
 import { checkHeaders, checkHeaderValue, checkReference, checkUrl, locateFile } from "./check-values.ts";
 import { type Declaration, readDeclarations } from "./declarations.ts";
@@ -43,6 +44,7 @@ class RegistryBuilder {
   readonly #models = new Map<string, Binding[]>();
   readonly #tools = new Map<string, ToolDefinition>();
   readonly #agents = new Map<string, AgentDefinition>();
+  readonly #approvers = new Map<string, Approvers>();
   readonly #budgets = new Map<string, Budget>();
   readonly #graphFiles = new Map<string, string>();
   readonly #origins = new Map<string, string>();
@@ -52,6 +54,7 @@ class RegistryBuilder {
     models: new Map<string, Entry>(),
     tools: new Map<string, Entry>(),
     agents: new Map<string, Entry>(),
+    approvers: new Map<string, Entry>(),
     budgets: new Map<string, Entry>(),
   };
 
@@ -72,23 +75,26 @@ class RegistryBuilder {
     this.#entries[section].set(name, entry);
     if (section === "models") this.#addModel(entry, declaration);
     else if (section === "tools") this.#addTool(entry, name, value);
-    else if (section === "budgets") this.#addBudget(entry, name, value);
+    else if (section === "approvers") this.#addPlain(this.#approvers, approversSchema, entry, declaration);
+    else if (section === "budgets") this.#addPlain(this.#budgets, budgetSchema, entry, declaration);
     else this.#addAgent(entry, name, value);
   }
 
   checkReferences(): void {
-    const { models, tools, agents, budgets } = this.#entries;
+    const { models, tools, agents, approvers, budgets } = this.#entries;
     const declared: DeclaredNames = {
       models: new Set(models.keys()),
       tools: new Set(tools.keys()),
       agents: new Set(agents.keys()),
+      approvers: new Set([ANYONE, ...approvers.keys()]),
     };
     for (const [name, entry] of tools) {
       const tool = this.#tools.get(name);
       if (tool?.kind === "qdrant")
         checkReference(entry, ["embedding_model"], "model", tool.embedding_model, declared.models);
-      if (tool) checkRuleReferences(entry, tool, this.#tools, declared.tools);
+      if (tool) checkRuleReferences(entry, tool, this.#tools, declared);
     }
+    for (const [name, entry] of approvers) checkApprovers(entry, name, this.#approvers, declared.approvers);
     for (const [name, entry] of budgets) {
       const budget = this.#budgets.get(name);
       if (budget) checkBudget(entry, budget, declared.agents);
@@ -108,6 +114,7 @@ class RegistryBuilder {
       models: this.#models,
       tools: this.#tools,
       agents: this.#agents,
+      approvers: this.#approvers,
       budgets: this.#budgets,
       graphFiles: this.#graphFiles,
       origins: this.#origins,
@@ -140,9 +147,14 @@ class RegistryBuilder {
     this.#tools.set(name, tool);
   }
 
-  #addBudget(entry: Entry, name: string, value: unknown): void {
-    const budget = entry.read(budgetSchema, value, this.#environment);
-    if (budget) this.#budgets.set(name, budget);
+  #addPlain<Value>(
+    section: Map<string, Value>,
+    schema: ZodType<Value>,
+    entry: Entry,
+    { name, value }: Declaration,
+  ): void {
+    const read = entry.read(schema, value, this.#environment);
+    if (read) section.set(name, read);
   }
 
   #addAgent(entry: Entry, id: string, value: unknown): void {

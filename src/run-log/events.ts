@@ -34,8 +34,6 @@ export type ApprovalDetail = {
   fingerprint?: string;
   /** The schema that an edit must fit. */
   parameters?: JsonObject;
-  /** The names of the approvers who were asked. Without it, anyone was. */
-  needs?: string[];
   /** The preview failed, so the reviewer saw none. */
   is_blind?: true;
   /** How often the call had been sent. */
@@ -68,6 +66,8 @@ export type Events = {
       inherits?: true;
       /** Digests of the actions of earlier turns that may have taken effect, though nothing says that they did. */
       unsettled?: string[];
+      /** Those who asked for a fork of a run that someone else had asked for. They cannot decide it either. */
+      other_requesters?: string[];
     };
   };
   "invocation.started": { data: Record<string, never> };
@@ -102,8 +102,8 @@ export type Events = {
   };
   "model.replied": {
     data: { model_call_id: string; binding: ServedBy; usage: ChatUsage; call_ids: string[] };
-    /** `sent` is there if the binding trimmed the messages. */
-    detail: { reply: Json; sent?: Json };
+    /** `sent` is there if the binding reshaped or trimmed the messages. `provider` is what the binding wants back. */
+    detail: { reply: Json; sent?: Json; provider?: Json };
   };
   "model.failed": { data: { model_call_id: string; code: FailureCode | "aborted"; message: string } };
   "tool.requested": {
@@ -131,6 +131,8 @@ export type Events = {
   "agent.limit.exceeded": { data: { limit: LimitName; code: FailureCode; message: string } };
   "agent.egress.blocked": { data: { agent_id: string; host: string; mode: string; model?: string; tool?: string } };
   "approval.requested": { data: Approval; detail: ApprovalDetail };
+  "approval.voted": { data: Approval };
+  "approval.escalated": { data: Approval };
   "approval.closed": { data: Approval };
 };
 

@@ -2,6 +2,7 @@ import type { Approval, Wait } from "../contract/envelope.ts";
 import { isJsonObject } from "../contract/json.ts";
 import { GOVERNANCE_EVENTS } from "../contract/vocabulary.ts";
 import { nothingSpent, type Spent } from "../policy/limits.ts";
+import { ANYONE_NEED } from "../policy/quorum.ts";
 import type { StoredEvent } from "../store/journal.ts";
 import type { JournalEntry } from "../store/journal-rows.ts";
 import type { Events, Plan, TypedEvent } from "./events.ts";
@@ -25,6 +26,15 @@ function appendTo<Item>(lists: Map<string, Item[]>, key: string, item: Item): vo
   const list = lists.get(key);
   if (list) list.push(item);
   else lists.set(key, [item]);
+}
+
+/** What every approval says of its invocation. */
+export function askedFor({
+  requested_by,
+  subject_id,
+  metadata = {},
+}: Plan): Pick<Approval, "requested_by" | "subject_id" | "metadata"> {
+  return { requested_by: requested_by ?? null, subject_id: subject_id ?? null, metadata };
 }
 
 function moveTo<Call extends { task: string }>(lists: Map<string, Call[]>, call: Call, task: string): void {
@@ -59,8 +69,6 @@ export class Ledger {
   waiting: Wait[] = [];
   /** A result has had a part of it masked. */
   hasMaskedResult = false;
-  /** When the present stretch of running began, in epoch milliseconds. */
-  startedAt: number | undefined;
   /** An untrusted result has been read. */
   tainted = false;
   /** Time spent running, up to the last event. Queues, pauses and outages are left out. */
@@ -116,7 +124,7 @@ export class Ledger {
     if (type === "invocation.started") this.#activeAt = time;
     if (this.#activeAt === undefined) return;
     this.activeMs += Math.max(0, time - this.#activeAt);
-    this.#activeAt = STOPS_CLOCK.has(type) ? undefined : time;
+    this.#activeAt = STOPS_CLOCK.has(type) ? undefined : Math.max(time, this.#activeAt);
   }
 
   #fold(event: TypedEvent): void {
@@ -129,7 +137,6 @@ export class Ledger {
       case "invocation.started":
         for (const call of this.modelCalls.values()) if (!call.replied && !call.failure) call.abandoned = true;
         this.waiting = [];
-        this.startedAt = event.time;
         break;
       case "invocation.waiting":
         this.waiting = event.data.waiting;
@@ -188,8 +195,10 @@ export class Ledger {
       case "approval.requested":
         this.#addApproval(event);
         break;
+      case "approval.voted":
+      case "approval.escalated":
       case "approval.closed":
-        this.#closeApproval(event.data);
+        this.#updateApproval(event.data);
         break;
     }
   }
@@ -313,16 +322,18 @@ export class Ledger {
     if (detail.masked) this.hasMaskedResult = true;
   }
 
-  #addApproval({ data: approval, detail }: EventOf<"approval.requested">): void {
+  #addApproval({ data, detail }: EventOf<"approval.requested">): void {
+    // An approval of format 1 has none of these.
+    const approval = Object.assign({ ...askedFor(this.plan), needs: [ANYONE_NEED], votes: [] }, data);
     const record = { approval, detail };
     this.approvals.set(approval.approval_id, record);
     if (approval.call_id !== null) this.#toolCall(approval.call_id).approvals.push(record);
     for (const { task, ...slot } of detail.within ?? []) this.tasks.noteQuestion(task, slot);
   }
 
-  #closeApproval(approval: Approval): void {
+  #updateApproval(approval: Approval): void {
     const record = this.approvals.get(approval.approval_id);
-    if (record) record.approval = approval;
+    if (record) record.approval = { ...record.approval, ...approval };
     const call = this.toolCalls.get(approval.call_id ?? "");
     if (!call) return;
     // A rejection counts here, because a call whose arguments vary may never be made again to be told of it.

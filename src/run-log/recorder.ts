@@ -1,4 +1,5 @@
 import type { Logger } from "pino";
+import { EXACT_NUMBER_KEY } from "../contract/exact-numbers.ts";
 import type { JsonObject } from "../contract/json.ts";
 import type { Stop } from "../contract/stops.ts";
 import type { Mode } from "../contract/vocabulary.ts";
@@ -40,6 +41,7 @@ const CONTENT_KEYS = new Set([
   "reasons",
   "earlier",
   "preview",
+  "edited_from",
 ]);
 
 const PROGRESS = new Set<EventType>(["model.replied", "tool.finished", "node.started", "invocation.paused"]);
@@ -157,7 +159,10 @@ export class Recorder {
 
   #append(type: EventType, data: unknown, detail: unknown, intent?: Intent): StoredEvent {
     // The ledger gets the event as it will be read back, so that a resumed run judges exactly as a fresh one does.
-    const stored: { data: JsonObject; notes?: JsonObject } = JSON.parse(JSON.stringify({ data, notes: detail }));
+    const text = JSON.stringify({ data, notes: detail });
+    const stored: { data: JsonObject; notes?: JsonObject } = JSON.parse(text);
+    // A replica of the last release would send a long number in the form in which it is held.
+    if (text.includes(EXACT_NUMBER_KEY)) this.journal.requireFormat2();
     const { notes } = stored;
     const { shown, unmasked } = this.#mask(stored.data);
     return this.journal.append(type, shown, unmasked ? { ...notes, unmasked } : notes, intent);

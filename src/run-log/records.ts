@@ -85,6 +85,22 @@ export function argumentsOf(call: ToolCallRecord): JsonObject | null {
   );
 }
 
+/** The approvals that were granted for the arguments that the call has now. */
+export function grantsOf({ approvals }: ToolCallRecord): ApprovalRecord[] {
+  const lastEdit = approvals.findLastIndex(({ approval }) => approval.status === "edited");
+  return approvals
+    .slice(Math.max(0, lastEdit))
+    .filter(({ approval }) => approval.kind !== "possible_repeat" && isGranted(approval));
+}
+
+/** The people who approved the call as it is. An approval that a format 1 replica closed has no votes. */
+export function approversOf(call: ToolCallRecord): string[] {
+  const people = grantsOf(call).flatMap(({ approval: { votes, reviewer, decided_by } }) =>
+    votes.length > 0 ? votes.flatMap(({ person }) => person ?? []) : (reviewer ?? decided_by ?? []),
+  );
+  return [...new Set(people)];
+}
+
 /** The approval that was asked for since the call was last sent. Sending a call uses its approval up. */
 export function unusedApprovalOf(call: ToolCallRecord): ApprovalRecord | undefined {
   const last = call.approvals.at(-1);

@@ -3,13 +3,7 @@ import type { ActionEntry, ApprovalEntry, IndexEntries, UsageEntry } from "../st
 import type { StoredEvent } from "../store/journal.ts";
 import { toStored } from "../store/stored-text.ts";
 import type { Ledger } from "./ledger.ts";
-import { listedActions, statusOf, type ToolCallRecord } from "./records.ts";
-
-/** An action that waited, and was then refused, was turned down like any other. */
-export function actionStatusOf(ledger: Ledger, call: ToolCallRecord): ActionStatus {
-  const status = statusOf(call, ledger.ending !== undefined);
-  return status === "unauthorized" || status === "invalid" ? "rejected" : status;
-}
+import { actionStatusOf, listedActions, type ToolCallRecord } from "./records.ts";
 
 export function usageEntries(ledger: Ledger, tenant: string, events: readonly StoredEvent[]): UsageEntry[] {
   return events.flatMap(({ type, time, data }) => {
@@ -27,7 +21,7 @@ export function actionEntry(ledger: Ledger, call: ToolCallRecord): ActionEntry {
     created_at: new Date(call.time).toISOString(),
     tool: toStored(call.tool),
     agent_id: toStored(call.chain.at(-1) ?? ""),
-    status: actionStatusOf(ledger, call),
+    status: actionStatusOf(call, ledger.ending !== undefined),
   };
 }
 
@@ -35,7 +29,12 @@ export function actionEntry(ledger: Ledger, call: ToolCallRecord): ActionEntry {
 export function withNames(ledger: Ledger, entry: ApprovalEntry): ApprovalEntry {
   const approval = ledger.approvals.get(entry.id)?.approval;
   if (!approval) return entry;
-  return { ...entry, agent_id: toStored(approval.agent_id), tool: approval.tool && toStored(approval.tool) };
+  return {
+    ...entry,
+    groups: entry.groups?.map(toStored),
+    agent_id: toStored(approval.agent_id),
+    tool: approval.tool && toStored(approval.tool),
+  };
 }
 
 /** Works out what each commit of a run changes in the indexes that span runs. */
@@ -48,7 +47,9 @@ export class RunIndex {
   constructor(ledger: Ledger, tenant: string) {
     this.#ledger = ledger;
     this.#tenant = tenant;
-    this.#indexed = new Map(listedActions(ledger).map((call) => [call.id, actionStatusOf(ledger, call)]));
+    this.#indexed = new Map(
+      listedActions(ledger).map((call) => [call.id, actionStatusOf(call, ledger.ending !== undefined)]),
+    );
   }
 
   /** The ledger must hold these events, and none that comes after them. */
@@ -56,10 +57,12 @@ export class RunIndex {
     const ledger = this.#ledger;
     const usage = usageEntries(ledger, this.#tenant, events);
     const actions = this.#changedActions();
+    // An approval may escalate and be granted in one commit, and a statement can write a row only once.
+    const latest = new Map(approvals.map((entry) => [entry.id, withNames(ledger, entry)]));
     return {
       usage: usage.length > 0 ? usage : undefined,
       actions: actions.length > 0 ? actions : undefined,
-      approvals: approvals.length > 0 ? approvals.map((entry) => withNames(ledger, entry)) : undefined,
+      approvals: approvals.length > 0 ? [...latest.values()] : undefined,
     };
   }
 
@@ -67,7 +70,7 @@ export class RunIndex {
     const listed = listedActions(this.#ledger);
     const changes: ActionEntry[] = [];
     for (const call of listed) {
-      const status = actionStatusOf(this.#ledger, call);
+      const status = actionStatusOf(call, this.#ledger.ending !== undefined);
       if (this.#indexed.get(call.id) === status) continue;
       this.#indexed.set(call.id, status);
       changes.push(actionEntry(this.#ledger, call));

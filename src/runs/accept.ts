@@ -66,6 +66,26 @@ function refusalOf({ outcome }: CommitRefused, { thread_id }: Invocation, maxQue
   return threadBusy(thread_id ?? "");
 }
 
+/** Whether a replica of the last release would pass over something that is meant to govern the run. */
+function usesFormat2(
+  { settings, catalog }: Runtime,
+  { pinned }: ResolvedAgent,
+  accepted: Events["invocation.accepted"]["data"],
+): boolean {
+  const isUnderBudget = [...catalog.registry.budgets.values()].some(
+    ({ agents }) => agents?.some((id) => pinned.agents.has(id)) ?? true,
+  );
+  return (
+    isUnderBudget ||
+    settings.policy !== undefined ||
+    accepted.requested_by !== undefined ||
+    pinned.approvers.size > 0 ||
+    [...pinned.gates.values()].some(({ rules, preview }) => rules ?? preview) ||
+    // A graph file's tasks and subgraphs are stored under numbers that format 1 would not find.
+    [...pinned.agents.values()].some(({ graph }) => graph !== undefined)
+  );
+}
+
 /** Stores a new run and, if a slot is free, claims it in the same commit. Gives its id and its first envelope. */
 async function accept(runtime: Runtime, request: InvocationRequest): Promise<{ runId: string; envelope: Envelope }> {
   const { caller, invocation } = request;
@@ -82,6 +102,7 @@ async function accept(runtime: Runtime, request: InvocationRequest): Promise<{ r
 
   const identity = identityOf(request, resolved, lineage, accepted);
   const journal = openJournalAt(runtime, newJournalPosition(identity.id));
+  if (usesFormat2(runtime, resolved, accepted.data)) journal.requireFormat2();
   const state = new StateLog((line) => journal.addState(line));
   const earlierTurns = lineage.inherits ? await inheritTurns(runtime, identity, state) : [];
   lineage.seed?.(state);

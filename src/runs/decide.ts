@@ -1,20 +1,31 @@
 import type { Approval, Envelope } from "../contract/envelope.ts";
-import { Refusal, RunFailure } from "../contract/errors.ts";
+import { RunFailure } from "../contract/errors.ts";
 import type { Decision } from "../contract/invocation.ts";
 import type { Caller } from "../contract/vocabulary.ts";
-import { closeApproval, describeRejection } from "../run-log/approvals.ts";
+import { addNeeds } from "../policy/quorum.ts";
+import {
+  approversIn,
+  closeApproval,
+  describeRejection,
+  type NameDigest,
+  updateApproval,
+} from "../run-log/approvals.ts";
 import type { Recorder } from "../run-log/recorder.ts";
+import type { ApprovalRecord } from "../run-log/records.ts";
 import { findRunOfApproval } from "../store/approval-rows.ts";
+import { nameDigestOf } from "../store/name-digests.ts";
 import { type RunRow, readRun } from "../store/run-rows.ts";
 import { notFound, requireRole } from "./access.ts";
 import { awaitRest, envelopeWithin, isAtRest, type WaitTimeout } from "./await-rest.ts";
 import { contended } from "./contended.ts";
-import { checkDecision, isSameDecision, STATUS_AFTER } from "./decision-rules.ts";
+import { checkDecision } from "./decision-rules.ts";
 import { type Ending, endRun } from "./ending.ts";
 import { envelopeAfterCommit } from "./envelope.ts";
 import { resumeRun } from "./execute.ts";
 import { openForEvents } from "./open.ts";
 import type { Runtime } from "./runtime.ts";
+import { requireFit, requireNotOwnRun, type Voter, voterOf } from "./voters.ts";
+import { countVote, escalated, grantIfMet, hasExpired, isRepeat } from "./votes.ts";
 
 /** A rejected call is told to the model. Any other rejection ends the run. */
 function endingAfter(approval: Approval): Ending | undefined {
@@ -55,64 +66,87 @@ async function moveOn(runtime: Runtime, run: RunRow, recorder: Recorder): Promis
   }
 }
 
-function hasExpired({ status, expires_at }: Approval): boolean {
-  return status === "expired" || (status === "pending" && expires_at !== null && Date.parse(expires_at) <= Date.now());
+/** Records the escalations and expiries whose time has come, and says whether there were any. */
+function noteDueApprovals(recorder: Recorder, digest: NameDigest | undefined): boolean {
+  const due = recorder.ledger.pendingApprovals().filter((approval) => hasExpired(approval) || escalated(approval));
+  for (const approval of due) {
+    const widened = escalated(approval);
+    if (!widened) {
+      closeApproval(recorder, approval, "expired");
+      continue;
+    }
+    updateApproval(recorder, "approval.escalated", widened, digest);
+    // Those who have voted may be enough for the entry that it has escalated to.
+    const { approval: granted, closesAs } = grantIfMet(widened);
+    if (closesAs) closeApproval(recorder, { ...granted, reviewer: granted.votes.at(-1)?.person ?? null }, closesAs);
+  }
+  return due.length > 0;
 }
 
-/** Refuses a decision on an approval that is closed, and says whether it is a harmless repeat. */
-function isRepeat(approval: Approval, decision: Decision): boolean {
-  if (decision.digest !== undefined && decision.digest !== approval.digest) {
-    throw new Refusal(
-      "digest_mismatch",
-      "The digest is not this approval's: you were shown something else. Read it again.",
-    );
-  }
-  if (hasExpired(approval)) throw new Refusal("approval_closed", `The approval expired at ${approval.expires_at}.`);
-  if (approval.status === "cancelled")
-    throw new Refusal("approval_closed", "The approval was closed when its run ended.");
-  if (approval.status === "pending") return false;
-  if (isSameDecision(approval, decision)) return true;
-  const who = approval.reviewer ?? approval.decided_by;
-  throw new Refusal("already_decided", `The approval has already been ${approval.status}${who ? ` by ${who}` : ""}.`);
+async function recordVote(
+  runtime: Runtime,
+  run: RunRow,
+  recorder: Recorder,
+  record: ApprovalRecord,
+  from: { caller: Caller; voter: Voter; given: Decision },
+): Promise<void> {
+  const { caller, voter, given } = from;
+  requireFit(record.approval, caller, given, voter);
+  const { decision, needs: names = [] } = await checkDecision(runtime, run, recorder.ledger, record, given);
+  const now = new Date();
+  const comment = decision.comment ?? null;
+  const vote = {
+    ...voter,
+    decision: decision.decision,
+    comment: comment && recorder.redactor.text(comment),
+    time: now.toISOString(),
+  };
+  const needs = addNeeds(
+    record.approval,
+    names,
+    approversIn(runtime.catalog.registry, await runtime.definitions.of(run)),
+    now.getTime(),
+  );
+  const { approval, closesAs } = countVote(record.approval, decision, vote, needs);
+  if (!closesAs) return updateApproval(recorder, "approval.voted", approval, await nameDigestOf(runtime.store));
+  const reviewer = caller.isPerson ? caller.keyName : (decision.reviewer ?? null);
+  closeApproval(recorder, { ...approval, decided_by: caller.keyName, reviewer, comment }, closesAs);
 }
 
 export async function decide(
   runtime: Runtime,
   caller: Caller,
   approvalId: string,
-  decision: Decision,
+  given: Decision,
   wait: WaitTimeout,
 ): Promise<Envelope> {
   requireRole(caller, "approver");
-  const { run, envelope } = await contended(async () => {
+  const voter = voterOf(caller, given);
+  const attempt = async (): Promise<{ run: RunRow; envelope?: Envelope }> => {
     const run = await findRunOfApproval(runtime.store, caller.tenant, approvalId);
     const recorder = run && (await openForEvents(runtime, run));
     const record = recorder?.ledger.approvals.get(approvalId.toLowerCase());
     if (!run || !recorder || !record) throw notFound("approval", approvalId);
-    if (caller.keyName !== null && caller.keyName === recorder.ledger.plan.invoked_by) {
-      throw new Refusal("forbidden", "The key that started a run cannot decide its approvals. Use another key.");
-    }
-    if (isRepeat(record.approval, decision)) return { run };
-    const checked = await checkDecision(runtime, run, recorder.ledger, record, decision);
-    closeApproval(recorder, record.approval, STATUS_AFTER[decision.decision], {
-      decision: checked,
-      keyName: caller.keyName,
-    });
+    // Nobody is turned away only because the sweep is a moment late.
+    if (escalated(record.approval) && (await expireApprovals(runtime, run.id))) return attempt();
+    requireNotOwnRun(recorder.ledger.plan, caller, voter);
+    if (isRepeat(record.approval, given, voter)) return { run };
+    await recordVote(runtime, run, recorder, record, { caller, voter, given });
     return { run, envelope: await moveOn(runtime, run, recorder) };
-  });
+  };
+  const { run, envelope } = await contended(attempt);
   if (!envelope) return envelopeWithin(runtime, run, wait);
   return isAtRest(envelope.status) || wait.waitMs <= 0 ? envelope : awaitRest(runtime, run.id, wait);
 }
 
-/** Closes the run's approvals whose time is up, and says whether there were any. */
+/** Expires or escalates the run's approvals whose time is up, and says whether there were any. */
 export function expireApprovals(runtime: Runtime, runId: string): Promise<boolean> {
   return contended(async () => {
     const run = await readRun(runtime.store, runId);
     if (run.status !== "awaiting_approval") return false;
     const recorder = await openForEvents(runtime, run);
-    const expired = recorder.ledger.pendingApprovals().filter(hasExpired);
-    for (const approval of expired) closeApproval(recorder, approval, "expired");
-    if (expired.length > 0) await moveOn(runtime, run, recorder);
-    return expired.length > 0;
+    const hasChanged = noteDueApprovals(recorder, await nameDigestOf(runtime.store));
+    if (hasChanged) await moveOn(runtime, run, recorder);
+    return hasChanged;
   });
 }

@@ -1,4 +1,4 @@
-import type { Approval, ApprovalKind, ApprovalStatus } from "../contract/envelope.ts";
+import type { Approval, ApprovalKind } from "../contract/envelope.ts";
 import { type FieldError, Refusal } from "../contract/errors.ts";
 import type { Decision } from "../contract/invocation.ts";
 import { canonicalJson, isJsonObject, type Json, type JsonObject } from "../contract/json.ts";
@@ -7,8 +7,9 @@ import { agentOf } from "../definitions/pinned.ts";
 import { checkAnswer } from "../gate/answers.ts";
 import { judgeEdit } from "../gate/judge-edit.ts";
 import { withSubgraphs } from "../langgraph/check-graph.ts";
-import { checkMiddlewareAnswer, isMiddlewareRequest } from "../langgraph/hitl-middleware.ts";
+import { answerOf, checkMiddlewareAnswer, isMiddlewareRequest } from "../langgraph/hitl-middleware.ts";
 import { reduce, stateAt } from "../langgraph/inspect.ts";
+import { needsNamedPeople } from "../policy/quorum.ts";
 import type { Ledger } from "../run-log/ledger.ts";
 import type { ApprovalRecord } from "../run-log/records.ts";
 import { isUuid } from "../store/pages.ts";
@@ -25,19 +26,12 @@ const ALLOWED: Record<ApprovalKind, Decision["decision"][]> = {
   input: ["reject", "resolve"],
 };
 
-export const STATUS_AFTER: Record<Decision["decision"], ApprovalStatus> = {
-  approve: "approved",
-  reject: "rejected",
-  edit: "edited",
-  resolve: "resolved",
-};
-
 function invalid(...errors: FieldError[]): Refusal {
   return Refusal.ofFields("decision_invalid", errors);
 }
 
 /** An object that n8n has sent as text is taken as the object, where only an object can be meant. */
-function asObject(value: Json | undefined): Json | undefined {
+export function asObject(value: Json | undefined): Json | undefined {
   return typeof value === "string" ? (parseField(value) ?? value) : value;
 }
 
@@ -47,7 +41,7 @@ export function isSameDecision(approval: Approval, decision: Decision): boolean 
   return values.some((value) => stored === canonicalJson([decision.decision, decision.arguments, value]));
 }
 
-async function checkEdit(runtime: Runtime, run: RunRow, record: ApprovalRecord, args: JsonObject): Promise<void> {
+async function checkEdit(runtime: Runtime, run: RunRow, record: ApprovalRecord, args: JsonObject): Promise<string[]> {
   const { store, catalog, definitions } = runtime;
   const context = {
     ...(await readHistory(runtime, run)),
@@ -55,9 +49,10 @@ async function checkEdit(runtime: Runtime, run: RunRow, record: ApprovalRecord, 
     registry: catalog.registry,
     pinned: await definitions.of(run),
   };
-  const { errors } = await judgeEdit(context, record, args);
+  const { errors, needs } = await judgeEdit(context, record, args);
   if (errors.length > 0)
     throw invalid(...errors.map(({ path, message }) => ({ path: path ? `arguments.${path}` : "arguments", message })));
+  return needs;
 }
 
 /** The earlier call that a `resolve` names. Where there is only one, any value but another call's id names it. */
@@ -111,14 +106,14 @@ async function checkedOutput(runtime: Runtime, run: RunRow, value: Json): Promis
   return reading.answer;
 }
 
-/** Refuses a decision that does not fit the approval, and gives it as it is to be recorded. */
+/** Refuses a decision that does not fit the approval, and gives it as it is to be recorded, with an edit's needs. */
 export async function checkDecision(
   runtime: Runtime,
   run: RunRow,
   ledger: Ledger,
   record: ApprovalRecord,
   decision: Decision,
-): Promise<Decision> {
+): Promise<{ decision: Decision; needs?: string[] }> {
   const { approval } = record;
   const { kind } = approval;
   if (decision.decision === "resolve" && decision.value === undefined && kind !== "possible_repeat") {
@@ -128,23 +123,38 @@ export async function checkDecision(
     const answer = { ...decision, value: asObject(decision.value) };
     const errors = checkMiddlewareAnswer(approval, answer);
     if (errors.length > 0) throw invalid(...errors);
-    return answer;
+    // An edit of the one call is kept as the whole answer, which is what later voters are shown.
+    const isWhole = answer.decision !== "edit" || !needsNamedPeople(approval);
+    return {
+      decision: isWhole
+        ? answer
+        : {
+            decision: "edit",
+            comment: answer.comment,
+            reviewer: answer.reviewer,
+            value: answerOf({
+              ...approval,
+              decision: "edit",
+              decided_arguments: answer.arguments ?? null,
+              decided_value: answer.value ?? null,
+            }),
+          },
+    };
   }
   if (!ALLOWED[kind].includes(decision.decision)) {
     throw invalid({ path: "decision", message: `an approval of kind ${kind} takes ${ALLOWED[kind].join(", ")}` });
   }
   if (kind === "possible_repeat" && decision.decision === "resolve")
-    return { ...decision, value: checkedRepeat(ledger, approval, decision) };
-  if (decision.decision !== "edit") return decision;
+    return { decision: { ...decision, value: checkedRepeat(ledger, approval, decision) } };
+  if (decision.decision !== "edit") return { decision };
   if (kind === "tool_call") {
     if (!decision.arguments) throw invalid({ path: "arguments", message: "is needed to edit a tool call" });
-    await checkEdit(runtime, run, record, decision.arguments);
-    return decision;
+    return { decision, needs: await checkEdit(runtime, run, record, decision.arguments) };
   }
   if (decision.value === undefined)
     throw invalid({ path: "value", message: `is needed to edit an approval of kind ${kind}` });
   const value = await (kind === "node"
     ? checkedUpdate(runtime, run, record, decision.value)
     : checkedOutput(runtime, run, decision.value));
-  return { ...decision, value };
+  return { decision: { ...decision, value } };
 }

@@ -15,6 +15,7 @@ import { lastModelCallId, requestApproval } from "../run-log/approvals.ts";
 import { isGranted } from "../run-log/records.ts";
 import { CommitRefused } from "../store/journal.ts";
 import { forgiveMoves } from "../store/leases.ts";
+import { nameDigestOf } from "../store/name-digests.ts";
 import type { RunRow } from "../store/run-rows.ts";
 import type { Catalog } from "./catalog.ts";
 import { endRun } from "./ending.ts";
@@ -161,9 +162,17 @@ function requestOutputApproval(run: GovernedRun, output: Json): void {
 }
 
 /** Leaves the run as rows, until a person decides or what it waits for has come. */
-async function pause({ recorder, pinned, approvalRequests, waits }: GovernedRun): Promise<Status | undefined> {
+async function pause({
+  recorder,
+  pinned,
+  services,
+  approvalRequests,
+  waits,
+}: GovernedRun): Promise<Status | undefined> {
+  const digest = approvalRequests.size > 0 ? await nameDigestOf(services.store) : undefined;
+  const context = { pinned, registry: services.registry, digest };
   const waiting = [...waits.values()];
-  const approvals = [...approvalRequests.values()].map((request) => requestApproval(recorder, pinned, request()));
+  const approvals = [...approvalRequests.values()].map((request) => requestApproval(recorder, context, request()));
   if (waiting.length > 0) {
     recorder.journal.requireFormat2();
     recorder.record("invocation.waiting", { waiting });

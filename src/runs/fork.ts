@@ -57,6 +57,7 @@ export async function lineageOfFork(
     mode: original.mode,
     tainted: ledger.tainted,
     subjectId: ledger.plan.subject_id,
+    requesters: [ledger.plan.requested_by ?? [], ledger.plan.other_requesters ?? []].flat(),
     requirements: ledger.plan.approval_requirements,
     seed: (log) =>
       log.putCheckpoint(

@@ -21,6 +21,8 @@ export interface Lineage {
   /** Its state goes on from the thread's. */
   inherits?: boolean;
   subjectId?: string;
+  /** Those who asked for the run that this one forks. */
+  requesters?: string[];
   requirements?: ApprovalRequirement[];
   /** Writes a fork's first checkpoint. */
   seed?(state: StateLog): void;

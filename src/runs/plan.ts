@@ -174,6 +174,7 @@ export async function planRun(
     warnings.push(`deployment_mode is ${mode}: the deployment, thread or original run is stricter`);
   const redact = [...new Set([...resolved.pinned.agents.values()].flatMap((agent) => agent.redact))];
   const requirements = [...(lineage.requirements ?? []), ...(asked.approval_requirements ?? [])];
+  const [requestedBy, ...others] = new Set([lineage.requesters ?? [], asked.requested_by ?? []].flat());
   return {
     data: {
       ...asked,
@@ -182,6 +183,7 @@ export async function planRun(
       limits,
       approval_requirements: requirements.length > 0 ? requirements : undefined,
       subject_id: asked.subject_id ?? lineage.subjectId,
+      requested_by: requestedBy,
       invoked_by: request.caller.keyName,
       warnings,
       unavailable_tools: tools.unavailable.length > 0 ? tools.unavailable : undefined,
@@ -192,6 +194,7 @@ export async function planRun(
       prompts: await resolvePrompts(runtime, resolved, mode, warnings),
       tainted: lineage.tainted || undefined,
       inherits: lineage.inherits || undefined,
+      other_requesters: others.length > 0 ? others : undefined,
       unsettled: lineage.unsettled,
     },
   };

@@ -67,7 +67,11 @@ async function assemble(settings: Settings, options: RuntimeOptions, closers: Cl
   for (const warning of settings.warnings) log.warn(warning);
   const http = createHttpClient({ localHosts: settings.localHosts, proxy: settings.outboundProxy });
   closers.push(() => http.close());
-  runtime.catalog = await openCatalog(registry, { http, substitutes: options.substitutes });
+  runtime.catalog = await openCatalog(registry, {
+    http,
+    mode: settings.deploymentMode,
+    substitutes: options.substitutes,
+  });
   closers.push(() => runtime.catalog.toolbox.close());
   const tracing = await startTracing({ settings, http, log });
   closers.push(() => tracing.shutdown());
@@ -162,7 +166,12 @@ export async function startRuntime(settings: Settings, options: RuntimeOptions =
       async reload() {
         const earlier = runtime.catalog;
         const registry = loadRegistry(settings.graphsDir, settings.environment);
-        runtime.catalog = await openCatalog(registry, { http, earlier, substitutes: options.substitutes });
+        runtime.catalog = await openCatalog(registry, {
+          http,
+          mode: settings.deploymentMode,
+          earlier,
+          substitutes: options.substitutes,
+        });
         runtime.redactor = redactorOf(settings, registry);
         void Promise.all([...replica.active.values()].map(({ done }) => done))
           .then(() => earlier.toolbox.close())

@@ -28,15 +28,25 @@ export interface ApprovalFilter extends Period {
   agent_id?: string;
   tool?: string;
   order?: "newest" | "oldest";
+  /** Only those that this person can decide. Without `groups`, any need fits. */
+  decider?: { digest: string; groups?: string[] };
 }
 
 export async function listApprovalRows(
   { database }: Store,
   tenant: string,
-  { status, agent_id, tool, from, to, order }: ApprovalFilter,
+  { status, agent_id, tool, from, to, order, decider }: ApprovalFilter,
   page: PageRequest,
 ): Promise<Page<ApprovalRow> & { total: number }> {
-  const selection = { table: "approvals" as const, equal: { tenant, status, agent_id, tool }, from, to };
+  const whereBound =
+    decider &&
+    ((bind: (value: unknown) => string) => {
+      const fits = decider.groups
+        ? `(groups is null or groups && ${bind(decider.groups.map(toStored))}::text[])`
+        : "true";
+      return `${fits} and not coalesce(${bind(decider.digest)} = any(barred), false)`;
+    });
+  const selection = { whereBound, table: "approvals" as const, equal: { tenant, status, agent_id, tool }, from, to };
   const columns = "id, run_id, created_at";
   const [found, total] = await Promise.all([
     readPage<ApprovalRow>(database, { ...selection, columns, order: order === "oldest" ? "asc" : "desc" }, page),
@@ -45,11 +55,11 @@ export async function listApprovalRows(
   return { ...found, total };
 }
 
-/** Gives the run id of each expired approval, starting with the one that expired first. */
+/** Gives the run id of each approval that is due to expire or escalate, longest due first. */
 export async function findExpiredApprovals({ database }: Store, limit: number, offset: number): Promise<string[]> {
   const rows = await database.query<{ run_id: string }>(
-    `select run_id from synedrix.approvals where status = 'pending' and expires_at <= $1
-     order by expires_at limit $2 offset $3`,
+    `select run_id from synedrix.approvals where status = 'pending' and (expires_at <= $1 or escalates_at <= $1)
+     order by least(expires_at, escalates_at) limit $2 offset $3`,
     [new Date(), limit, offset],
   );
   return rows.map((row) => row.run_id);

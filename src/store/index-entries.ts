@@ -27,6 +27,10 @@ export interface ApprovalEntry {
   expires_at: string | null;
   agent_id?: string;
   tool?: string | null;
+  escalates_at?: string;
+  groups?: string[] | null;
+  /** Keyed digests of people's names. Without them, those that are stored stay. */
+  barred?: string[];
 }
 
 /** What a commit adds to the indexes that span runs. */

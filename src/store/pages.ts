@@ -25,6 +25,8 @@ interface Selection extends Period {
   equal: Record<string, string | undefined>;
   /** One more condition, in SQL that holds nothing of a caller's. */
   where?: string;
+  /** One more condition, whose values go in through `bind`. */
+  whereBound?(bind: (value: unknown) => string): string;
 }
 
 interface Listing extends Selection {
@@ -42,12 +44,13 @@ function badCursor(): Refusal {
   return Refusal.ofFields("invalid_request", [{ path: "cursor", message: "must be a `next_cursor` of this list" }]);
 }
 
-function conditionsOf({ equal, from, to, where }: Selection, parameters: unknown[]): string[] {
+function conditionsOf({ equal, from, to, where, whereBound }: Selection, parameters: unknown[]): string[] {
   const conditions = Object.entries(equal).flatMap(([column, value]) =>
     value === undefined ? [] : [`${column} = $${parameters.push(toStored(value))}`],
   );
   if (from) conditions.push(`created_at >= $${parameters.push(from)}`);
   if (to) conditions.push(`created_at < $${parameters.push(to)}`);
+  if (whereBound) conditions.push(whereBound((value) => `$${parameters.push(value)}`));
   return where ? [...conditions, where] : conditions;
 }
 

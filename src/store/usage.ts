@@ -38,18 +38,18 @@ function sumIfKnown(column: string): string {
   return `case when count(${column}) = count(*) then coalesce(sum(${column}), 0)::float8 end as ${column}`;
 }
 
-/** What the tenant's model replies have cost in the window that ends now. The cost is null if any is unknown. */
+/** What the tenant's model replies have cost in the window that ends now. A reply with no known cost adds none. */
 export async function spentInWindow(
   { database }: Store,
   { tenant, agentIds, windowMs }: { tenant: string; agentIds?: readonly string[]; windowMs: number },
-): Promise<{ tokens: number; costUsd: number | null }> {
-  const [row] = await database.query<{ tokens: number; cost_usd: number | null }>(
-    `select coalesce(sum(counted_tokens), 0)::float8 as tokens, ${sumIfKnown("cost_usd")}
+): Promise<{ tokens: number; costUsd: number }> {
+  const [row] = await database.query<{ tokens: number; cost_usd: number }>(
+    `select coalesce(sum(counted_tokens), 0)::float8 as tokens, coalesce(sum(known_cost_usd), 0)::float8 as cost_usd
      from ${rowsIn(Math.max(0, Date.now() - windowMs), END_OF_TIME)}
      where $2::text[] is null or agent_ids && $2::text[]`,
     [toStored(tenant), agentIds?.map(toStored) ?? null],
   );
-  return { tokens: row?.tokens ?? 0, costUsd: row?.cost_usd ?? null };
+  return { tokens: row?.tokens ?? 0, costUsd: row?.cost_usd ?? 0 };
 }
 
 /** One item for each value of the group, in order. */

@@ -4,7 +4,7 @@ import { decide } from "../../src/gate/decide.ts";
 
 const record = (more = {}) => ({ id: "c1", tool: "refund", effect: "unsafe", attempts: 0, approvals: [], ...more });
 const approval = (status, more = {}, detail = {}) => ({
-  approval: { kind: "tool_call", status, comment: null, ...more },
+  approval: { kind: "tool_call", status, comment: null, needs: [], ...more },
   detail: { attempts: 0, fingerprint: "f", ...detail },
 });
 const tool = (more = {}) => ({ effect: "unsafe", rules: [], asksPolicyServer: false, ...more });
@@ -82,7 +82,7 @@ test.each([
   ["unsafe, cut off", { record: record({ attempts: 1 }) }, { do: "ask", kind: "unknown_outcome" }],
   [
     "unsafe, cut off after its approval",
-    { record: record({ attempts: 1, approvals: [approval("approved", {}, { needs: ["finance"] })] }) },
+    { record: record({ attempts: 1, approvals: [approval("approved", { needs: [{ approvers: "finance" }] })] }) },
     { kind: "unknown_outcome", needs: ["finance"] },
   ],
   [
@@ -162,7 +162,10 @@ test.each([
   ["a policy that asks", policy({ verdict: "allow", ask: ["leads"] }), { do: "ask", needs: ["leads"] }],
   [
     "a policy that asks those who approved",
-    { ...policy({ verdict: "allow", ask: ["leads"] }), ...granted(approval("approved", {}, { needs: ["leads"] })) },
+    {
+      ...policy({ verdict: "allow", ask: ["leads"] }),
+      ...granted(approval("approved", { needs: [{ approvers: "leads" }] })),
+    },
     SEND,
   ],
   [

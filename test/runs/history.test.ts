@@ -92,7 +92,7 @@ describe("a fork", () => {
       messages: [{ role: "user", content: "More." }],
     });
     await invoke({ from });
-    expect(service.model.requests[1]?.messages.slice(1).map(({ content }) => content)).toEqual(["Go.", "More."]);
+    expect(service.model.requests[1]?.messages.slice(1).map(({ content }) => content)).toEqual(["Go.\n\nMore."]);
   });
 
   test("replaces a message by its id, has its own ids, and can be forked in turn", async () => {

@@ -242,7 +242,7 @@ describe.each(SETUPS)("on %s", (setup) => {
       spentInWindow(shared.other, { tenant, agentIds, windowMs });
     expect(await spent(HOUR_MS)).toEqual({ tokens: 20, costUsd: 0.3 });
     expect(await spent(HOUR_MS, ["boss", "worker"])).toEqual({ tokens: 10, costUsd: 0.1 });
-    expect(await spent(3 * HOUR_MS, ["boss"])).toEqual({ tokens: 20, costUsd: null });
+    expect(await spent(3 * HOUR_MS, ["boss"])).toEqual({ tokens: 20, costUsd: 0.1 });
     expect(await spent(HOUR_MS, ["idle"])).toEqual({ tokens: 0, costUsd: 0 });
   });
 

@@ -70,7 +70,7 @@ describe("with keys", () => {
     ["POST", "/v1/invocations", ["invoker"]],
     ["GET", "/v1/invocations", ["invoker", "auditor"]],
     ["GET", "/v1/invocations/x", ["invoker", "approver", "auditor"]],
-    ["POST", "/v1/invocations/x/cancel", ["invoker"]],
+    ["POST", "/v1/invocations/x/cancel", ["invoker", "admin"]],
     ["GET", "/v1/approvals", ["approver", "auditor"]],
     ["GET", "/v1/approvals/x", ["invoker", "approver", "auditor"]],
     ["POST", "/v1/approvals/x/decision", ["approver"]],

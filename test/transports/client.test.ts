@@ -41,6 +41,10 @@ test("the client has every route of the API", async () => {
   expect(await collect(client.listDeliveries(id))).toEqual([]);
   expect((await client.checkAudit(id)).head).toBe((await client.exportAudit(id)).head);
   expect(await client.getAgent("agent")).toMatchObject((await collect(client.listAgents()))[0]);
+  const stop = await client.createStop({ tool: "pay", reason: "A drill." });
+  expect(await collect(client.listStops())).toEqual([stop]);
+  await client.liftStop(stop.stop_id);
+  await Promise.all([collect(client.listUsage()), collect(client.listActions()), collect(client.listBudgets())]);
   expect((await client.eraseInvocation(id)).erased).toBe(1);
   await Promise.allSettled([client.eraseSubject("nobody"), client.eraseThread("none")]);
   await Promise.all([client.whoami(), client.health(), client.readiness(), client.metrics(), client.openapi()]);

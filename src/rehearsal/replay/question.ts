@@ -1,6 +1,8 @@
+import type { WireMessage } from "../../contract/chat.ts";
 import type { Approval } from "../../contract/envelope.ts";
 import { asText, canonicalJson, type Json } from "../../contract/json.ts";
 import { shortDigest } from "../../gate/wire.ts";
+import { plainConversation } from "../../models/plain-conversation.ts";
 import { describeRejection } from "../../run-log/approvals.ts";
 
 const UUID = /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g;
@@ -14,7 +16,8 @@ export interface Question {
   conversation: string;
 }
 
-export function questionOf(messages: readonly { role?: Json; content?: Json }[]): Question {
+export function questionOf(given: readonly { role?: Json; content?: Json }[]): Question {
+  const messages = plainConversation(given as readonly WireMessage[]);
   const prompts = messages.filter(({ role }) => role === "system");
   // Call ids are made afresh for each run, and an expiry is played as a rejection.
   const rest = canonicalJson(messages.filter(({ role }) => role !== "system"));

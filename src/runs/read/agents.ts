@@ -47,7 +47,11 @@ export async function getAgent(runtime: Runtime, id: string, version: string | u
     ...summarise(pinned),
     definition: runtime.redactor.json(agentOf(pinned) as JsonObject),
     sub_agents: runtime.redactor.json(Object.fromEntries(below) as JsonObject),
-    gates: [...pinned.gates].map(([tool, gate]) => ({ tool, ...gate })),
+    gates: [...pinned.gates].map(([tool, gate]) => ({
+      tool,
+      ...gate,
+      available: runtime.catalog.toolbox.get(tool)?.available,
+    })),
     topology: graph && toMermaid(graph),
     graph,
   };

@@ -3,7 +3,7 @@ import type { Action, BudgetStatus, Usage, UsageGroup } from "../../contract/rep
 import type { Caller } from "../../contract/vocabulary.ts";
 import { quote } from "../../contract/wording.ts";
 import { Ledger } from "../../run-log/ledger.ts";
-import { argumentsOf, type ToolCallRecord } from "../../run-log/records.ts";
+import { approversOf, argumentsOf } from "../../run-log/records.ts";
 import { type ActionFilter, listActionRows } from "../../store/action-rows.ts";
 import { type JournalRow, openJournal, readJournalRows } from "../../store/journal-rows.ts";
 import { type Page, type PageRequest, type Period, slicePage } from "../../store/pages.ts";
@@ -35,11 +35,6 @@ export async function getUsage(
     caller.tenant,
     slicePage(groups, (group) => group[query.group_by] ?? "", page),
   );
-}
-
-function approversOf({ approvals }: ToolCallRecord): string[] {
-  const granted = approvals.filter(({ approval }) => approval.status === "approved" || approval.status === "edited");
-  return [...new Set(granted.flatMap(({ approval }) => approval.reviewer ?? approval.decided_by ?? []))];
 }
 
 /** One run that cannot be read must not take the list with it. */

@@ -1,10 +1,8 @@
-import { compareWritesSortKeys, WRITES_IDX_MAP, type WritesSortKey } from "@langchain/langgraph-checkpoint";
+import { compareWritesSortKeys, ERROR, WRITES_IDX_MAP, type WritesSortKey } from "@langchain/langgraph-checkpoint";
 import type { Json } from "../../contract/json.ts";
 
 /** One checkpoint in this many keeps its maps whole, which bounds the walk to any other. */
 const WHOLE_MAPS_EVERY = 64;
-/** LangGraph writes this beside an error, at a position that the task's real writes need when it later succeeds. */
-const ERROR_SOURCE_NODE = "__error_source_node__";
 
 /** Each encoded value is kept under the number of its name. */
 export type NameMap = Map<number, Json>;
@@ -66,9 +64,11 @@ export class Namespace {
   writesOf(checkpointId: string): EncodedWrite[] {
     const slots = new Map<string, { key: WritesSortKey; write: EncodedWrite }>();
     for (const { taskId, taskPath, writes } of this.#writes.get(checkpointId) ?? []) {
+      // What is written beside an error must not keep the positions that the task's writes need when it later succeeds.
+      const hasFailed = writes.some(([channel]) => channel === ERROR);
       for (const [position, [channel, encoded]] of writes.entries()) {
         const index = Object.hasOwn(WRITES_IDX_MAP, channel) ? (WRITES_IDX_MAP[channel] as number) : position;
-        const isSpecial = index < 0 || channel === ERROR_SOURCE_NODE;
+        const isSpecial = index < 0 || hasFailed;
         const slot = `${isSpecial ? channel : index},${taskId}`;
         if (isSpecial || !slots.has(slot)) {
           slots.set(slot, { key: [taskPath, taskId, index], write: [taskId, channel, encoded] });

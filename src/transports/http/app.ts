@@ -63,7 +63,8 @@ function readQuery(schema: z.ZodObject, query: Record<string, unknown>) {
   // A misspelt filter, if ignored, would list everything.
   for (const path of Object.keys(query)) {
     const meant = nearest(path, Object.keys(schema.shape), () => 1);
-    if (meant && meant !== path) errors.push({ path, message: `is not a known parameter (did you mean "${meant}"?)` });
+    if (meant && meant !== path && meant.length > 2)
+      errors.push({ path, message: `is not a known parameter (did you mean "${meant}"?)` });
   }
   return errors.length === 0 ? { value: parsed.data } : { error: Refusal.ofFields("invalid_request", errors) };
 }

@@ -29,6 +29,7 @@ const listQuery = pageQuery(50, 200).extend({
   agent_id: z.string().optional().describe("The agent that asks, which may be a sub-agent."),
   tool: z.string().optional(),
   ...periodQuery,
+  mine: z.stringbool().optional().describe("Only those that the caller can decide, and has not voted on."),
   order: z.enum(["newest", "oldest"]).default("newest"),
 });
 const total = z.number().int().describe("How many fit the filters, on all pages. Counting stops at 100,000.");

@@ -4,7 +4,6 @@ import { z } from "zod";
 import { eventSchema } from "../../../contract/envelope.ts";
 import { Refusal } from "../../../contract/errors.ts";
 import { stringifyJson } from "../../../contract/json.ts";
-import { pageSchema } from "../../../contract/records.ts";
 import { hasEnded } from "../../../contract/vocabulary.ts";
 import { readableRun } from "../../../runs/access.ts";
 import { listEvents } from "../../../runs/read/invocations.ts";
@@ -12,6 +11,7 @@ import { STREAM_MODES, type StreamItem, type StreamMode, streamRun } from "../..
 import type { Runtime } from "../../../runs/runtime.ts";
 import { toProblem, toRefusal } from "../../refusals.ts";
 import { hangUpSignal, idParameter, pageQuery } from "../api.ts";
+import { listSchema } from "../lists.ts";
 
 const querySchema = pageQuery(1000, 10_000).extend({
   stream: z.string().optional().describe("For the live stream: a comma list of `values`, `updates` and `tokens`."),
@@ -52,7 +52,7 @@ export function eventRoutes(app: FastifyInstance, runtime: Runtime): void {
     Headers: { "last-event-id"?: string };
   };
   const content = {
-    "application/json": { schema: pageSchema(eventSchema) },
+    "application/json": { schema: listSchema(eventSchema) },
     "text/event-stream": { schema: z.string() },
   };
   app.get<Request>("/v1/invocations/:id/events", {
