@@ -68,6 +68,11 @@ const CASES = graphFile(
         use("previewed", { order: "A", id: randomUUID() }),
         use("due").then(() => { if (tries === 1) throw new Error("once"); }),
       ]),
+    reviewed: async (_, tries) => {
+      const draft = await ask("Draft " + tries);
+      interrupt(draft);
+      return refund(draft);
+    },
     fresh: (_, tries) => byModel("Try " + Math.min(tries, 2)),
   };
   const work = async ({ input }, { configurable }) => {
@@ -299,6 +304,14 @@ describe("possible_repeat", () => {
     expect(await decide(second, RESOLVE)).toMatchObject({ output: [receipt("B"), receipt("A")] });
     expect(sent()).toEqual(["A", "B"]);
   });
+});
+
+test("an answer to a question about one draft does not send another", async () => {
+  service.model.script(({ input }) => input);
+  const paused = await start("reviewed");
+  expect(paused.approvals).toMatchObject([{ kind: "input", value: "Draft 1" }]);
+  expect((await service.api.decide(paused.approvals[0], { ...RESOLVE, value: "yes" })).status).toBe(200);
+  expect(sent()).not.toContain("Draft 2");
 });
 
 describe("a call in a fresh model reply", () => {

@@ -184,9 +184,11 @@ describe.skipIf(!hasOutside)("in an air gap, with 127.0.0.2 as the outside", () 
     expectBlocked((await service.api.invoke({ ...AIR_GAPPED, active_tool_set: ["reader"] })).body);
   });
 
-  test("a graph's factory is blocked, also where it is built only to be looked at", async () => {
+  test("a graph file is blocked as it loads, as it is built, and as it is built only to be looked at", async () => {
     await service.api.stop();
+    service.writeFile("factory.ts", `${fetchingFactory(outside.url)} await fetch("${outside.url}").catch(() => {});`);
     service.api = await service.start({ DEPLOYMENT_MODE: "air-gapped" });
+    expect(outside.connections, "as it loads").toBe(0);
     expectBlocked((await service.api.invoke({ agent_id: "factory" })).body);
     expect((await service.api.get("/v1/agents/factory")).status).toBe(200);
     expect(outside.connections).toBe(0);
