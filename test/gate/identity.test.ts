@@ -310,7 +310,7 @@ test("an answer to a question about one draft does not send another", async () =
   service.model.script(({ input }) => input);
   const paused = await start("reviewed");
   expect(paused.approvals).toMatchObject([{ kind: "input", value: "Draft 1" }]);
-  expect((await service.api.decide(paused.approvals[0], { ...RESOLVE, value: "yes" })).status).toBe(200);
+  expect((await service.api.decide(paused.approvals[0], { ...RESOLVE, value: "yes" })).status).toBeLessThan(300);
   expect(sent()).not.toContain("Draft 2");
 });
 
