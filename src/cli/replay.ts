@@ -57,7 +57,8 @@ async function replayAll(terminal: Terminal, client: Client, runs: Envelope[]): 
   const { tenant } = await client.whoami();
   terminal.note(`Replaying ${counted(runs.length, "run")} against ${settings.graphsDir}`);
   const stage = await Stage.open(settings);
-  const replayer = new Replayer(client, stage, tenant);
+  const since = runs.reduce((first, { started_at }) => Math.min(first, Date.parse(started_at)), Date.now());
+  const replayer = new Replayer(client, stage, tenant, since);
   const verdicts: Verdict[] = [];
   try {
     for (const run of runs.toSorted((a, b) => a.started_at.localeCompare(b.started_at))) {

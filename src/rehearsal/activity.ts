@@ -1,84 +1,97 @@
 import type { Approval, RunEvent } from "../contract/envelope.ts";
-import { canonicalJson, type Json, stringifyJson } from "../contract/json.ts";
-import { clip } from "../contract/wording.ts";
+import { canonicalJson, type Json } from "../contract/json.ts";
+import type { ToolCallSummary } from "../contract/records.ts";
+import type { PolicyVerdict } from "../outbound/policy-server.ts";
 import type { TypedEvent } from "../run-log/events.ts";
+import { Ledger } from "../run-log/ledger.ts";
+import type { ToolCallRecord } from "../run-log/records.ts";
+import type { StoredEvent } from "../store/journal.ts";
 
-const MAX_SHOWN_LENGTH = 200;
+export { describeCall } from "./wording.ts";
 
-export interface Call {
-  id: string;
-  /** The same for the same call in two runs, though their ids differ. */
-  key: string;
-  tool: string;
-  /** In epoch milliseconds. */
-  time: number;
-  /** As the model gave them. */
-  arguments: Json;
-  effect?: string;
-  refusal?: string;
-  wasSent?: boolean;
+/** These events place calls in the graph's tasks, which takes notes that readers are not shown. */
+const ABOUT_TASKS = /^(node\.|call\.moved$)/;
+
+/**
+ * A round is one judging of a call. The first is round 0, and each approval of the call starts another. A wait for a
+ * stop or the policy server starts none, so a round holds only what was read last.
+ */
+export interface Round {
+  preview?: ToolCallRecord;
+  verdict?: PolicyVerdict;
+  /** When the call was first added to a window in this round, in epoch milliseconds. */
+  countedAt?: number;
 }
 
-/** What a run asked for and what the gate made of it, by key and in order. */
-export interface RunActivity {
-  calls: Map<string, Call>;
-  /** Each as it last stood. */
-  approvals: Map<string, Approval>;
-}
+/** A run's ledger as far as its public events give it, with keys that are equal for the same thing in two runs. */
+export class RunActivity {
+  /** It knows no tasks, results, or agents above the one that made a call. */
+  readonly ledger = new Ledger();
+  /** By key, in order. Of a call's previews, only the last is here. */
+  readonly calls = new Map<string, ToolCallRecord>();
+  /** By key, in order, each as it last stood. */
+  readonly approvals = new Map<string, Approval>();
+  readonly #keys = new Map<string, string>();
+  readonly #counts = new Map<string, number>();
+  readonly #rounds = new Map<string, Round[]>();
 
-export function activityOf(events: readonly RunEvent[]): RunActivity {
-  const calls = new Map<string, Call>();
-  const approvals = new Map<string, [key: string, Approval]>();
-  const counts = new Map<string, number>();
-  const nextKey = (...parts: Json[]) => {
-    const likeness = canonicalJson(parts);
-    counts.set(likeness, (counts.get(likeness) ?? 0) + 1);
-    return `${counts.get(likeness)} ${likeness}`;
-  };
-  for (const event of events) {
-    const { type, data } = event as unknown as TypedEvent;
-    if (type === "tool.requested" || type === "tool.invalid" || type === "agent.tool.unauthorized") {
-      const { call_id, agent_id, tool, arguments: args } = data;
-      const call = calls.get(call_id) ?? {
-        id: call_id,
-        time: Date.parse(event.time),
-        key: nextKey(agent_id, tool, args),
-        tool,
-        arguments: args,
-      };
-      calls.set(call_id, { ...call, ...("effect" in data ? { effect: data.effect } : { refusal: data.reason }) });
-    } else if (type === "tool.started") {
-      Object.assign(calls.get(data.call_id) ?? {}, { wasSent: true });
-    } else if (type === "approval.requested" || type === "approval.closed") {
-      const about = calls.get(data.call_id ?? "")?.key ?? [data.agent_id, data.node];
-      approvals.set(data.approval_id, [approvals.get(data.approval_id)?.[0] ?? nextKey(data.kind, about), data]);
+  /** Only `toolCalls` says which calls are previews. */
+  constructor(events: readonly RunEvent[], toolCalls: readonly Pick<ToolCallSummary, "call_id" | "preview_of">[]) {
+    const previewOf = new Map<unknown, string | undefined>(toolCalls.map((call) => [call.call_id, call.preview_of]));
+    for (const event of events.filter(({ type }) => !ABOUT_TASKS.test(type))) {
+      const detail = { task: "", preview_of: previewOf.get(event.data.call_id) };
+      const stored = { ...event, time: Date.parse(event.time), detail };
+      this.ledger.apply(stored as unknown as StoredEvent);
+      this.#noteInRound(stored as unknown as TypedEvent);
+    }
+    for (const call of this.ledger.toolCalls.values()) {
+      const { id, previewOf: owner, chain, tool, requested } = call;
+      const key = owner === undefined ? this.#nextKey(chain, tool, requested) : `${tool} for ${this.keyOf(owner)}`;
+      this.#keys.set(id, key);
+      this.calls.set(key, call);
+    }
+    for (const [id, { approval }] of this.ledger.approvals) {
+      const { kind, call_id, agent_id, node } = approval;
+      const key = this.#nextKey(kind, call_id === null ? [agent_id, node] : this.keyOf(call_id));
+      this.#keys.set(id, key);
+      this.approvals.set(key, approval);
     }
   }
-  return {
-    calls: new Map([...calls.values()].map((call) => [call.key, call])),
-    approvals: new Map(approvals.values()),
-  };
+
+  /** The key of a call or an approval. */
+  keyOf(id: string): string {
+    return this.#keys.get(id) ?? "";
+  }
+
+  roundsOf({ id, approvals }: ToolCallRecord): Round[] {
+    const rounds = this.#rounds.get(id) ?? [];
+    while (rounds.length <= approvals.length) rounds.push({});
+    this.#rounds.set(id, rounds);
+    return rounds;
+  }
+
+  #nextKey(...parts: Json[]): string {
+    const likeness = canonicalJson(parts);
+    const count = (this.#counts.get(likeness) ?? 0) + 1;
+    this.#counts.set(likeness, count);
+    return `${count} ${likeness}`;
+  }
+
+  #noteInRound({ type, data, time }: TypedEvent): void {
+    const call = "call_id" in data ? this.ledger.toolCalls.get(data.call_id ?? "") : undefined;
+    if (!call) return;
+    const round = this.roundsOf(call).at(-1) ?? {};
+    if (type === "policy.evaluated" && data.verdict !== "unavailable") {
+      const { call_id: _id, tool: _tool, ...verdict } = data;
+      round.verdict = verdict;
+    }
+    if (type === "tool.counted") round.countedAt ??= time;
+    const owner = this.ledger.toolCalls.get(call.previewOf ?? "");
+    if (owner?.preview === call) Object.assign(this.roundsOf(owner).at(-1) ?? {}, { preview: call });
+  }
 }
 
-/** A value on one short line. */
-export function brief(value: unknown): string {
-  return clip(stringifyJson(value) ?? "nothing", MAX_SHOWN_LENGTH);
-}
-
-export function describeCall({ tool, arguments: args }: { tool: string | null; arguments: Json }): string {
-  return `${brief(tool).replace(/^"([\w.-]+)"$/, "$1")} ${brief(args)}`;
-}
-
-export function describeApproval(approval: Approval): string {
-  if (approval.tool !== null) return describeCall(approval);
-  return approval.node === null ? `the ${approval.kind}` : `the node ${approval.node}`;
-}
-
-/** Two long texts, each from just before the place where they part. */
-export function fromFirstDifference(first: string, second: string): [string, string] {
-  let at = 0;
-  while (at < first.length && first[at] === second[at]) at += 1;
-  const start = at < MAX_SHOWN_LENGTH / 2 ? 0 : at - MAX_SHOWN_LENGTH / 5;
-  const tail = (text: string) => brief(start === 0 ? text : `…${text.slice(start)}`);
-  return [tail(first), tail(second)];
+/** A call with the arguments that it was asked for with. */
+export function asRequested({ tool, requested }: ToolCallRecord): { tool: string; arguments: Json } {
+  return { tool, arguments: requested };
 }

@@ -1,32 +1,37 @@
-import type { Approval, Envelope, RunEvent } from "../contract/envelope.ts";
+import type { Approval, Envelope } from "../contract/envelope.ts";
 import { Refusal } from "../contract/errors.ts";
 import type { Decision, Invocation } from "../contract/invocation.ts";
 import { type Caller, hasEnded, ROLES } from "../contract/vocabulary.ts";
 import type { Registry } from "../definitions/registry.ts";
+import type { Counter } from "../policy/rules.ts";
 import { invoke } from "../runs/accept.ts";
 import { readableRun } from "../runs/access.ts";
 import { isAtRest } from "../runs/await-rest.ts";
 import { cancel } from "../runs/cancel.ts";
 import { decide, expireApprovals } from "../runs/decide.ts";
+import { listToolCalls } from "../runs/read/calls.ts";
 import { getInvocation, listEvents } from "../runs/read/invocations.ts";
 import { type StartedRuntime, startRuntime } from "../service/start-runtime.ts";
 import type { Settings } from "../settings/settings.ts";
-import { addToWindow } from "../store/tallies.ts";
+import { addToWindows } from "../store/tallies.ts";
+import { RunActivity } from "./activity.ts";
 import { OffScript, type Script, StandIns } from "./stand-ins.ts";
 
 const WAIT_TIMEOUT = { waitMs: 60_000 };
 /** A graph may ask for input in a loop, and a script may approve without end. */
 const MAX_DECISIONS = 10_000;
+const WHOLE_LIST = { limit: Number.MAX_SAFE_INTEGER };
 
 export interface RehearsalResult {
   /** As it stood when the script had no more to decide. */
   envelope: Envelope;
-  events: RunEvent[];
+  activity: RunActivity;
   /** Why the script could not be followed. The run was then wound down, so its ending means nothing. */
   offScript?: string;
 }
 
-export type WindowCount = { tool: string; amount: number; windowMs: number };
+/** What other runs had added to a total, `ageMs` before the run starts. */
+export type WindowEntry = { tool: string; counter: Counter; ageMs: number; windowMs: number };
 
 /** All that would reach outside, or turn a run away for the load, is taken out. */
 function sealedOff(settings: Settings): Settings {
@@ -43,6 +48,7 @@ function sealedOff(settings: Settings): Settings {
     eventsUrl: undefined,
     callbackAllowedOrigins: [],
     langfuse: undefined,
+    policy: undefined,
     apiKeys: [],
     rateLimitPerMinute: undefined,
   };
@@ -68,11 +74,18 @@ export class Stage {
     return this.#started.runtime.catalog.registry;
   }
 
-  /** Forgets what earlier runs on the stage have counted, and starts each window from the amount given. */
-  async setWindows(tenant: string, counts: WindowCount[]): Promise<void> {
+  /** Forgets what earlier runs on the stage have counted and spent, and puts these entries in the windows. */
+  async resetTotals(tenant: string, entries: readonly WindowEntry[]): Promise<void> {
     const { store } = this.#started.runtime;
-    await store.database.query("delete from synedrix.tallies");
-    for (const count of counts) await addToWindow(store, { tenant, callId: "others", ...count });
+    await store.database.query("with spent as (delete from synedrix.usage) delete from synedrix.tallies");
+    for (const [index, { tool, counter, ageMs, windowMs }] of entries.entries()) {
+      const callId = `others-${index}`;
+      await addToWindows(store, { tenant, tool, callId, counters: [{ ...counter, windowMs }] });
+      await store.database.query(
+        "update synedrix.tallies set counted_at = counted_at - $2::float8 * interval '1 millisecond' where entry = $1",
+        [callId, ageMs],
+      );
+    }
   }
 
   /** Rejects with a `Refusal` if the invocation is turned away. */
@@ -80,37 +93,60 @@ export class Stage {
     const { runtime } = this.#started;
     const caller: Caller = { keyName: null, tenant, roles: ROLES };
     const id = invocation.invocation_id;
-    const take = this.#standIns.begin(id, script);
+    const take = this.#standIns.begin(id, script, () => this.#activityOf(caller, id));
     let envelope = await invoke(runtime, { caller, invocation, warnings: [] }, WAIT_TIMEOUT);
     for (let decisions = 0; ; decisions += 1) {
       while (!isAtRest(envelope.status)) envelope = await getInvocation(runtime, caller, id, WAIT_TIMEOUT);
-      const run = await readableRun(runtime, caller, id);
-      const { items: events } = await listEvents(runtime, run, { limit: Number.MAX_SAFE_INTEGER });
+      const activity = await this.#activityOf(caller, id);
       try {
         if (decisions === MAX_DECISIONS) throw new OffScript(`the run asks for over ${MAX_DECISIONS} decisions`);
-        const next = take.offScript === undefined ? nextDecision(script, envelope.approvals, events) : undefined;
+        const next = take.offScript === undefined ? nextDecision(script, envelope.approvals, activity) : undefined;
         if (next) {
-          envelope = await this.#decide(caller, run.id, next.approval, next.decision);
+          envelope = await this.#close(caller, next.approval, next.decision);
           continue;
         }
       } catch (error) {
         if (!(error instanceof Refusal || error instanceof OffScript)) throw error;
         take.offScript = error instanceof Refusal ? `the decision is refused: ${error.message}` : error.message;
       }
-      // Or it would hold its thread.
+      // A run that is left waiting would keep its thread's next turn from starting.
       if (!hasEnded(envelope.status)) await cancel(runtime, caller, id);
-      return { envelope, events, offScript: take.offScript };
+      return { envelope, activity, offScript: take.offScript };
+    }
+  }
+
+  /** What the run has done up to this moment, though it may still be running. */
+  async #activityOf(caller: Caller, invocationId: string): Promise<RunActivity> {
+    const { runtime } = this.#started;
+    await Promise.all([...runtime.replica.active.values()].map((active) => active.flush().catch(() => {})));
+    const run = await readableRun(runtime, caller, invocationId);
+    const [events, calls] = [await listEvents(runtime, run, WHOLE_LIST), await listToolCalls(runtime, run, WHOLE_LIST)];
+    return new RunActivity(events.items, calls.items);
+  }
+
+  /** A script's decision stands for all who are needed: one person gives it, and as many more approve as it takes. */
+  async #close(caller: Caller, asked: Approval, decision: Decision): Promise<Envelope> {
+    for (let [approval, voters] = [asked, 1]; ; voters += 1) {
+      const envelope = await this.#decide(caller, approval, {
+        ...(voters === 1 ? decision : { decision: "approve", comment: decision.comment }),
+        digest: approval.digest,
+        reviewer: `scripted reviewer ${voters}`,
+        reviewer_groups: approval.needs.flatMap(({ group }) => group ?? []),
+      });
+      const pending = envelope.approvals.find(({ approval_id }) => approval_id === asked.approval_id);
+      if (!pending) return envelope;
+      approval = pending;
     }
   }
 
   /** An approval with a very short life may expire before even a script has decided it. */
-  async #decide(caller: Caller, runId: string, approval: Approval, decision: Decision): Promise<Envelope> {
+  async #decide(caller: Caller, approval: Approval, decision: Decision): Promise<Envelope> {
     const { runtime } = this.#started;
     try {
       return await decide(runtime, caller, approval.approval_id, decision, WAIT_TIMEOUT);
     } catch (error) {
       if (!(error instanceof Refusal && error.code === "approval_closed")) throw error;
-      await expireApprovals(runtime, runId);
+      await expireApprovals(runtime, (await readableRun(runtime, caller, approval.invocation_id)).id);
       return getInvocation(runtime, caller, approval.invocation_id, WAIT_TIMEOUT);
     }
   }
@@ -124,10 +160,10 @@ export class Stage {
 function nextDecision(
   script: Script,
   pending: Approval[],
-  events: RunEvent[],
+  activity: RunActivity,
 ): { approval: Approval; decision: Decision } | undefined {
   for (const approval of pending) {
-    const decision = script.decide(approval, events);
+    const decision = script.decide(approval, activity);
     if (decision) return { approval, decision };
   }
   return undefined;

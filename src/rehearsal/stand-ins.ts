@@ -1,4 +1,4 @@
-import type { Approval, RunEvent } from "../contract/envelope.ts";
+import type { Approval } from "../contract/envelope.ts";
 import { RunFailure } from "../contract/errors.ts";
 import type { Decision } from "../contract/invocation.ts";
 import type { Mode } from "../contract/vocabulary.ts";
@@ -7,11 +7,13 @@ import type { Registry } from "../definitions/registry.ts";
 import type { ToolDefinition } from "../definitions/tool.ts";
 import { localityOf, modePermits } from "../models/bindings.ts";
 import type { ChatRequest, ChatResult } from "../models/models.ts";
+import type { Evaluation, PolicyVerdict } from "../outbound/policy-server.ts";
 import type { Substitutes } from "../runs/catalog.ts";
 import { failed } from "../tools/outcome.ts";
 import { ANY_OBJECT, shapeOf } from "../tools/shape.ts";
 import type { Tool, Toolbox, ToolContext, ToolOutcome, ToolRequest, ToolShape } from "../tools/tool.ts";
 import { openToolbox, type ToolboxParts } from "../tools/toolbox.ts";
+import type { RunActivity } from "./activity.ts";
 
 /** Lets a tool with no URL be built, for its schema. Nothing is ever sent there. */
 const NOWHERE = "http://nowhere.invalid";
@@ -20,12 +22,17 @@ const WOUND_DOWN = "The run has left its script.";
 /** The run has asked for something that its script cannot answer. */
 export class OffScript extends Error {}
 
-/** Plays the model, the tools and the reviewer for one run. `reply`, `result` and `decide` may throw `OffScript`. */
+/** Reads what the run has done so far. That takes its whole log, so a script calls this only where it must. */
+export type ReadActivity = () => Promise<RunActivity>;
+
+/** Plays the model, the tools, the policy server and the reviewer for one run. Each may throw `OffScript`. */
 export interface Script {
   reply(agentId: string, request: ChatRequest): Promise<Pick<ChatResult, "reply" | "usage" | "binding">>;
-  result(agentId: string, tool: string, request: ToolRequest): ToolOutcome;
+  result(agentId: string, tool: string, request: ToolRequest, soFar: ReadActivity): ToolOutcome | Promise<ToolOutcome>;
+  readonly hasPolicyServer: boolean;
+  verdict(evaluation: Evaluation, soFar: ReadActivity): PolicyVerdict | Promise<PolicyVerdict>;
   /** Undefined leaves it pending. */
-  decide(approval: Approval, events: RunEvent[]): Decision | undefined;
+  decide(approval: Approval, soFar: RunActivity): Decision | undefined;
   /** The text of a prompt that Langfuse keeps. */
   prompt(reference: PromptReference): string;
   /** What a tool said of itself, where only its server knows. Knowing a memory tool's takes that tool over. */
@@ -36,6 +43,7 @@ export interface Script {
 interface Take {
   invocationId: string;
   script: Script;
+  soFar: ReadActivity;
   offScript?: string;
 }
 
@@ -49,7 +57,7 @@ function isPermitted(registry: Registry, model: string, mode: Mode): boolean {
   return bindings.some((binding) => modePermits(mode, { locality: localityOf(binding) }));
 }
 
-/** Puts the script of the run in hand in the place of every model, tool and prompt server. */
+/** Puts the script of the run in hand in the place of every model, tool, policy server and prompt server. */
 export class StandIns {
   #take: Take | undefined;
 
@@ -60,6 +68,8 @@ export class StandIns {
       embed: () => Promise.reject(new RunFailure("model_unavailable", "No model is called in a rehearsal.")),
     }),
     toolbox: (parts) => this.#openToolbox(parts),
+    policyServer: () =>
+      this.#take?.script.hasPolicyServer ? { evaluate: (evaluation) => this.#evaluate(evaluation) } : undefined,
     prompts: {
       resolve: async (reference) => ({
         text: this.#take?.script.prompt(reference) ?? "",
@@ -69,8 +79,8 @@ export class StandIns {
     },
   };
 
-  begin(invocationId: string, script: Script): Take {
-    this.#take = { invocationId, script };
+  begin(invocationId: string, script: Script, soFar: ReadActivity): Take {
+    this.#take = { invocationId, script, soFar };
     return this.#take;
   }
 
@@ -91,9 +101,18 @@ export class StandIns {
   }
 
   async #chat(request: ChatRequest): Promise<ChatResult> {
-    const answer = await this.#ask(request, (script, agentId) => script.reply(agentId, request));
+    const answer = await this.#ask(request, ({ script }, agentId) => script.reply(agentId, request));
     if (!answer) throw new RunFailure("model_unavailable", WOUND_DOWN);
     return { ...answer, sent: request.messages, attempts: 1 };
+  }
+
+  async #evaluate(evaluation: Evaluation): Promise<PolicyVerdict> {
+    const asker = {
+      invocationId: String(evaluation.resource.properties.invocation_id),
+      agentId: evaluation.subject.id,
+    };
+    const verdict = await this.#ask({ asker }, ({ script, soFar }) => script.verdict(evaluation, soFar));
+    return verdict ?? { verdict: "deny", reason: WOUND_DOWN };
   }
 
   #tool(name: string, shape: Tool["shape"]): Tool {
@@ -104,19 +123,20 @@ export class StandIns {
       },
       shape,
       run: async (request) =>
-        (await this.#ask(request, (script, agentId) => script.result(agentId, name, request))) ?? failed(WOUND_DOWN),
+        (await this.#ask(request, ({ script, soFar }, agentId) => script.result(agentId, name, request, soFar))) ??
+        failed(WOUND_DOWN),
     };
   }
 
   /** Undefined once the run has left its script: a supervisor or a vote would carry on past one failure. */
   async #ask<Answer>(
     { asker }: Pick<ToolContext, "asker">,
-    question: (script: Script, agentId: string) => Answer | Promise<Answer>,
+    question: (take: Take, agentId: string) => Answer | Promise<Answer>,
   ): Promise<Answer | undefined> {
     const take = this.#take;
     if (!take || asker?.invocationId !== take.invocationId || take.offScript !== undefined) return undefined;
     try {
-      return await question(take.script, asker.agentId);
+      return await question(take, asker.agentId);
     } catch (error) {
       if (!(error instanceof OffScript)) throw error;
       take.offScript ??= error.message;

@@ -1,7 +1,8 @@
 import { canonicalJson, isJsonObject } from "../../contract/json.ts";
 import type { Path } from "../../registry/yaml-source.ts";
-import { activityOf, brief, describeApproval, fromFirstDifference } from "../activity.ts";
+import { asRequested } from "../activity.ts";
 import type { RehearsalResult } from "../stage.ts";
+import { brief, describeApproval, fromFirstDifference } from "../wording.ts";
 import type { Case } from "./format.ts";
 
 const MAX_MISMATCHES = 10;
@@ -51,22 +52,28 @@ export function unmetExpectations(expected: Case["expect"], performance: Rehears
     const message = `differs\nexpected ${wanted}\n but got ${status}${whyItEnded(performance)}`;
     return [{ path: ["expect", expected.status ? "status" : "problem"], message }];
   }
-  const activity = activityOf(performance.events);
-  const refused = [...activity.calls.values()].flatMap(({ tool, arguments: args, refusal }) =>
-    refusal === undefined ? [] : [{ tool, arguments: args, reason: refusal }],
-  );
-  const approvals = [...activity.approvals.values()].map(({ kind, tool, node, arguments: args, reason }) => ({
+  const { ledger, approvals: asked } = performance.activity;
+  const turnedAway = (...statuses: string[]) =>
+    [...ledger.toolCalls.values()].flatMap((call) =>
+      call.refusal && statuses.includes(call.refusal.status)
+        ? [{ ...asRequested(call), reason: call.refusal.reason }]
+        : [],
+    );
+  const approvals = [...asked.values()].map(({ kind, tool, node, arguments: args, preview, needs, reason }) => ({
     kind,
     tool,
     node,
     arguments: args,
+    preview,
+    needs: needs.map(({ approvers }) => approvers),
     reason,
   }));
   const actual = {
     output,
     failure: failure?.code,
     actions: actions.map(({ tool, status }) => ({ tool, status })),
-    refused: narrowed(refused, expected.refused),
+    refused: narrowed(turnedAway("unauthorized", "invalid"), expected.refused),
+    denied: narrowed(turnedAway("denied"), expected.denied),
     approvals: narrowed(approvals, expected.approvals),
   };
   return (Object.keys(actual) as (keyof typeof actual)[]).flatMap((key) =>

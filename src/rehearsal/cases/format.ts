@@ -37,6 +37,17 @@ const toolReplySchema = z
   .strictObject({ result: json, fails: name.optional(), cut_off: name.optional(), arguments: args })
   .refine(...hasOneOf("result", "fails", "cut_off"));
 
+const policyReplySchema = z.union(
+  [
+    z.enum(["allow", "unavailable"]),
+    z.strictObject({ deny: name }),
+    z.strictObject({ ask: z.union([name, z.array(name).min(1)]) }),
+  ],
+  "must be allow, unavailable, { deny: <reason> } or { ask: <approvers> }",
+);
+
+const callsSchema = z.array(orJust("tool", z.strictObject({ tool: name, arguments: args, reason: name.optional() })));
+
 const expectationSchema = z
   .strictObject({
     status: z.enum(["succeeded", "failed", "cancelled", "awaiting_approval"]).optional(),
@@ -44,13 +55,20 @@ const expectationSchema = z
     output: json,
     failure: z.enum(FAILURE_CODES).optional(),
     actions: z.array(z.strictObject({ tool: name, status: z.enum(ACTION_STATUSES) })).optional(),
-    refused: z
-      .array(orJust("tool", z.strictObject({ tool: name, arguments: args, reason: name.optional() })))
-      .optional(),
+    refused: callsSchema.optional(),
+    denied: callsSchema.optional(),
     approvals: z
       .array(
         z
-          .strictObject({ kind: z.enum(APPROVAL_KINDS), tool: name, node: name, arguments: args, reason: name })
+          .strictObject({
+            kind: z.enum(APPROVAL_KINDS),
+            tool: name,
+            node: name,
+            arguments: args,
+            preview: json,
+            needs: z.array(name),
+            reason: name,
+          })
           .partial(),
       )
       .optional(),
@@ -70,9 +88,11 @@ const caseSchema = z.strictObject({
   agent_roles: field.agent_roles,
   limits: field.limits,
   subject_id: field.subject_id,
+  requested_by: field.requested_by,
   metadata: field.metadata,
   model_replies: z.record(name, z.array(orJust("answer", modelReplySchema))).default({}),
   tool_replies: z.record(name, z.array(orJust("result", toolReplySchema))).default({}),
+  policy_replies: z.record(name, z.array(policyReplySchema)).default({}),
   decisions: z
     .array(
       orJust(

@@ -30,6 +30,7 @@ function unknownNames(testCase: Case, { agents, tools }: Registry): { path: Path
     ...testCase.active_tool_set.flatMap((tool, index) => check(["active_tool_set", index], "tool", tool, callable)),
     ...Object.keys(testCase.model_replies).flatMap((id) => check(["model_replies", id], "agent", id, agents)),
     ...Object.keys(testCase.tool_replies).flatMap((tool) => check(["tool_replies", tool], "tool", tool, tools)),
+    ...Object.keys(testCase.policy_replies).flatMap((tool) => check(["policy_replies", tool], "tool", tool, callable)),
   ];
 }
 
@@ -65,7 +66,7 @@ function readCaseFile(path: string, file: string, registry: Registry, errors: st
   return cases;
 }
 
-/** Throws one `ConfigurationError` with a line, `file:line: cause`, for each fault. */
+/** Throws one `ConfigurationError` with a line, `file:line: cause`, for each error. */
 export function loadCases(paths: string[], registry: Registry, cwd: string): LocatedCase[] {
   const errors: string[] = [];
   const cases = paths.flatMap((path) => {

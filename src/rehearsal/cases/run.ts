@@ -16,7 +16,7 @@ export interface CaseResult {
 }
 
 async function mismatchesOf(stage: Stage, testCase: LocatedCase): Promise<Mismatch[]> {
-  const { name, at, model_replies, tool_replies, decisions, expect, ...fields } = testCase;
+  const { name, at, model_replies, tool_replies, policy_replies, decisions, expect, ...fields } = testCase;
   const invocation: Invocation = {
     invocation_id: randomUUID(),
     correlation_id: "test",

@@ -4,10 +4,11 @@ import { asText } from "../../contract/json.ts";
 import { quote } from "../../contract/wording.ts";
 import type { PromptReference } from "../../definitions/agent.ts";
 import type { ChatRequest } from "../../models/models.ts";
+import type { Evaluation, PolicyVerdict } from "../../outbound/policy-server.ts";
 import type { Path } from "../../registry/yaml-source.ts";
 import type { ToolOutcome, ToolRequest } from "../../tools/tool.ts";
-import { brief, describeCall } from "../activity.ts";
 import { OffScript, type Script } from "../stand-ins.ts";
+import { brief, describeCall } from "../wording.ts";
 import { type Mismatch, mismatchesIn } from "./compare.ts";
 import type { Case } from "./format.ts";
 
@@ -57,6 +58,20 @@ export class CaseScript implements Script {
     return { status: "succeeded", text: asText(entry.result ?? null) };
   }
 
+  get hasPolicyServer(): boolean {
+    return Object.keys(this.#case.policy_replies).length > 0;
+  }
+
+  verdict({ action: { name: tool } }: Evaluation): PolicyVerdict {
+    const replies = new Map(Object.entries(this.#case.policy_replies)).get(tool);
+    if (!replies) return { verdict: "allow" };
+    const [entry, index] = this.#next(replies);
+    if (!entry) throw new OffScript(`policy_replies has no reply ${index + 1} for ${tool}`);
+    if (entry === "allow") return { verdict: "allow" };
+    if (entry === "unavailable") return { verdict: entry, reason: "The policy server is down, as the case says." };
+    return "deny" in entry ? { verdict: "deny", reason: entry.deny } : { verdict: "allow", ask: [entry.ask].flat() };
+  }
+
   decide(): Decision | undefined {
     return this.#next(this.#case.decisions)[0];
   }
@@ -67,10 +82,11 @@ export class CaseScript implements Script {
 
   /** The first entry of each list that the run never came to. */
   unused(): Mismatch[] {
-    const { model_replies, tool_replies, decisions } = this.#case;
+    const { model_replies, tool_replies, policy_replies, decisions } = this.#case;
     const lists: [Path, unknown[]][] = [
-      ...Object.entries(model_replies).map(([id, list]): [Path, unknown[]] => [["model_replies", id], list]),
-      ...Object.entries(tool_replies).map(([tool, list]): [Path, unknown[]] => [["tool_replies", tool], list]),
+      ...Object.entries({ model_replies, tool_replies, policy_replies }).flatMap(([key, byName]) =>
+        Object.entries<unknown[]>(byName).map(([name, list]): [Path, unknown[]] => [[key, name], list]),
+      ),
       [["decisions"], decisions],
     ];
     return lists.flatMap(([path, list]) => {

@@ -1,23 +1,21 @@
-import type { Approval, Envelope, RunEvent } from "../../contract/envelope.ts";
+import type { Approval, Envelope } from "../../contract/envelope.ts";
 import { asText, canonicalJson } from "../../contract/json.ts";
-import {
-  activityOf,
-  brief,
-  describeApproval,
-  describeCall,
-  fromFirstDifference,
-  type RunActivity,
-} from "../activity.ts";
+import type { ToolCallRecord } from "../../run-log/records.ts";
+import { asRequested, type RunActivity } from "../activity.ts";
 import type { RehearsalResult } from "../stage.ts";
-import { acceptanceIn, type RunRecord } from "./record.ts";
+import { brief, describeApproval, describeCall, fromFirstDifference } from "../wording.ts";
+import type { RunRecord } from "./record.ts";
 
 export interface Difference {
   kind:
     | "invocation_refused"
     | "newly_refused"
     | "no_longer_refused"
+    | "newly_denied"
+    | "no_longer_denied"
     | "newly_gated"
     | "no_longer_gated"
+    | "approvers_changed"
     | "approval_expired"
     | "limit_hit"
     | "prompt_changed"
@@ -28,24 +26,39 @@ export interface Difference {
   message: string;
 }
 
+/** Rules and the policy server deny a call. Its scope or schema refuses it. */
+function turnedAwayAs({ refusal }: ToolCallRecord): "denied" | "refused" | undefined {
+  return refusal && (refusal.status === "denied" ? "denied" : "refused");
+}
+
+function inOneCall(then: ToolCallRecord | undefined, now: ToolCallRecord): Difference | undefined {
+  const what = describeCall(asRequested(now));
+  if (!then) return { kind: "call_changed", message: `${what} is a new call` };
+  const [was, is] = [turnedAwayAs(then), turnedAwayAs(now)];
+  if (is && is !== was) return { kind: `newly_${is}`, message: `${what}: ${now.refusal?.reason}` };
+  if (was && !is) return { kind: `no_longer_${was}`, message: `${what}, ${was} then: ${then.refusal?.reason}` };
+  if (now.effect === then.effect) return undefined;
+  return { kind: "call_changed", message: `${what} was ${then.effect} and is now ${now.effect}` };
+}
+
 function* inCalls(then: RunActivity, now: RunActivity, isWhole: boolean): Generator<Difference> {
   for (const [key, call] of now.calls) {
-    const recorded = then.calls.get(key);
-    const what = describeCall(call);
-    if (!recorded) yield { kind: "call_changed", message: `${what} is a new call` };
-    else if (call.refusal !== undefined && recorded.refusal === undefined)
-      yield { kind: "newly_refused", message: `${what}: ${call.refusal}` };
-    else if (call.refusal === undefined && recorded.refusal !== undefined)
-      yield { kind: "no_longer_refused", message: `${what}, refused then because ${recorded.refusal}` };
-    else if (call.effect !== recorded.effect)
-      yield { kind: "call_changed", message: `${what} was ${recorded.effect} and is now ${call.effect}` };
+    const difference = inOneCall(then.calls.get(key), call);
+    if (difference) yield difference;
   }
-  for (const [key, call] of isWhole ? then.calls : [])
-    if (!now.calls.has(key)) yield { kind: "call_changed", message: `${describeCall(call)} is no longer called` };
+  for (const [key, call] of isWhole ? then.calls : []) {
+    if (now.calls.has(key)) continue;
+    yield { kind: "call_changed", message: `${describeCall(asRequested(call))} is no longer called` };
+  }
 }
 
 function spanMs(from: string, to: string | null): number {
   return to === null ? Number.NaN : Date.parse(to) - Date.parse(from);
+}
+
+function describeNeeds({ needs }: Approval): string {
+  const each = needs.map(({ group, quorum }) => (group === null ? "anyone" : `${quorum} of ${group}`));
+  return each.sort().join(" and ") || "anyone";
 }
 
 function* inOneApproval(then: Approval, now: Approval): Generator<Difference> {
@@ -53,6 +66,11 @@ function* inOneApproval(then: Approval, now: Approval): Generator<Difference> {
   const [waitedMs, ttlMs] = [spanMs(then.requested_at, then.closed_at), spanMs(now.requested_at, now.expires_at)];
   if (then.decision && waitedMs > ttlMs)
     yield { kind: "approval_expired", message: `${what} was decided after ${waitedMs} ms, and now has ${ttlMs} ms` };
+  if (describeNeeds(then) !== describeNeeds(now))
+    yield {
+      kind: "approvers_changed",
+      message: `${what} needed ${describeNeeds(then)}, and now ${describeNeeds(now)}`,
+    };
   if (canonicalJson(then.fixed_arguments) !== canonicalJson(now.fixed_arguments))
     yield { kind: "call_changed", message: `${what} now has the fixed arguments ${brief(now.fixed_arguments)}` };
 }
@@ -64,8 +82,8 @@ function* inApprovals(then: RunActivity, now: RunActivity, isWhole: boolean): Ge
     else yield { kind: "newly_gated", message: `${describeApproval(approval)}: ${approval.reason}` };
   }
   for (const [key, approval] of then.approvals) {
-    const call = [...then.calls.values()].find(({ id }) => id === approval.call_id);
-    if (now.approvals.has(key) || !(call ? now.calls.get(call.key)?.wasSent : isWhole)) continue;
+    const wasPassed = approval.call_id === null ? isWhole : now.calls.get(then.keyOf(approval.call_id))?.attempts;
+    if (now.approvals.has(key) || !wasPassed) continue;
     const message = `${describeApproval(approval)}, ${approval.status} then, after: ${approval.reason}`;
     yield { kind: "no_longer_gated", message };
   }
@@ -91,27 +109,16 @@ function inOutcome(record: RunRecord, { envelope }: RehearsalResult, now: RunAct
   return { kind: "outcome_changed", message: `the output was ${before} and is now ${after}` };
 }
 
-/** The time that a run spent neither queued nor waiting for a person. */
-function workingMs(events: RunEvent[]): number {
-  const isIdleAfter = /^(invocation\.(accepted|paused|queued)|approval\.)/;
-  const spans = events.map(({ type, time }, index) =>
-    isIdleAfter.test(type) ? 0 : spanMs(time, events[index + 1]?.time ?? time),
-  );
-  return spans.reduce((sum, span) => sum + span, 0);
-}
-
 /** A replay takes no time, so the time limit is held against the recorded clock. */
-function* inTime(record: RunRecord, { events }: RehearsalResult): Generator<Difference> {
-  const allowedMs = acceptanceIn(events).limits.timeout_ms;
-  const tookMs = workingMs(record.events);
-  if (allowedMs < acceptanceIn(record.events).limits.timeout_ms && tookMs > allowedMs)
-    yield { kind: "limit_hit", message: `it worked for ${tookMs} ms, and timeout_ms is now ${allowedMs}` };
+function* inTime({ ledger: then }: RunActivity, { ledger: now }: RunActivity): Generator<Difference> {
+  const allowedMs = now.plan.limits.timeout_ms;
+  if (allowedMs < then.plan.limits.timeout_ms && then.activeMs > allowedMs)
+    yield { kind: "limit_hit", message: `it worked for ${then.activeMs} ms, and timeout_ms is now ${allowedMs}` };
 }
 
 /** `endsAlike`: it came to the recorded end by the recorded steps, though perhaps through other gates. */
 export function compare(record: RunRecord, performance: RehearsalResult, unusedReplies: number) {
-  const { offScript } = performance;
-  const now = activityOf(performance.events);
+  const { offScript, activity: now } = performance;
   const outcome: Difference | undefined =
     offScript === undefined
       ? inOutcome(record, performance, now)
@@ -120,7 +127,7 @@ export function compare(record: RunRecord, performance: RehearsalResult, unusedR
   const differences = [
     ...inCalls(record.activity, now, endsAlike),
     ...inApprovals(record.activity, now, endsAlike),
-    ...inTime(record, performance),
+    ...inTime(record.activity, now),
   ];
   if (outcome) differences.push(outcome);
   else if (unusedReplies > 0)

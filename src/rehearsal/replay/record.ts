@@ -6,13 +6,16 @@ import type { LimitName } from "../../contract/vocabulary.ts";
 import type { AgentDefinition } from "../../definitions/agent.ts";
 import { tighten } from "../../policy/limits.ts";
 import { MASK } from "../../policy/redaction-spans.ts";
-import type { Events } from "../../run-log/events.ts";
-import { activityOf, type RunActivity } from "../activity.ts";
+import type { Events, TypedEvent } from "../../run-log/events.ts";
+import { RunActivity } from "../activity.ts";
 import { type Question, questionOf } from "./question.ts";
 
 /** Each call is read with its whole conversation, so the cost grows with the square of this. */
 const MAX_CALLS = 1000;
 const STOPPED_FROM_OUTSIDE = ["recovery_exhausted", "agent_version_changed"];
+/** A record in format 1 has no codes, so these two facts are only in the words of its warnings. */
+const FORMAT_1_TRIMMED = /older messages were left out/;
+const FORMAT_1_UNAVAILABLE = /^tool (\S+) is unavailable/;
 
 /** The record cannot say what the run would do today. The message completes "not replayable:". */
 export class NotReplayable extends Error {}
@@ -22,8 +25,8 @@ export type RecordedToolCall = Omit<ToolCallDetail, "context">;
 
 export interface RunRecord {
   envelope: Envelope;
-  events: RunEvent[];
   activity: RunActivity;
+  unavailableTools: string[];
   invocation: Invocation;
   /** As they were defined then. */
   agents: Map<string, AgentDefinition>;
@@ -37,21 +40,39 @@ export async function collect<Item>(items: AsyncIterable<Item>): Promise<Item[]>
   return all;
 }
 
-export function acceptanceIn(events: RunEvent[]): Events["invocation.accepted"]["data"] {
+function acceptanceIn(events: RunEvent[]): Events["invocation.accepted"]["data"] {
   return events[0]?.data as unknown as Events["invocation.accepted"]["data"];
 }
 
-function checkEnvelope({ erased_at, status, failure, warnings }: Envelope): void {
+function checkEnvelope({ erased_at, status, failure, waiting }: Envelope): void {
   if (erased_at) throw new NotReplayable("its content has been erased");
+  if (waiting.length > 0) throw new NotReplayable("it is still waiting for a stop or a server");
   if (status === "queued" || status === "running") throw new NotReplayable(`it is still ${status}`);
   if (failure && (failure.limit === "timeout_ms" || STOPPED_FROM_OUTSIDE.includes(failure.code)))
     throw new NotReplayable(`it was stopped in mid-step (${failure.limit ?? failure.code})`);
-  if (warnings.some((warning) => warning.includes("older messages were left out")))
-    throw new NotReplayable("its conversation was trimmed to fit the model, so the record lacks some of it");
+  if (failure?.code === "budget_exceeded") throw new NotReplayable("a budget ended it, which other runs share");
 }
 
-function checkEvents({ status }: Envelope, events: RunEvent[], { approvals }: RunActivity): void {
-  if (acceptanceIn(events).from) throw new NotReplayable("it is a fork, which starts from another run's checkpoint");
+function saysTrimmed({ type, data }: TypedEvent): boolean {
+  if (type !== "invocation.warning") return false;
+  return data.code === undefined ? FORMAT_1_TRIMMED.test(data.message) : data.code === "context_trimmed";
+}
+
+function unavailableToolsIn(events: RunEvent[]): string[] {
+  const { unavailable_tools, warnings } = acceptanceIn(events);
+  return unavailable_tools ?? warnings.flatMap((warning) => FORMAT_1_UNAVAILABLE.exec(warning)?.[1] ?? []);
+}
+
+function checkEvents({ status }: Envelope, events: RunEvent[], { approvals, ledger }: RunActivity): void {
+  if (ledger.plan.from) throw new NotReplayable("it is a fork, which starts from another run's checkpoint");
+  if ((events as unknown as TypedEvent[]).some(saysTrimmed))
+    throw new NotReplayable("its conversation was trimmed to fit the model, so the record lacks some of it");
+  const lastAt = (wanted: string) => events.findLastIndex(({ type }) => type === wanted);
+  if (lastAt("invocation.waiting") > lastAt("invocation.started"))
+    throw new NotReplayable("it ended while it waited for a stop or a server");
+  const hasGatedPreview = [...ledger.toolCalls.values()].some((call) => call.previewOf && call.approvals.length > 0);
+  if (hasGatedPreview && lastAt("invocation.waiting") >= 0)
+    throw new NotReplayable("a preview that needs approval may have been read again only because the run waited");
   const endedAtRest = [...approvals.values()].some(
     (approval) => approval.status === "cancelled" || (approval.kind === "input" && approval.status !== "resolved"),
   );
@@ -62,16 +83,18 @@ function checkUnmasked({ invocation, modelCalls, toolCalls, activity }: RunRecor
   const used = [
     invocation,
     modelCalls.map(({ reply }) => reply?.calls),
-    toolCalls.map((call) => call.arguments),
+    toolCalls.map((call) => [call.arguments, call.preview_of && call.result]),
     [...activity.approvals.values()].map((approval) => [approval.decided_arguments, approval.decided_value]),
   ];
   if (JSON.stringify(used).includes(MASK))
-    throw new NotReplayable("its input or arguments are masked in the record, so a rule would judge other values");
+    throw new NotReplayable(
+      "its input, arguments or previews are masked in the record, so a rule would judge other values",
+    );
 }
 
 /** The log has the limits that applied. Only those that the caller tightened are the caller's. */
 function invocationIn(events: RunEvent[], agent: AgentDefinition): Invocation {
-  const { limits, invoked_by: _key, warnings: _warnings, ...asked } = acceptanceIn(events);
+  const { limits, invoked_by: _key, warnings: _warnings, unavailable_tools: _tools, ...asked } = acceptanceIn(events);
   const agents = tighten(agent.limits).limits;
   const tightened = Object.entries(limits).filter(([name, value]) => value !== agents[name as LimitName]);
   return { ...asked, limits: Object.fromEntries(tightened) };
@@ -104,11 +127,11 @@ export async function readRecord(client: Client, envelope: Envelope): Promise<Ru
   ]);
   const after = envelope.ended_at ? envelope : await client.getInvocation(id);
   if (after.audit_head !== envelope.audit_head) throw new NotReplayable("it moved on while it was being read");
-  const activity = activityOf(events);
+  const activity = new RunActivity(events, calls.toolCalls);
   checkEvents(envelope, events, activity);
   const agents = new Map(Object.entries({ ...sub_agents, [source.id]: definition })) as RunRecord["agents"];
   const invocation = invocationIn(events, definition as AgentDefinition);
-  const record = { envelope, events, activity, invocation, agents, ...calls };
+  const record = { envelope, activity, unavailableTools: unavailableToolsIn(events), invocation, agents, ...calls };
   checkUnmasked(record);
   return record;
 }

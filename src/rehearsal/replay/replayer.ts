@@ -36,11 +36,12 @@ export class Replayer {
   readonly #windows: Windows;
   readonly #replayed = new Map<string, Replayed>();
 
-  constructor(client: Client, stage: Stage, tenant: string) {
+  /** `since` is when the first of the chosen runs started, in epoch milliseconds. */
+  constructor(client: Client, stage: Stage, tenant: string, since: number) {
     this.#client = client;
     this.#stage = stage;
     this.#tenant = tenant;
-    this.#windows = new Windows(client, stage.registry);
+    this.#windows = new Windows(client, stage.registry, tenant, since);
   }
 
   async replay(envelope: Envelope): Promise<Verdict> {
@@ -71,15 +72,16 @@ export class Replayer {
   async #play(envelope: Envelope): Promise<Replayed> {
     const record = await readRecord(this.#client, envelope);
     const script = new RecordScript(record, this.#stage.registry);
-    const counts = await this.#windows.before(record);
+    const entries = await this.#windows.before(record);
     const startedAt = Date.now();
-    if (counts.length > 0) await this.#stage.setWindows(this.#tenant, counts);
+    await this.#stage.resetTotals(this.#tenant, entries);
     const performance = await this.#stage.perform(this.#tenant, record.invocation, script);
-    const lapsed = counts.find(({ windowMs }) => Date.now() - startedAt >= windowMs);
+    const lapsed = entries.find(({ ageMs, windowMs }) => Date.now() - startedAt + ageMs >= windowMs);
     if (lapsed) throw new NotReplayable(`the window of ${lapsed.tool} is shorter than the replay took`);
     const { differences, endsAlike } = compare(record, performance, script.unusedReplies);
     const distinct = new Map([...script.differences, ...differences].map((one) => [one.message, one]));
-    const findings = { differences: [...distinct.values()], assumed: this.#assumptions(record) };
+    const assumed = [...this.#assumptions(record), ...(script.hasPolicyServer ? ["the policy server's verdicts"] : [])];
+    const findings = { differences: [...distinct.values()], assumed };
     return { verdict: verdictOn(envelope, findings), endsAlike };
   }
 

@@ -1,15 +1,18 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Approval, RunEvent } from "../../contract/envelope.ts";
+import type { Approval } from "../../contract/envelope.ts";
 import { type FailureCode, RunFailure } from "../../contract/errors.ts";
 import type { Decision } from "../../contract/invocation.ts";
-import { canonicalJson } from "../../contract/json.ts";
+import { canonicalJson, type Json } from "../../contract/json.ts";
 import type { PromptReference } from "../../definitions/agent.ts";
 import type { Registry } from "../../definitions/registry.ts";
 import type { ChatReply, ChatRequest } from "../../models/models.ts";
+import type { Evaluation, PolicyVerdict } from "../../outbound/policy-server.ts";
+import type { ToolCallRecord } from "../../run-log/records.ts";
 import { cutAt, markCut } from "../../tools/outcome.ts";
 import type { ToolOutcome, ToolRequest, ToolShape } from "../../tools/tool.ts";
-import { activityOf, brief, describeApproval, describeCall, fromFirstDifference } from "../activity.ts";
-import { OffScript, type Script } from "../stand-ins.ts";
+import type { Round, RunActivity } from "../activity.ts";
+import { OffScript, type ReadActivity, type Script } from "../stand-ins.ts";
+import { brief, describeApproval, describeCall, fromFirstDifference } from "../wording.ts";
 import type { Difference } from "./differences.ts";
 import { questionOf } from "./question.ts";
 import type { RecordedModelCall, RecordedToolCall, RunRecord } from "./record.ts";
@@ -32,6 +35,7 @@ function take<Item>(pool: Item[], ...tests: ((item: Item) => boolean)[]): Item |
 export class RecordScript implements Script {
   /** Seen while answering. */
   readonly differences: Difference[] = [];
+  readonly hasPolicyServer: boolean;
   readonly #record: RunRecord;
   readonly #registry: Registry;
   readonly #modelCalls: RecordedModelCall[];
@@ -42,7 +46,13 @@ export class RecordScript implements Script {
     this.#record = record;
     this.#registry = registry;
     this.#modelCalls = record.modelCalls.toSorted((a, b) => Number(wasAnswered(b)) - Number(wasAnswered(a)));
-    this.#toolCalls = record.toolCalls.filter(({ attempts, status }) => attempts > 0 || status === "failed");
+    this.#toolCalls = record.toolCalls.filter(
+      ({ attempts, status, same_as, preview_of }) => !same_as && !preview_of && (attempts > 0 || status === "failed"),
+    );
+    const { activity } = record;
+    this.hasPolicyServer = [...activity.ledger.toolCalls.values()].some((call) =>
+      activity.roundsOf(call).some(({ verdict }) => verdict),
+    );
   }
 
   get unusedReplies(): number {
@@ -69,10 +79,12 @@ export class RecordScript implements Script {
     return { reply: { ...reply, calls } as ChatReply, usage, binding };
   }
 
-  result(agentId: string, tool: string, { callId, arguments: args }: ToolRequest): ToolOutcome {
-    const isLike = (call: RecordedToolCall) =>
-      call.agent_id === agentId && call.tool === tool && canonicalJson(call.arguments) === canonicalJson(args);
-    const { call = take(this.#toolCalls, isLike), attempts = 0 } = this.#sent.get(callId) ?? {};
+  async result(agentId: string, tool: string, request: ToolRequest, soFar: ReadActivity): Promise<ToolOutcome> {
+    const { callId, arguments: args } = request;
+    const { call, attempts } = this.#sent.get(callId) ?? {
+      call: await this.#recordedCall(agentId, tool, request, soFar),
+      attempts: 0,
+    };
     if (!call || attempts >= Math.max(call.attempts, 1))
       throw new OffScript(`${describeCall({ tool, arguments: args })} would be sent, and has no recorded result`);
     this.#sent.set(callId, { call, attempts: attempts + 1 });
@@ -85,23 +97,26 @@ export class RecordScript implements Script {
     return { status: "succeeded", text: isCutAlready ? call.result : cutAt(call.result, maxBytes) };
   }
 
-  decide(approval: Approval, events: RunEvent[]): Decision | undefined {
-    const [key = ""] =
-      [...activityOf(events).approvals].find(([, one]) => one.approval_id === approval.approval_id) ?? [];
-    const recorded = this.#record.activity.approvals.get(key);
+  /** A call that the policy server was never asked about is taken as allowed. */
+  async verdict({ resource }: Evaluation, soFar: ReadActivity): Promise<PolicyVerdict> {
+    return this.#inSameRound(await soFar(), resource.id, "verdict") ?? { verdict: "allow" };
+  }
+
+  decide(approval: Approval, soFar: RunActivity): Decision | undefined {
+    const recorded = this.#record.activity.approvals.get(soFar.keyOf(approval.approval_id));
     if (!recorded) {
       // Taken as approved, so that the rest of the run is looked at too.
       if (approval.kind !== "input") return { decision: "approve" };
       throw new OffScript(`the graph would ask for ${describeApproval(approval)}, and no answer is recorded`);
     }
-    const { status, decision, decided_arguments, decided_value, comment } = recorded;
+    const { status, decision, decided_arguments, comment } = recorded;
     if (status === "expired") return { decision: "reject" };
     if (decision === null) return undefined;
     const hasValue = decision === "resolve" || (decision === "edit" && !decided_arguments);
     return {
       decision,
       arguments: decided_arguments ?? undefined,
-      value: hasValue ? decided_value : undefined,
+      value: hasValue ? this.#valueFor(recorded, soFar) : undefined,
       comment: comment ?? undefined,
     };
   }
@@ -118,7 +133,36 @@ export class RecordScript implements Script {
   }
 
   isUnavailable(tool: string): boolean {
-    return this.#record.envelope.warnings.some((warning) => warning.startsWith(`tool ${tool} is unavailable`));
+    return this.#record.unavailableTools.includes(tool);
+  }
+
+  /** The answer to a possible repeat names a call, which has another id in the replay. */
+  #valueFor({ kind, decided_value }: Approval, soFar: RunActivity): Json | undefined {
+    if (kind !== "possible_repeat") return decided_value;
+    return soFar.calls.get(this.#record.activity.keyOf(String(decided_value)))?.id ?? decided_value;
+  }
+
+  async #recordedCall(agentId: string, tool: string, { callId, arguments: args }: ToolRequest, soFar: ReadActivity) {
+    const isLike = (call: RecordedToolCall) =>
+      call.agent_id === agentId && call.tool === tool && canonicalJson(call.arguments) === canonicalJson(args);
+    const previews = this.#record.toolCalls.filter((call) => call.preview_of && isLike(call));
+    const now = previews.length > 0 ? await soFar() : undefined;
+    if (!now?.ledger.toolCalls.get(callId)?.previewOf) return take(this.#toolCalls, isLike);
+    const id = this.#counterpartOf(now, callId)?.id;
+    return previews.find(({ call_id, attempts }) => call_id === id && attempts > 0);
+  }
+
+  #counterpartOf(now: RunActivity, callId: string): ToolCallRecord | undefined {
+    const owner = now.ledger.toolCalls.get(callId)?.previewOf;
+    return owner ? this.#inSameRound(now, owner, "preview") : this.#record.activity.calls.get(now.keyOf(callId));
+  }
+
+  /** What the recorded call had read after as many approvals. A round that it never had gets what it read last. */
+  #inSameRound<Fact extends keyof Round>(now: RunActivity, callId: string, fact: Fact): Round[Fact] {
+    const recorded = this.#counterpartOf(now, callId);
+    const facts = (recorded ? this.#record.activity.roundsOf(recorded) : []).map((round) => round[fact]);
+    const round = now.ledger.toolCalls.get(callId)?.approvals.length ?? 0;
+    return facts.slice(round).find(Boolean) ?? facts.findLast(Boolean);
   }
 
   #compare(call: RecordedModelCall, prompt: string, { model, tools }: ChatRequest): void {

@@ -1,106 +1,110 @@
 import type { Client } from "../../client/client.ts";
 import type { Envelope } from "../../contract/envelope.ts";
-import type { Json } from "../../contract/json.ts";
+import { gateOf } from "../../definitions/pinned.ts";
 import type { Registry } from "../../definitions/registry.ts";
-import { MASK } from "../../policy/redaction-spans.ts";
-import { isOver, readRule } from "../../policy/rules.ts";
-import { activityOf, type RunActivity } from "../activity.ts";
-import type { WindowCount } from "../stage.ts";
+import { rulesOfGate } from "../../policy/rules.ts";
+import { RunActivity } from "../activity.ts";
+import type { WindowEntry } from "../stage.ts";
+import { type CountedCall, type CountedTool, countedCallsOf } from "./counted-calls.ts";
 import { collect, NotReplayable, type RunRecord } from "./record.ts";
+import { entriesFor, WindowTotals } from "./window-totals.ts";
 
 /** All are listed, because a run of any age may have waited and then called. */
 const MAX_RUNS = 100_000;
 
-type WindowRule = { count: string; over: number; window_ms: number };
 type Lifetime = { id: string; start: number; end: number; isErased: boolean };
-/** What a call added to a window, and when: as it was asked for, and again if it was edited. */
-type Counted = { time: number; amount: number }[];
 
 function lifetimeOf({ invocation_id: id, started_at, ended_at, erased_at }: Envelope): Lifetime {
   const end = ended_at === null ? Number.POSITIVE_INFINITY : Date.parse(ended_at);
   return { id, start: Date.parse(started_at), end, isErased: erased_at !== null };
 }
 
-function totalAt(calls: Counted[], time: number, windowMs: number): number {
-  const latest = calls.map((counts) => counts.findLast((count) => count.time <= time));
-  return latest.reduce((sum, count) => sum + (count && count.time > time - windowMs ? count.amount : 0), 0);
-}
-
-/** Works out, by today's rules, what the tenant's other runs had put in a tool's window when a run called it. */
+/**
+ * Works out what the tenant's other runs had put in a tool's windows when a run called it. Today's rules are taken to
+ * have denied calls from `since` on. Whether an earlier call was denied is taken from its record.
+ */
 export class Windows {
-  readonly #client: Client;
+  readonly #source: { client: Client; tenant: string };
   readonly #registry: Registry;
-  readonly #activities = new Map<string, RunActivity>();
+  readonly #since: number;
+  readonly #callsByRun = new Map<string, CountedCall[]>();
+  readonly #denials = new Map<CountedCall, boolean>();
   #lifetimes: Promise<Lifetime[]> | undefined;
 
-  constructor(client: Client, registry: Registry) {
-    this.#client = client;
+  constructor(client: Client, registry: Registry, tenant: string, since: number) {
+    this.#source = { client, tenant };
     this.#registry = registry;
+    this.#since = since;
   }
 
-  async before({ envelope, activity }: RunRecord): Promise<WindowCount[]> {
-    const counts: WindowCount[] = [];
-    for (const tool of new Set([...activity.calls.values()].map((call) => call.tool))) {
-      const rule = this.#registry.tools.get(tool)?.approval;
-      if (typeof rule !== "object" || !("count" in rule) || rule.window_ms === undefined) continue;
-      const amount = await this.#amountBefore(lifetimeOf(envelope), activity, tool, rule as WindowRule);
-      counts.push({ tool, amount, windowMs: rule.window_ms });
+  async before({ envelope, activity }: RunRecord): Promise<WindowEntry[]> {
+    const entries: WindowEntry[] = [];
+    for (const name of activity.ledger.toolCallsByTool.keys()) {
+      const gate = gateOf(this.#registry, name);
+      const rules = (gate ? rulesOfGate(gate) : []).filter((rule) => rule.window_ms || rule.deny !== undefined);
+      if (!rules.some((rule) => rule.window_ms)) continue;
+      const tool = { name, rules, fixedArgs: this.#registry.tools.get(name)?.fixed_args ?? {} };
+      const own = await countedCallsOf(this.#source, activity, tool);
+      if (own.length > 0)
+        entries.push(...this.#entries(name, own, await this.#callsAround(lifetimeOf(envelope), tool)));
     }
-    return counts;
+    return entries;
   }
 
-  /** One amount to start from, that puts each of the run's calls on the side of the bound where it really was. */
-  async #amountBefore(run: Lifetime, activity: RunActivity, tool: string, rule: WindowRule): Promise<number> {
-    const own = this.#counted(activity, tool, rule);
-    const others = (await this.#activitiesAround(run, tool, rule)).flatMap((one) => this.#counted(one, tool, rule));
-    const moments = own.map(([{ time } = { time: 0 }], index) => ({
-      real: totalAt([...others, ...own.slice(0, index + 1)], time, rule.window_ms),
-      replayed: totalAt(own.slice(0, index + 1), time, Number.POSITIVE_INFINITY),
-    }));
-    const amount = [...moments.map(({ real, replayed }) => real - replayed), 0].find((start) =>
-      moments.every(({ real, replayed }) => isOver(rule, real) === isOver(rule, start + replayed)),
-    );
-    if (amount === undefined) throw new NotReplayable(`the window of ${tool} emptied again between its calls`);
-    return amount;
+  #entries(tool: string, own: CountedCall[], others: CountedCall[]): WindowEntry[] {
+    const totals = new WindowTotals();
+    const end = Math.max(...own.map(({ time }) => time));
+    const calls = [...others, ...own].filter(({ time }) => time <= end).sort((a, b) => a.time - b.time);
+    const moments = calls.flatMap((call) => {
+      const met = own.includes(call) ? totals.momentsOf(call) : [];
+      if (this.#isDenied(call, totals)) totals.remove(call);
+      else totals.add(call);
+      return met;
+    });
+    return entriesFor(tool, moments);
   }
 
-  async #activitiesAround(run: Lifetime, tool: string, rule: WindowRule): Promise<RunActivity[]> {
+  #isDenied(call: CountedCall, totals: WindowTotals): boolean {
+    if (call.deniedBy === "policy" || call.time < this.#since) return call.deniedBy !== undefined;
+    const isDenied = this.#denials.get(call) ?? totals.isDeniedByRule(call);
+    this.#denials.set(call, isDenied);
+    return isDenied;
+  }
+
+  async #callsAround(run: Lifetime, tool: CountedTool): Promise<CountedCall[]> {
     this.#lifetimes ??= this.#listLifetimes();
-    const activities: RunActivity[] = [];
+    // Where a window denies, whether a call was counted depends on the window before that call in turn.
+    const isChained = tool.rules.some((rule) => rule.window_ms && rule.deny !== undefined);
+    const longestMs = Math.max(...tool.rules.map((rule) => rule.window_ms ?? 0));
+    const from = Math.min(run.start, isChained ? this.#since : run.start) - longestMs;
+    const calls: CountedCall[][] = [];
     for (const { id, start, end, isErased } of await this.#lifetimes) {
-      if (id === run.id || start > run.end || end < run.start - rule.window_ms) continue;
-      if (isErased) throw new NotReplayable(`an erased run may have counted towards the window of ${tool}`);
-      const activity = this.#activities.get(id) ?? activityOf(await collect(this.#client.listEvents(id)));
-      this.#activities.set(id, activity);
-      activities.push(activity);
+      if (id === run.id || start > run.end || end < from) continue;
+      if (isErased) throw new NotReplayable(`an erased run may have counted towards the window of ${tool.name}`);
+      calls.push(await this.#callsOf(id, tool));
     }
-    return activities;
+    return calls.flat();
+  }
+
+  async #callsOf(runId: string, tool: CountedTool): Promise<CountedCall[]> {
+    const key = `${tool.name} ${runId}`;
+    const known = this.#callsByRun.get(key);
+    if (known) return known;
+    const { client } = this.#source;
+    const events = await collect(client.listEvents(runId));
+    const callsIt = events.some(({ data }) => data.tool === tool.name);
+    const activity = callsIt && new RunActivity(events, await collect(client.listToolCalls(runId)));
+    const calls = activity ? await countedCallsOf(this.#source, activity, tool) : [];
+    this.#callsByRun.set(key, calls);
+    return calls;
   }
 
   async #listLifetimes(): Promise<Lifetime[]> {
     const lifetimes: Lifetime[] = [];
-    for await (const envelope of this.#client.listInvocations()) {
+    for await (const envelope of this.#source.client.listInvocations()) {
       if (lifetimes.push(lifetimeOf(envelope)) > MAX_RUNS)
         throw new NotReplayable(`a window cannot be counted among over ${MAX_RUNS} runs`);
     }
     return lifetimes;
-  }
-
-  #counted({ calls, approvals }: RunActivity, tool: string, rule: WindowRule): Counted[] {
-    const hasFixed = Object.keys(this.#registry.tools.get(tool)?.fixed_args ?? {}).length > 0;
-    const amountOf = (args: Json) => {
-      const reading = readRule(rule, { args });
-      if (JSON.stringify(args).includes(MASK) || (reading.is === "broken" && hasFixed))
-        throw new NotReplayable(`the window of ${tool} counts arguments that are masked or fixed, and not on record`);
-      return reading.is === "counting" ? reading.counter.amount : 0;
-    };
-    const judged = [...calls.values()].filter((call) => call.tool === tool && call.effect !== undefined);
-    return judged.map(({ id, time, arguments: args }) => {
-      const amount = amountOf(args);
-      const edit = [...approvals.values()].findLast((one) => one.call_id === id && one.decided_arguments);
-      if (!edit?.closed_at) return [{ time, amount }];
-      const edited = { time: Date.parse(edit.closed_at), amount: Math.max(amount, amountOf(edit.decided_arguments)) };
-      return [{ time, amount }, edited];
-    });
   }
 }
