@@ -1143,6 +1143,22 @@ components:
             additionalProperties: false
         preview:
           description: What the tool's preview gave. It is null if the preview failed.
+        unvouched:
+          description: The values in the call that nobody vouched for.
+          type: array
+          items:
+            type: object
+            properties:
+              argument: { type: string }
+              value: {}
+              first_seen:
+                description: A result's `call_id`, `untrusted_input`, `input`, or null if the model made it up.
+                type: [ string, "null" ]
+              passage:
+                description: The text around the value, where it was first seen.
+                type: [ string, "null" ]
+            required: [ argument, value, first_seen, passage ]
+            additionalProperties: false
         warnings:
           type: array
           items: { type: string }
@@ -1329,6 +1345,22 @@ components:
             additionalProperties: false
         preview:
           description: What the tool's preview gave. It is null if the preview failed.
+        unvouched:
+          description: The values in the call that nobody vouched for.
+          type: array
+          items:
+            type: object
+            properties:
+              argument: { type: string }
+              value: {}
+              first_seen:
+                description: A result's `call_id`, `untrusted_input`, `input`, or null if the model made it up.
+                type: [ string, "null" ]
+              passage:
+                description: The text around the value, where it was first seen.
+                type: [ string, "null" ]
+            required: [ argument, value, first_seen, passage ]
+            additionalProperties: false
         warnings:
           type: array
           items: { type: string }
@@ -1865,6 +1897,8 @@ components:
           description: No other tool runs, whatever the model says.
         input:
           description: "The user message: a string, or any JSON."
+        untrusted_input:
+          description: Text or JSON from a stranger, such as a ticket. It taints the run.
         thread_id:
           description: Continue this conversation.
           type: string

@@ -100,7 +100,11 @@ export function describeApproval(approval: Approval): string {
   const lines = Object.entries(fields).flatMap(([name, text]) =>
     text === null ? [] : [`  ${name.padEnd(10)}${oneLine(text)}`],
   );
-  return [`${approval_id}  ${kind}, ${status}`, ...lines].join("\n");
+  const origins = (approval.unvouched ?? []).flatMap(({ argument, value, first_seen, passage }) => [
+    `  unvouched ${oneLine(`${argument} = ${stringifyJson(value)}, ${first_seen === null ? "which the model made up" : `first seen in ${first_seen}:`}`)}`,
+    ...(passage === null ? [] : [indented(passage, "            | ")]),
+  ]);
+  return [`${approval_id}  ${kind}, ${status}`, ...lines, ...origins].join("\n");
 }
 
 export function describeMessage({ role, content = null, tool_calls }: JsonObject): string {

@@ -18,6 +18,8 @@ interface InvokeOptions {
   causationId?: string;
   thread?: string;
   subject?: string;
+  requestedBy?: string;
+  untrustedInput?: string;
   metadata?: string;
   follow?: boolean;
 }
@@ -54,6 +56,8 @@ export async function invoke(
     input: options.jsonInput ? jsonIn("With --json-input, the input", text) : text,
     thread_id: options.thread,
     subject_id: options.subject,
+    requested_by: options.requestedBy,
+    untrusted_input: options.untrustedInput,
     metadata: metadata === undefined ? undefined : objectIn("--metadata", metadata),
   };
   const client = connect(terminal.host);

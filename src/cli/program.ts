@@ -79,6 +79,8 @@ function addInvoke(program: Command, lazily: Lazily): void {
     .option("--causation-id <id>", "(default: none)")
     .option("--thread <id>", "continue this conversation")
     .option("--subject <id>", "whose personal data this is")
+    .option("--requested-by <name>", "the person who asks, and so cannot approve")
+    .option("--untrusted-input <text>", "text from a stranger, such as a ticket; it taints the run")
     .option("--metadata <json>", "an object to echo, trace and take fixed arguments from")
     .option("--follow", "stay while the run waits for approval")
     .action(lazily(async () => (await import("./invoke.ts")).invoke));

@@ -56,6 +56,17 @@ const escalationSchema = z.object({
 });
 export type Escalation = z.infer<typeof escalationSchema>;
 
+const unvouchedSchema = z.object({
+  argument: z.string(),
+  value: jsonSchema,
+  first_seen: z
+    .string()
+    .nullable()
+    .describe("A result's `call_id`, `untrusted_input`, `input`, or null if the model made it up."),
+  passage: z.string().nullable().describe("The text around the value, where it was first seen."),
+});
+export type Unvouched = z.infer<typeof unvouchedSchema>;
+
 const waitSchema = z.discriminatedUnion("kind", [
   z.object({
     kind: z.literal("stop"),
@@ -89,6 +100,7 @@ export const approvalSchema = z
     tool_description: z.string().optional(),
     earlier: z.array(earlierCallSchema).optional().describe("For `possible_repeat`: the calls that this one may be."),
     preview: jsonSchema.optional().describe("What the tool's preview gave. It is null if the preview failed."),
+    unvouched: z.array(unvouchedSchema).optional().describe("The values in the call that nobody vouched for."),
     warnings: z.array(z.string()).optional(),
     escalation_path: z.string().nullable(),
     requested_by: z.string().nullable(),

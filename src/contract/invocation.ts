@@ -25,6 +25,7 @@ export const invocationSchema = z.object({
   deployment_mode: z.enum(MODES),
   active_tool_set: z.array(idSchema).max(MAX_LIST_LENGTH).describe("No other tool runs, whatever the model says."),
   input: jsonSchema.describe("The user message: a string, or any JSON."),
+  untrusted_input: jsonSchema.optional().describe("Text or JSON from a stranger, such as a ticket. It taints the run."),
   thread_id: idSchema.optional().describe("Continue this conversation."),
   approval_requirements: z.array(approvalRequirementSchema).max(MAX_LIST_LENGTH).optional(),
   agent_roles: z

@@ -63,6 +63,7 @@ const READERS: Record<keyof Invocation, read.FieldReader> = {
   deployment_mode: read.choice(MODES, MODE_NUMBERS),
   active_tool_set: readToolSet,
   input: read.untouched,
+  untrusted_input: optional(read.untouched),
   thread_id: optional(read.addressableId),
   approval_requirements: optional(read.list(readRequirement)),
   agent_roles: optionalObject({

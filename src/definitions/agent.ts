@@ -31,6 +31,9 @@ export const agentSchema = z.strictObject({
   limits: limitsSchema.default({}),
   approval_ttl_ms: positive.optional(),
   trust_results: z.boolean().default(false),
+  input_trust: z.enum(["trusted", "untrusted"]).optional(),
+  /** For each kind of value, CEL over the invocation. */
+  vouches: z.record(name, name).optional(),
   /** Regular expressions. */
   redact: z.array(name).default([]),
   until: name.optional(),

@@ -7,7 +7,10 @@ import type { Registry } from "./registry.ts";
 import type { Approvers } from "./rules.ts";
 import type { ToolDefinition } from "./tool.ts";
 
-export type ToolGate = Pick<ToolDefinition, "effect" | "approval" | "untrusted" | "rules" | "preview" | "policy">;
+export type ToolGate = Pick<
+  ToolDefinition,
+  "effect" | "approval" | "untrusted" | "rules" | "preview" | "policy" | "vouches" | "authority" | "confidential"
+>;
 
 /** The definitions that a run starts with and keeps: an agent, all below it, and the gates on their tools. */
 export interface Pinned {
@@ -84,8 +87,8 @@ function withRoles(registry: Registry, id: string, agent: AgentDefinition, roles
 function pinGate(registry: Registry, gates: Map<string, ToolGate>, tool: string): void {
   const gate = gateOf(registry, tool);
   if (!gate) return;
-  const { effect, approval, untrusted, rules, preview, policy } = gate;
-  gates.set(tool, { effect, approval, untrusted, rules, preview, policy });
+  const { effect, approval, untrusted, rules, preview, policy, vouches, authority, confidential } = gate;
+  gates.set(tool, { effect, approval, untrusted, rules, preview, policy, vouches, authority, confidential });
   if (preview !== undefined) pinGate(registry, gates, preview);
 }
 

@@ -35,6 +35,11 @@ export const governanceKeys = {
   /** A `read` tool, which is called first with the same arguments. */
   preview: name.optional(),
   policy: z.boolean().optional(),
+  /** For each kind of value, CEL over the JSON `result` that gives the values which the tool vouches for. */
+  vouches: z.record(name, name).optional(),
+  /** For each argument's dotted path, the kind of value that it must be vouched for as. */
+  authority: z.record(name, name).optional(),
+  confidential: z.boolean().optional(),
 };
 
 export const approversSchema = z.strictObject({

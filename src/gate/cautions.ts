@@ -1,6 +1,7 @@
 import type { JsonObject } from "../contract/json.ts";
 import { agentOf } from "../definitions/pinned.ts";
 import type { AskReason } from "../policy/rules.ts";
+import type { ToolPolicy } from "../policy/tool-gate.ts";
 import { isUnsettled, type ToolCallRecord } from "../run-log/records.ts";
 import { subtreeOf } from "../run-log/task-tree.ts";
 import type { AgentScope } from "./governed-run.ts";
@@ -40,7 +41,7 @@ export function cautionsFor(
   task: Task,
   record: ToolCallRecord,
   args: JsonObject,
-  isAction: boolean,
+  tool: ToolPolicy,
 ): AskReason[] {
   const { plan, ledger } = scope.run;
   const cautions: AskReason[] = [];
@@ -48,9 +49,10 @@ export function cautionsFor(
   if (plan.approval_requirements?.some((gate) => "tool" in gate && gate.tool === record.tool)) {
     add("required", "the invocation requires approval for this tool");
   }
-  if (!isAction) return cautions;
+  if (tool.effect === "read") return cautions;
   if (plan.from !== undefined) add("fork", "a replay or fork needs approval for every action");
-  if (ledger.tainted && !trustsResults(scope)) add("tainted", "the run has read an untrusted result");
+  if (ledger.trust.isTainted && tool.asksWhenTainted && !trustsResults(scope))
+    add("tainted", "the run has read an untrusted result");
   if (followsUnsettledCall(scope, record, args))
     add("unsettled", "the same call was sent before, and its outcome is unknown");
   if (mayBeReordered(scope, task, record, args))

@@ -1,5 +1,6 @@
 import { asText } from "../contract/json.ts";
 import { ANYONE } from "../definitions/rules.ts";
+import { judgeProvenance } from "../policy/provenance.ts";
 import { type AskReason, judgeRules, readRule, totalInRun } from "../policy/rules.ts";
 import { describeRejection } from "../run-log/approvals.ts";
 import { isTurnedDown, unusedApprovalOf } from "../run-log/records.ts";
@@ -120,8 +121,15 @@ function rules(call: RecordedCall, asks: AskReason[]): Verdict | undefined {
 }
 
 /** What the run has read since a call was first sent says nothing of that call. */
-function provenance({ record, cautions }: RecordedCall, asks: AskReason[]): undefined {
-  if (record.attempts === 0) asks.push(...cautions);
+function provenance(
+  { record, args, tool, schema: { parameters, fixed }, cautions, provenance: read }: RecordedCall,
+  asks: AskReason[],
+): undefined {
+  if (record.attempts > 0) return;
+  const { authority, isLocal } = tool;
+  asks.push(...cautions);
+  if (authority && read)
+    asks.push(...judgeProvenance({ authority, parameters, args, fixedNames: Object.keys(fixed), isLocal }, read));
 }
 
 /** The policy server can deny or ask. It cannot lift a rule. */

@@ -1,7 +1,8 @@
 import { toolPolicyOf } from "../policy/tool-gate.ts";
 import type { ToolEnding } from "../run-log/events.ts";
-import type { ToolCallRecord } from "../run-log/records.ts";
+import { type ToolCallRecord, unusedApprovalOf } from "../run-log/records.ts";
 import type { GovernedRun } from "./governed-run.ts";
+import { vouchesInResult } from "./provenance-facts.ts";
 import { shortDigest } from "./wire.ts";
 
 const CUT_MARK = /\n\[cut at \d+ bytes\]/g;
@@ -19,15 +20,20 @@ export function finishCall(
   ending: { status: ToolEnding; text: string; mayHaveActed?: true },
 ): void {
   const masked = run.recorder.redactor.text(ending.text);
+  const { untrusted, confidential, vouches } = toolPolicyOf(run.authority, call.tool);
   // An error's text comes from the same source as a result does. No model sees a preview.
-  const isUntrusted = call.attempts > 0 && !call.previewOf && toolPolicyOf(run.authority, call.tool).untrusted;
+  const isRead = call.attempts > 0 && !call.previewOf;
+  const isOwnResult = isRead && ending.status === "succeeded" && unusedApprovalOf(call) === undefined;
+  const vouched = isOwnResult ? vouchesInResult(run, call, vouches, masked) : undefined;
   run.record(
     "tool.finished",
     { call_id: call.id, tool: call.tool, status: ending.status },
     {
       result: run.state.putValue(masked),
       digest: call.effect === "read" ? shortDigest(masked) : undefined,
-      untrusted: isUntrusted || undefined,
+      untrusted: (isRead && untrusted) || undefined,
+      confidential: (isRead && confidential) || undefined,
+      vouched,
       masked: masked !== ending.text || undefined,
       may_have_acted: ending.mayHaveActed,
     },

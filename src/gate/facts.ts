@@ -2,6 +2,7 @@ import type { ApprovalKind, EarlierCall } from "../contract/envelope.ts";
 import type { RunFailure } from "../contract/errors.ts";
 import type { Json, JsonObject } from "../contract/json.ts";
 import type { PolicyVerdict } from "../outbound/policy-server.ts";
+import type { Provenance } from "../policy/provenance.ts";
 import type { AskReason, Counter, RuleVariables } from "../policy/rules.ts";
 import type { ToolPolicy } from "../policy/tool-gate.ts";
 import type { ToolEnding } from "../run-log/events.ts";
@@ -49,6 +50,8 @@ export interface CallFacts extends FetchedFacts {
   counted: { args: JsonObject; preview?: Json }[];
   /** Reasons to ask that come from the run, not from the tool's rules. */
   cautions: AskReason[];
+  /** This is there for a tool that declares `authority`. */
+  provenance?: Provenance;
   isStopped: boolean;
 }
 

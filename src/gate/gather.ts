@@ -6,7 +6,6 @@ import { MASK } from "../policy/redaction-spans.ts";
 import { fixedArgumentsOf } from "../policy/rules.ts";
 import { whyWithheld } from "../policy/scope.ts";
 import { type ToolPolicy, toolPolicyOf } from "../policy/tool-gate.ts";
-
 import type { Ledger } from "../run-log/ledger.ts";
 import { actionStatusOf, argumentsOf, resultOf, type ToolCallRecord } from "../run-log/records.ts";
 import type { StateLog } from "../store/state/state-log.ts";
@@ -16,6 +15,7 @@ import { type FoundCall, unclaimedFor } from "./find-call.ts";
 import type { AgentScope } from "./governed-run.ts";
 import { possibleRepeats } from "./identify.ts";
 import { toolContext, toolOf, whyRefused, whyUnavailable } from "./offer.ts";
+import { provenanceOf } from "./provenance-facts.ts";
 import { loopBefore } from "./repeats.ts";
 import type { Task } from "./tasks.ts";
 
@@ -86,7 +86,8 @@ export function gatherFacts(scope: AgentScope, task: Task, call: FoundCall, fetc
       : undefined,
     invocation: run.variables,
     counted: record ? countedWith(run.ledger, run.state, record, tool) : [],
-    cautions: record && args ? cautionsFor(scope, task, record, args, isAction) : [],
+    cautions: record && args ? cautionsFor(scope, task, record, args, tool) : [],
+    provenance: tool.authority && provenanceOf(run),
     isStopped: run.stopFor(scope, call.tool) !== undefined,
   };
 }

@@ -37,6 +37,7 @@ const RECALL: ToolShape = {
 export function memoryOf({ run, id }: AgentScope): MemoryStore {
   const { store, replicaId } = run.services;
   const { id: runId, tenant } = run.recorder.run;
+  const { trust } = run.ledger;
   const owner = { tenant, agentId: id, subjectId: run.plan.subject_id ?? null };
   return new MemoryStore({
     database: store.database,
@@ -45,6 +46,13 @@ export function memoryOf({ run, id }: AgentScope): MemoryStore {
     runId,
     mode: run.recorder.mode,
     fence: { replicaId },
+    trust: {
+      now: () => ({ tainted: trust.isTainted || trust.isTaintedByMemory, confidential: trust.hasReadConfidential }),
+      onRead({ tainted, confidential }) {
+        const isNews = (tainted && !trust.isTaintedByMemory) || (confidential && !trust.hasReadConfidential);
+        if (isNews && !run.flow.isHalted) run.record("invocation.memory_read", { tainted, confidential });
+      },
+    },
   });
 }
 

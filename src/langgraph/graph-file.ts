@@ -25,6 +25,8 @@ export type GraphFactory = (context: GraphContext) => object | Promise<object>;
 export interface DefaultGraphInput {
   messages: BaseMessage[];
   input: Json;
+  /** Only `toInput` gets this. It is in `messages` too, marked as data. */
+  untrusted_input?: Json;
   correlation_id: string;
   causation_id: string | null;
 }

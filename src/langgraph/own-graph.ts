@@ -112,7 +112,9 @@ export async function ownGraph(file: GraphFile, scope: AgentScope, parent: Task 
     async run(assignment, config: RunnableConfig): Promise<Json | undefined> {
       const defaults = assignment && commonInput(scope, assignment);
       const input = await asGraphCode(outsideNodes, () =>
-        defaults && file.toInput ? file.toInput(defaults.input, defaults) : defaults,
+        defaults && file.toInput
+          ? file.toInput(defaults.input, { ...defaults, untrusted_input: run.plan.untrusted_input })
+          : defaults,
       );
       const options = { ...config, store: context.store, interruptBefore: [], streamMode: "values" };
       const state = await asGraphCode(outermost, () => invoke(input ?? null, options));

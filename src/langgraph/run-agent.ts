@@ -2,6 +2,7 @@ import type { RunnableConfig } from "@langchain/core/runnables";
 import { isGraphInterrupt } from "@langchain/langgraph";
 import { RunFailure } from "../contract/errors.ts";
 import { isNestedDeeperThan, type Json, MAX_JSON_DEPTH } from "../contract/json.ts";
+import { agentOf } from "../definitions/pinned.ts";
 import { answerSchemasOf, checkAnswer } from "../gate/answers.ts";
 import type { AgentScope, GovernedRun } from "../gate/governed-run.ts";
 import type { Task } from "../gate/tasks.ts";
@@ -48,6 +49,9 @@ async function runSubAgent(graphs: Graphs, ...[parent, id, assignment]: Paramete
   const { scope, task, config } = parent;
   const span = scope.run.spanOf(task).agent(id, assignment.input);
   task.innerSpan = span;
+  if (agentOf(scope.run.pinned, id).input_trust === "untrusted" && !scope.run.ledger.trust.isTainted) {
+    scope.run.record("invocation.tainted", { agent_id: id });
+  }
   try {
     const output =
       (await runAgent(graphs, scope.run.scopeOf(id, scope, assignment.schemas), assignment, config, task)) ?? null;

@@ -14,7 +14,11 @@ export type ToolRule = Rule & { isApproval?: true };
 export type RuleVariables = Record<string, Json | undefined>;
 
 /** `releasedText` is how an approval's `reason` has always put it, which programs and test cases match on. */
-export type AskReason = Reason & { need?: string; releasedText?: string };
+export type AskReason = Reason & {
+  need?: string;
+  releasedText?: string;
+  unvouched?: { argument: string; value: Json };
+};
 
 /** What one call adds to a rule's total. A total belongs to its tool, `when`, `count` and `per`. */
 export interface Counter {

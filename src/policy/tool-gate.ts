@@ -1,6 +1,7 @@
 import { canonicalJson } from "../contract/json.ts";
 import { EFFECTS, type Effect } from "../contract/vocabulary.ts";
 import { gateOf } from "../definitions/pinned.ts";
+import type { AuthorityPaths } from "./provenance.ts";
 import { rulesOfGate, type ToolRule } from "./rules.ts";
 import type { Authority } from "./scope.ts";
 
@@ -11,12 +12,29 @@ export interface ToolPolicy {
   rules: ToolRule[];
   preview: string | undefined;
   asksPolicyServer: boolean;
+  vouches: Record<string, string>;
+  /** This is there if the tool declares `authority`, even an empty one. */
+  authority?: AuthorityPaths;
+  /** Any action is asked about once the run is tainted, as the tool has no `authority` to be judged by. */
+  asksWhenTainted: boolean;
+  confidential: boolean;
+  isLocal: boolean;
 }
 
 /** Both the definition that a run started with and today's apply, so an edit can tighten a run and never loosen it. */
 export function toolPolicyOf({ pinned, registry }: Pick<Authority, "pinned" | "registry">, tool: string): ToolPolicy {
   const gates = [pinned.gates.get(tool), gateOf(registry, tool)].filter((gate) => gate !== undefined);
+  const isInAll = ([kind, source]: [string, string]) => gates.every(({ vouches }) => vouches?.[kind] === source);
+  const authorities = gates.flatMap(({ authority }) => (authority ? [Object.entries(authority)] : []));
   return {
+    vouches: Object.fromEntries(Object.entries(gates[0]?.vouches ?? {}).filter(isInAll)),
+    authority:
+      authorities.length > 0
+        ? [...new Map(authorities.flat().map((entry) => [entry.join(" "), entry])).values()]
+        : undefined,
+    asksWhenTainted: authorities.length === 0 || authorities.length < gates.length,
+    confidential: gates.some((gate) => gate.confidential),
+    isLocal: registry.tools.get(tool)?.locality === "local",
     effect: EFFECTS.findLast((effect) => gates.some((gate) => gate.effect === effect)) ?? "unsafe",
     untrusted: gates.some((gate) => gate.untrusted),
     rules: [...new Map(gates.flatMap(rulesOfGate).map((rule) => [canonicalJson(rule), rule])).values()],

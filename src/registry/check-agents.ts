@@ -4,6 +4,7 @@ import { PATTERNS, type Pattern } from "../contract/vocabulary.ts";
 import { type AgentDefinition, DELEGATE_PREFIX, MEMORY_TOOLS, subAgentsOf } from "../definitions/agent.ts";
 import { isGraphTool } from "../policy/graph-tools.ts";
 import { compilePattern } from "../policy/redaction.ts";
+import { checkVouches, INVOCATION_VARIABLES } from "./check-rules.ts";
 import { checkCel, checkReference, checkSchema, FUNCTION_NAME } from "./check-values.ts";
 import type { Entry } from "./entry.ts";
 
@@ -29,6 +30,11 @@ export function checkAgent(entry: Entry, id: string, agent: AgentDefinition): vo
   checkPatternKeys(entry, agent);
   checkSchema(entry, "input_schema", agent.input_schema);
   checkSchema(entry, "output_schema", agent.output_schema);
+  checkVouches(
+    entry,
+    agent.vouches,
+    INVOCATION_VARIABLES.filter((name) => name !== "untrusted_input"),
+  );
   if (agent.until) checkCel(entry, ["until"], agent.until, ["output", "iteration"], ["bool"]);
   if (agent.voters && (agent.quorum ?? 0) > agent.voters.length) {
     entry.report(

@@ -53,7 +53,12 @@ function checkRuleKeys(entry: Entry, path: Path, rule: Rule): void {
   }
 }
 
+export function checkVouches(entry: Entry, vouches: Record<string, string> | undefined, variables: string[]): void {
+  for (const [kind, source] of Object.entries(vouches ?? {})) checkCel(entry, ["vouches", kind], source, variables);
+}
+
 export function checkRules(entry: Entry, tool: ToolDefinition): void {
+  checkVouches(entry, tool.vouches, ["result"]);
   if (typeof tool.approval === "object") checkExpressions(entry, ["approval"], tool.approval, tool);
   for (const [index, rule] of (tool.rules ?? []).entries()) {
     checkRuleKeys(entry, ["rules", index], rule);

@@ -21,8 +21,6 @@ export interface Place {
   path: Path;
 }
 
-/** Keys whose values are any JSON, where no schema of ours says what type a scalar has. */
-
 const URL_KEYS: readonly PropertyKey[] = ["url", "base_url"];
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?$/;
 

@@ -12,7 +12,7 @@ import type { Recorder } from "./recorder.ts";
 /** An approval that is needed, but not yet stored or announced. */
 export type ApprovalRequest = Pick<Approval, "agent_id" | "kind" | "reason"> &
   Partial<Pick<Approval, "call_id" | "tool" | "arguments" | "fixed_arguments" | "node" | "value">> &
-  Pick<Approval, "reasons" | "tool_description" | "earlier" | "preview"> & {
+  Pick<Approval, "reasons" | "tool_description" | "earlier" | "preview" | "unvouched"> & {
     detail: ApprovalDetail;
     /** The names of the approvers that rules have asked for. */
     needs?: string[];

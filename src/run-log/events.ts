@@ -5,6 +5,7 @@ import type { Json, JsonObject } from "../contract/json.ts";
 import type { Effect, LimitName, Limits } from "../contract/vocabulary.ts";
 import type { ChatUsage, ServedBy } from "../models/models.ts";
 import type { PolicyVerdict } from "../outbound/policy-server.ts";
+import type { AuthorityPaths, Vouch } from "../policy/provenance.ts";
 import type { TraceIds } from "../telemetry/tracing.ts";
 import type { Slot } from "./task-tree.ts";
 
@@ -36,6 +37,8 @@ export type ApprovalDetail = {
   parameters?: JsonObject;
   /** The preview failed, so the reviewer saw none. */
   is_blind?: true;
+  /** The arguments whose values a person vouches for by approving. */
+  authority?: AuthorityPaths;
   /** How often the call had been sent. */
   attempts?: number;
   /** For a node or an interrupt, the subgraphs and tasks that it is in, each with the task that started it. */
@@ -62,6 +65,15 @@ export type Events = {
       prompts?: [agentId: string, ResolvedPrompt][];
       /** The thread, or the run that this one forks, had read an untrusted result. */
       tainted?: true;
+      /** The same, of a memory that a tainted run wrote. That counts only for tools with `authority`. */
+      tainted_by_memory?: true;
+      /** The same, of a confidential result. */
+      confidential?: true;
+      input_trust?: "trusted" | "untrusted";
+      /** What its agents vouch for, and what had been vouched for in the run that it forks. */
+      vouched?: Vouch[];
+      /** The trusted inputs of the run that it forks. */
+      trusted_inputs?: Json[];
       /** Its state goes on from that of the thread's earlier turns. */
       inherits?: true;
       /** Digests of the actions of earlier turns that may have taken effect, though nothing says that they did. */
@@ -73,6 +85,10 @@ export type Events = {
   "invocation.started": { data: Record<string, never> };
   "invocation.paused": { data: { approval_ids: string[] } };
   "invocation.waiting": { data: { waiting: Wait[] } };
+  /** The run has read a memory whose writer was tainted, or had read a confidential result. */
+  "invocation.memory_read": { data: { tainted: boolean; confidential: boolean } };
+  /** A sub-agent whose `input_trust` is `untrusted` has been given its input. */
+  "invocation.tainted": { data: { agent_id: string } };
   "invocation.queued": { data: { reason: "decided" | "handover" } };
   "invocation.warning": { data: { code?: string; message: string } };
   "invocation.ended": {
@@ -119,7 +135,15 @@ export type Events = {
   "tool.finished": {
     data: { call_id: string; tool: string; status: ToolEnding };
     /** `result` points into the state log. `digest` is there for a read, to tell a loop from progress. */
-    detail: { result: Json; digest?: string; untrusted?: true; may_have_acted?: true; masked?: true };
+    detail: {
+      result: Json;
+      digest?: string;
+      untrusted?: true;
+      may_have_acted?: true;
+      masked?: true;
+      confidential?: true;
+      vouched?: Vouch[];
+    };
   };
   "graph_tool.called": {
     data: { call_id: string; agent_id: string; tool: string; arguments: JsonObject | null };

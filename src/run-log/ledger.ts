@@ -2,6 +2,7 @@ import type { Approval, Wait } from "../contract/envelope.ts";
 import { isJsonObject } from "../contract/json.ts";
 import { GOVERNANCE_EVENTS } from "../contract/vocabulary.ts";
 import { nothingSpent, type Spent } from "../policy/limits.ts";
+import { vouchesInCall } from "../policy/provenance.ts";
 import { ANYONE_NEED } from "../policy/quorum.ts";
 import type { StoredEvent } from "../store/journal.ts";
 import type { JournalEntry } from "../store/journal-rows.ts";
@@ -15,6 +16,7 @@ import {
   type ToolCallRecord,
 } from "./records.ts";
 import { subtreeOf, TaskTree } from "./task-tree.ts";
+import { Trust } from "./trust.ts";
 
 type EventOf<Type extends TypedEvent["type"]> = Extract<TypedEvent, { type: Type }>;
 
@@ -69,8 +71,7 @@ export class Ledger {
   waiting: Wait[] = [];
   /** A result has had a part of it masked. */
   hasMaskedResult = false;
-  /** An untrusted result has been read. */
-  tainted = false;
+  readonly trust = new Trust();
   /** Time spent running, up to the last event. Queues, pauses and outages are left out. */
   activeMs = 0;
   ending: (Events["invocation.ended"]["data"] & { time: number }) | undefined;
@@ -131,12 +132,19 @@ export class Ledger {
     switch (event.type) {
       case "invocation.accepted":
         this.#plan = { ...event.data, ...event.detail };
-        this.tainted = event.detail.tainted ?? false;
+        this.#beginTrust(this.#plan);
         this.warnings.push(...event.data.warnings);
         break;
       case "invocation.started":
         for (const call of this.modelCalls.values()) if (!call.replied && !call.failure) call.abandoned = true;
         this.waiting = [];
+        break;
+      case "invocation.tainted":
+        this.trust.isTainted = true;
+        break;
+      case "invocation.memory_read":
+        if (event.data.tainted) this.trust.isTaintedByMemory = true;
+        if (event.data.confidential) this.trust.hasReadConfidential = true;
         break;
       case "invocation.waiting":
         this.waiting = event.data.waiting;
@@ -201,6 +209,15 @@ export class Ledger {
         this.#updateApproval(event.data);
         break;
     }
+  }
+
+  #beginTrust(plan: Plan): void {
+    const { trust } = this;
+    trust.isTainted = plan.tainted ?? false;
+    trust.isTaintedByMemory = plan.tainted_by_memory ?? false;
+    trust.hasReadConfidential = plan.confidential ?? false;
+    trust.inputs.push(...(plan.trusted_inputs ?? []), ...(plan.input_trust === "trusted" ? [plan.input] : []));
+    trust.add(plan.vouched);
   }
 
   #end({ data, time }: EventOf<"invocation.ended">): void {
@@ -318,7 +335,9 @@ export class Ledger {
   #finishToolCall({ data, detail }: EventOf<"tool.finished">): void {
     const { result, digest, may_have_acted: mayHaveActed } = detail;
     this.#toolCall(data.call_id).ending = { status: data.status, result, digest, mayHaveActed };
-    if (detail.untrusted) this.tainted = true;
+    if (detail.untrusted) this.trust.isTainted = true;
+    if (detail.confidential) this.trust.hasReadConfidential = true;
+    this.trust.add(detail.vouched);
     if (detail.masked) this.hasMaskedResult = true;
   }
 
@@ -336,6 +355,11 @@ export class Ledger {
     if (record) record.approval = { ...record.approval, ...approval };
     const call = this.toolCalls.get(approval.call_id ?? "");
     if (!call) return;
+    if (approval.kind === "tool_call" && isGranted(approval)) {
+      this.trust.add(
+        vouchesInCall(record?.detail.authority ?? [], approval.decided_arguments ?? approval.arguments ?? {}),
+      );
+    }
     // A rejection counts here, because a call whose arguments vary may never be made again to be told of it.
     if (isTurnedDown(approval) && call.attempts === 0) this.#spend(call.chain, "max_denials", 1);
     if (approval.kind !== "possible_repeat" || approval.status !== "resolved") return;

@@ -42,6 +42,8 @@ const CONTENT_KEYS = new Set([
   "earlier",
   "preview",
   "edited_from",
+  "unvouched",
+  "untrusted_input",
 ]);
 
 const PROGRESS = new Set<EventType>(["model.replied", "tool.finished", "node.started", "invocation.paused"]);

@@ -79,10 +79,14 @@ function usesFormat2(
     isUnderBudget ||
     settings.policy !== undefined ||
     accepted.requested_by !== undefined ||
+    accepted.untrusted_input !== undefined ||
     pinned.approvers.size > 0 ||
-    [...pinned.gates.values()].some(({ rules, preview }) => rules ?? preview) ||
+    [...pinned.gates.values()].some(
+      ({ rules, preview, authority, vouches, confidential }) =>
+        rules ?? preview ?? authority ?? vouches ?? confidential,
+    ) ||
     // A graph file's tasks and subgraphs are stored under numbers that format 1 would not find.
-    [...pinned.agents.values()].some(({ graph }) => graph !== undefined)
+    [...pinned.agents.values()].some(({ graph, input_trust, vouches }) => graph ?? input_trust ?? vouches)
   );
 }
 

@@ -2,6 +2,7 @@ import { ConfigurationError } from "../contract/errors.ts";
 import type { Invocation } from "../contract/invocation.ts";
 import { canonicalJson } from "../contract/json.ts";
 import type { Mode } from "../contract/vocabulary.ts";
+import { didYouMean, quote } from "../contract/wording.ts";
 import type { AgentDefinition } from "../definitions/agent.ts";
 import { ownToolsOf, type Pinned, pin } from "../definitions/pinned.ts";
 import type { Registry } from "../definitions/registry.ts";
@@ -14,6 +15,8 @@ import type { PolicyServer } from "../outbound/policy-server.ts";
 import type { Prompts } from "../outbound/prompts.ts";
 import { PATTERN_GRAPHS } from "../patterns/patterns.ts";
 import { boundedCache } from "../policy/bounded-cache.ts";
+import { declaredMembers } from "../policy/declared-arguments.ts";
+import { unknownAuthority } from "../policy/provenance.ts";
 import { toolsInScope } from "../policy/scope.ts";
 import type { Toolbox } from "../tools/tool.ts";
 import { openToolbox, type ToolboxParts } from "../tools/toolbox.ts";
@@ -61,6 +64,26 @@ function resolveAgent(pinned: Pinned, isAvailable: (tool: string) => boolean): R
   return { pinned, tools: toolsInScope(pinned), needs: [`agent:${pinned.rootId}`, ...below] };
 }
 
+/** An MCP tool's arguments are known only to its server, so the gate asks about a name that turns out to be wrong. */
+async function checkAuthority({ tools, origins }: Registry, toolbox: Toolbox): Promise<void> {
+  const context = { mode: "air-gapped" as const, signal: AbortSignal.abort(), headers: {}, onBlocked() {} };
+  const errors: string[] = [];
+  for (const [name, { authority, kind, parameters: declared, fixed_args }] of tools) {
+    const tool = toolbox.get(name);
+    const parameters =
+      declared ?? (authority && kind !== "mcp" && tool?.available ? (await tool.shape(context)).parameters : undefined);
+    if (!authority || !parameters) continue;
+    for (const path of unknownAuthority(Object.entries(authority), parameters, Object.keys(fixed_args))) {
+      const hint =
+        didYouMean(path, declaredMembers(parameters, [parameters]).keys()) || ": declare it under parameters";
+      errors.push(
+        `${origins.get(`tools.${name}`)}: tools.${name}.authority names ${quote(path)}, which is not an argument of the tool${hint}`,
+      );
+    }
+  }
+  if (errors.length > 0) throw new ConfigurationError(errors.join("\n"));
+}
+
 export interface CatalogOptions {
   http: HttpClient;
   /** The deployment's. It holds for what a user's file does as it loads. */
@@ -79,6 +102,10 @@ export async function openCatalog(registry: Registry, options: CatalogOptions): 
   if (graphs.errors.length > 0 && !options.keepsGraphErrors) throw new ConfigurationError(graphs.errors.join("\n"));
   const models = substitutes.models?.(registry) ?? createModels({ registry, http });
   const toolbox = await loading(() => (substitutes.toolbox ?? openToolbox)({ registry, http, models }));
+  await checkAuthority(registry, toolbox).catch(async (error: unknown) => {
+    await toolbox.close();
+    throw error;
+  });
   const isAvailable = (tool: string) => toolbox.get(tool)?.available !== false;
   const resolvedAgents = boundedCache<ResolvedAgent>(MAX_CACHED_LINEUPS);
   return {

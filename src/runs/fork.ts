@@ -25,7 +25,7 @@ export async function lineageOfFork(
       { path: "agent_id", message: `must be ${original.agent_id}, as in the original` },
     ]);
   }
-  const { ledger, state } = await readHistory(runtime, original);
+  const { ledger, state, earlierTurns } = await readHistory(runtime, original);
   const found = state.getCheckpoint("", from.checkpoint_id);
   if (!found || found.inherited) throw notFound("checkpoint", from.checkpoint_id);
   const [agent, then] = [agentOf(pinned), agentOf(await runtime.definitions.of(original))];
@@ -55,7 +55,9 @@ export async function lineageOfFork(
   return {
     parentId: original.id,
     mode: original.mode,
-    tainted: ledger.tainted,
+    trust: ledger.trust,
+    vouched: [ledger, ...earlierTurns].flatMap(({ trust }) => trust.vouches),
+    trustedInputs: [ledger, ...earlierTurns].flatMap(({ trust }) => trust.inputs),
     subjectId: ledger.plan.subject_id,
     requesters: [ledger.plan.requested_by ?? [], ledger.plan.other_requesters ?? []].flat(),
     requirements: ledger.plan.approval_requirements,

@@ -1,9 +1,12 @@
 import { Refusal } from "../contract/errors.ts";
 import type { ApprovalRequirement, Invocation } from "../contract/invocation.ts";
+import type { Json } from "../contract/json.ts";
 import { type Caller, hasEnded, type Mode } from "../contract/vocabulary.ts";
 import { quote } from "../contract/wording.ts";
 import { agentOf } from "../definitions/pinned.ts";
 import { unsettledAfter } from "../gate/repeats.ts";
+import type { Vouch } from "../policy/provenance.ts";
+import type { Trust } from "../run-log/trust.ts";
 import { findLastTurn, readEarlierTurns } from "../store/run-rows.ts";
 import type { StateLog } from "../store/state/state-log.ts";
 import type { ResolvedAgent } from "./catalog.ts";
@@ -15,7 +18,11 @@ export interface Lineage {
   parentId?: string;
   turn?: number;
   mode?: Mode;
-  tainted?: boolean;
+  /** What the earlier run had read. */
+  trust?: Pick<Trust, "isTainted" | "isTaintedByMemory" | "hasReadConfidential">;
+  /** A fork keeps a copy of what was vouched for. A turn reads that from the turns before it. */
+  vouched?: Vouch[];
+  trustedInputs?: Json[];
   /** Digests of the earlier actions whose outcome is open. */
   unsettled?: string[];
   /** Its state goes on from the thread's. */
@@ -52,7 +59,7 @@ export async function lineageInThread(
   const next = { turn: (last.turn ?? 0) + 1, mode: last.mode };
   if (last.erased_at) return next;
   const ledger = await readLedger(runtime, last);
-  const { tainted, plan } = ledger;
+  const { trust, plan } = ledger;
   if (plan.subject_id !== undefined && (invocation.subject_id ?? plan.subject_id) !== plan.subject_id) {
     throw new Refusal("thread_conflict", `Thread ${quote(threadId)} holds the data of another subject_id.`);
   }
@@ -65,7 +72,7 @@ export async function lineageInThread(
     ...next,
     unsettled: unsettledAfter([...turns, ledger]),
     parentId: last.id,
-    tainted: inherits && tainted,
+    trust: inherits ? trust : undefined,
     inherits,
     subjectId: plan.subject_id,
   };

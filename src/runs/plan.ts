@@ -8,6 +8,8 @@ import { nodeNamesOf } from "../langgraph/inspect.ts";
 import { compileSchema } from "../policy/json-schema.ts";
 import { tighten } from "../policy/limits.ts";
 import { everythingMustBeLocal, strictestMode } from "../policy/modes.ts";
+import { MAX_VOUCHED, readVouches } from "../policy/provenance.ts";
+import { invocationVariables } from "../policy/rules.ts";
 import { isWithheldByMode } from "../policy/scope.ts";
 import type { Events, ResolvedPrompt } from "../run-log/events.ts";
 import type { ResolvedAgent } from "./catalog.ts";
@@ -15,6 +17,7 @@ import type { Lineage } from "./lineage.ts";
 import type { Runtime } from "./runtime.ts";
 
 const MAX_TOOL_WARNINGS = 50;
+const MAX_INHERITED_INPUTS = 20;
 
 export interface InvocationRequest {
   caller: Caller;
@@ -149,6 +152,30 @@ function durabilityOf(
   return "sync";
 }
 
+/** What a run can trust before it has read anything. Only the invoked agent's input can vouch: a model writes the others'. */
+function trustAtStart(
+  { pinned }: ResolvedAgent,
+  invocation: Invocation,
+  tenant: string,
+  { trust, vouched = [], trustedInputs }: Lineage,
+): Partial<Events["invocation.accepted"]["detail"]> {
+  const { untrusted_input, ...trusted } = invocation;
+  const { input_trust } = agentOf(pinned);
+  const variables = invocationVariables(trusted, tenant);
+  const vouches = [
+    ...[...pinned.agents.values()].flatMap((agent) => readVouches(agent.vouches ?? {}, variables)),
+    ...vouched,
+  ];
+  return {
+    tainted: trust?.isTainted || input_trust === "untrusted" || untrusted_input !== undefined || undefined,
+    tainted_by_memory: trust?.isTaintedByMemory || undefined,
+    confidential: trust?.hasReadConfidential || undefined,
+    input_trust,
+    vouched: vouches.length > 0 ? vouches.slice(0, MAX_VOUCHED) : undefined,
+    trusted_inputs: trustedInputs?.length ? trustedInputs.slice(-MAX_INHERITED_INPUTS) : undefined,
+  };
+}
+
 /** Works out what the run may do, or refuses it. It stores nothing. */
 export async function planRun(
   runtime: Runtime,
@@ -192,7 +219,12 @@ export async function planRun(
       trace: runtime.tracing.newIds(request.traceparent),
       redact: redact.length > 0 ? redact : undefined,
       prompts: await resolvePrompts(runtime, resolved, mode, warnings),
-      tainted: lineage.tainted || undefined,
+      ...trustAtStart(
+        resolved,
+        { ...asked, subject_id: asked.subject_id ?? lineage.subjectId, requested_by: requestedBy },
+        request.caller.tenant,
+        lineage,
+      ),
       inherits: lineage.inherits || undefined,
       other_requesters: others.length > 0 ? others : undefined,
       unsettled: lineage.unsettled,

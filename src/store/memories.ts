@@ -20,6 +20,12 @@ export const MAX_MEMORY_BYTES = 32_768;
 export const MAX_MEMORIES_SCANNED = 1_000;
 const MAX_NAMESPACE_DEPTH = 16;
 
+export type MemoryTrust = { tainted: boolean; confidential: boolean };
+type StoredItem = Item & { trust: MemoryTrust };
+
+/** Nothing says what the writer of a memory of format 1 had read. */
+const UNKNOWN_TRUST: MemoryTrust = { tainted: true, confidential: false };
+
 export interface MemoryStoreOptions {
   database: Queryable;
   codec: Codec;
@@ -29,6 +35,8 @@ export interface MemoryStoreOptions {
   mode: Mode;
   /** Write only while the run is running on this replica. */
   fence?: { replicaId: string };
+  /** Each memory keeps what its writer had read, and hands that on to whoever is given the memory. */
+  trust?: { now(): MemoryTrust; onRead(trust: MemoryTrust): void };
 }
 
 interface MemoryRow {
@@ -63,13 +71,30 @@ export class MemoryStore extends BaseStore {
   }
 
   async #perform(operation: Operation): Promise<unknown> {
-    if ("namespacePrefix" in operation) return searchItems(await this.#scan(operation.namespacePrefix), operation);
+    if ("namespacePrefix" in operation) {
+      const found = searchItems(await this.#scan(operation.namespacePrefix), operation) as (StoredItem & {
+        score?: number;
+      })[];
+      return found.map((item) => this.#handOver(item));
+    }
     if ("value" in operation) return operation.value === null ? this.#remove(operation) : this.#write(operation);
-    if ("key" in operation) return this.#read(operation);
-    return namespacesOf(await this.#scan(fixedPrefixOf(operation)), operation);
+    if ("key" in operation) {
+      const item = await this.#read(operation);
+      return item && this.#handOver(item);
+    }
+    const items = await this.#scan(fixedPrefixOf(operation));
+    return namespacesOf(
+      items.map((item) => this.#handOver(item)),
+      operation,
+    );
   }
 
-  async #read({ namespace, key }: GetOperation): Promise<Item | null> {
+  #handOver({ trust, ...item }: StoredItem): Item {
+    this.#options.trust?.onRead(trust);
+    return item;
+  }
+
+  async #read({ namespace, key }: GetOperation): Promise<StoredItem | null> {
     const [row] = await this.#options.database.query<MemoryRow>(
       "select id, body, created_at, updated_at from synedrix.memories where id = $1",
       [this.#digest(namespace, key)],
@@ -77,7 +102,7 @@ export class MemoryStore extends BaseStore {
     return (row && this.#itemOf(row)) ?? null;
   }
 
-  async #scan(prefix: string[]): Promise<Item[]> {
+  async #scan(prefix: string[]): Promise<StoredItem[]> {
     const rows = await this.#options.database.query<MemoryRow>(
       `select id, body, created_at, updated_at from synedrix.memories
        where owner = $1 and $2 = any (scopes) order by updated_at desc, id limit ${MAX_MEMORIES_SCANNED}`,
@@ -90,7 +115,7 @@ export class MemoryStore extends BaseStore {
     const { codec, owner, mode } = this.#options;
     const { namespace, key } = operation;
     const id = this.#digest(namespace, key);
-    const body = codec.seal(checkedText(operation, mode), memoryPlace(id));
+    const body = codec.seal(checkedText(operation, mode, this.#options.trust?.now()), memoryPlace(id));
     const scopes = [[], ...namespace.map((_label, at) => namespace.slice(0, at + 1))].map((path) => this.#digest(path));
     return this.#change(
       `insert into synedrix.memories (run_id, id, owner, scopes, tenant, subject_id, body)
@@ -126,14 +151,20 @@ export class MemoryStore extends BaseStore {
     return digestOf([tenant, agentId, subjectId, ...address]);
   }
 
-  #itemOf({ id, body, created_at, updated_at }: MemoryRow): Item | undefined {
-    const { namespace, key, value, mode } = JSON.parse(this.#options.codec.open(body, memoryPlace(id)));
+  #itemOf({ id, body, created_at, updated_at }: MemoryRow): StoredItem | undefined {
+    const {
+      namespace,
+      key,
+      value,
+      mode,
+      trust = UNKNOWN_TRUST,
+    } = JSON.parse(this.#options.codec.open(body, memoryPlace(id)));
     if (MODES.indexOf(mode) > MODES.indexOf(this.#options.mode)) return undefined;
-    return { namespace, key, value, createdAt: created_at, updatedAt: updated_at };
+    return { namespace, key, value, trust, createdAt: created_at, updatedAt: updated_at };
   }
 }
 
-function checkedText({ namespace, key, value }: PutOperation, mode: Mode): string {
+function checkedText({ namespace, key, value }: PutOperation, mode: Mode, trust: MemoryTrust | undefined): string {
   if (!isJsonObject(value) || typeof value.toJSON === "function" || isNestedDeeperThan(value, MAX_JSON_DEPTH)) {
     throw new Error(`A memory's value must be a JSON object nested at most ${MAX_JSON_DEPTH} deep.`);
   }
@@ -146,7 +177,7 @@ function checkedText({ namespace, key, value }: PutOperation, mode: Mode): strin
       `A memory may take at most ${MAX_MEMORY_BYTES} bytes as JSON. Shorten it, or split it over several keys.`,
     );
   }
-  return text;
+  return JSON.stringify({ namespace, key, value, mode, trust });
 }
 
 function fixedPrefixOf({ matchConditions }: ListNamespacesOperation): string[] {
