@@ -59,7 +59,7 @@ export function withoutUnansweredTurns(run: RunRecord, messages: readonly WireMe
   unansweredByRun.set(run, { inputs, results });
   if (inputs.size + results.size === 0) return messages;
   return messages.flatMap((message, index) => {
-    const standIn = results.get(message.tool_call_id ?? "");
+    const standIn = message.role === "tool" && results.get(message.tool_call_id ?? "");
     if (standIn) {
       run.warn("context_trimmed", "a tool's result that overflowed an earlier turn of the thread was left out");
       return standIn;

@@ -48,6 +48,7 @@ export async function sendModelCall(scope: AgentScope, task: Task, call: Prepare
       message: replyAsWire(reply),
       finishReason: reply.finish_reason,
       usage: result.usage,
+      parameters: result.parameters,
     });
     metrics.modelCall(definition.model, "succeeded", seconds(), result.usage);
     return reply;

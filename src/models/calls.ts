@@ -22,10 +22,6 @@ export function readCall({ name, arguments: given }: RawCall, isReplyWhole: bool
   if (isNestedDeeperThan(value, MAX_ARGUMENT_DEPTH)) {
     return invalid(`The arguments are nested more than ${MAX_ARGUMENT_DEPTH} deep.`);
   }
-  // Arguments that come as an object were parsed with the rest of the reply, which rounds.
-  if (typeof given !== "string" && largestNumberIn(value) > Number.MAX_SAFE_INTEGER) {
-    return invalid("A number in the arguments is too large to be kept exactly. Send it as a string.");
-  }
   return { name, arguments: value };
 }
 
@@ -35,10 +31,4 @@ function shortened(name: string): string {
 
 function parseArguments(text: string): Json | undefined {
   return text.trim() === "" ? null : parseJson(text);
-}
-
-function largestNumberIn(value: Json): number {
-  if (typeof value === "number") return Math.abs(value);
-  if (typeof value !== "object" || value === null) return 0;
-  return Object.values(value).reduce((largest: number, child) => Math.max(largest, largestNumberIn(child)), 0);
 }

@@ -83,6 +83,8 @@ export interface ChatResult {
   binding: ServedBy;
   /** The messages as they went on the wire. It is `request.messages` itself if none had to change. */
   sent: readonly WireMessage[];
+  /** The other members of the request, such as `temperature`, as the serving binding sent them. */
+  parameters?: JsonObject;
   warnings?: { code: "context_trimmed" | "context_window_unknown"; message: string }[];
   attempts: number;
 }

@@ -4,10 +4,10 @@ import { alternate, callsAsText } from "./alternation.ts";
 import { responseFormatOf, withSchemaStated } from "./answer-format.ts";
 import type { Endpoint } from "./bindings.ts";
 import type { ChatRequest } from "./models.ts";
+import type { Api } from "./openai-package.ts";
 import { withProviderData } from "./provider-data.ts";
 import { adaptParameters, type Quirk } from "./quirks.ts";
 import type { Outgoing } from "./request-body.ts";
-import type { Api } from "./transport.ts";
 
 /** The runtime's to set: through these, `parameters` could swap the model or history, or offer a withheld tool. */
 const RESERVED = new Set(["model", "messages", "tools", "functions", "function_call", "stream", "n"]);

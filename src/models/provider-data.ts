@@ -83,7 +83,10 @@ export interface Recipient {
   originOf: ((callId: string) => CallOrigin | undefined) | undefined;
 }
 
-/** The last form of each message. A turn works out only its new messages, and the rest keep their identity. */
+/**
+ * The last form of each message. A turn works out only its new messages, and the rest keep their identity. Forms are
+ * frozen, or the state log would look through every one for edits on every turn.
+ */
 const assistantForms = new WeakMap<WireMessage, { variant: string; form: WireMessage }>();
 const resultForms = new WeakMap<WireMessage, WireMessage>();
 
@@ -108,7 +111,7 @@ function resultForm(message: WireMessage, id: string | undefined): WireMessage {
   if (id === undefined || id === message.tool_call_id) return message;
   const known = resultForms.get(message);
   if (known?.tool_call_id === id) return known;
-  const form = { ...message, tool_call_id: id };
+  const form = Object.freeze({ ...message, tool_call_id: id });
   resultForms.set(message, form);
   return form;
 }
@@ -134,7 +137,7 @@ function assistantForm(message: WireMessage, recipient: Recipient, variant: stri
     const id = keepsId ? ownId : portableId(call.id, usedIds);
     usedIds.add(id);
     const placeholder = index === 0 && quirks.has("needs_signature") && { extra_content: NO_SIGNATURE };
-    return { ...call, ...placeholder, ...(returnsData && members), id };
+    return Object.freeze({ ...call, ...placeholder, ...(returnsData && members), id });
   });
   const form: WireMessage = {
     ...message,
@@ -143,7 +146,8 @@ function assistantForm(message: WireMessage, recipient: Recipient, variant: stri
     ...(returnsData && origins.find(Boolean)?.provider.message),
     ...(forms.length > 0 && { tool_calls: forms }),
   };
-  assistantForms.set(message, { variant, form });
+  Object.freeze(forms);
+  assistantForms.set(message, { variant, form: Object.freeze(form) });
   return form;
 }
 

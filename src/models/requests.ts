@@ -1,4 +1,5 @@
 import type { WireMessage } from "../contract/chat.ts";
+import { mapExactNumbers } from "../contract/exact-numbers.ts";
 import { isJsonObject, parseJson } from "../contract/json.ts";
 import { type Endpoint, isCloudTagged } from "./bindings.ts";
 import { cutByServer, fitToWindow, windowOf } from "./context-window.ts";
@@ -119,7 +120,8 @@ async function requestWithinWindow(
   // Only a reply with calls is found again, by those calls, and only such a turn is one that providers want back.
   const kept = reply.calls.length > 0 && { provider: { binding: providerKey(route.endpoint, quirks), ...provider } };
   const servedBy = { model: binding.model, origin, locality, ...(model && { response_model: model }) };
-  return { reply, ...kept, usage, binding: servedBy, sent: outgoing.messages, warnings };
+  const { stream: _stream, stream_options: _options, ...shown } = parameters;
+  return { reply, ...kept, usage, binding: servedBy, sent: outgoing.messages, parameters: shown, warnings };
 }
 
 async function send(
@@ -155,7 +157,8 @@ export async function requestEmbedding(route: Route, text: string): Promise<numb
   if (body === undefined) throw invalidReply("a reply that is not JSON", reply);
   if (isJsonObject(body) && body.error) throw errorInBody(body, false);
   const first = isJsonObject(body) && Array.isArray(body.data) ? body.data[0] : undefined;
-  const vector = isJsonObject(first) ? first.embedding : undefined;
+  // Some servers write more digits than a double has, and an embedding loses nothing by rounding them.
+  const vector = isJsonObject(first) ? mapExactNumbers(first.embedding, Number) : undefined;
   if (Array.isArray(vector) && vector.length > 0 && vector.every(isFiniteNumber)) return vector;
   throw invalidReply("a reply with no embedding");
 }

@@ -1,11 +1,11 @@
 import type { Readable } from "node:stream";
-import { ChatOpenAICompletions, ChatOpenAIResponses, type ClientOptions } from "@langchain/openai";
-import { parseExact } from "../contract/exact-numbers.ts";
+import { markNumbers, parseExact } from "../contract/exact-numbers.ts";
 import { isJsonObject, type Json } from "../contract/json.ts";
 import { type HttpClient, type HttpRequest, type HttpResponse, OutboundError } from "../outbound/http.ts";
 import type { Endpoint } from "./bindings.ts";
 import { AttemptError, brokenReply, errorInBody, errorOfStatus, invalidReply, oversizedReply } from "./errors.ts";
 import { MAX_REPLY_SIZE } from "./normaliser.ts";
+import { type Api, callPackage, type Send } from "./openai-package.ts";
 
 const MAX_ERROR_BYTES = 16 * 1024;
 /** Each token comes wrapped in some 250 bytes, so this is room for about 250,000 of them. */
@@ -16,8 +16,6 @@ const MAY_END_AN_EVENT = /^[\r\n]|\n\r?\n|\r\r/;
 /** A few servers send arguments as an object, whose numbers `JSON.parse` would round. */
 const ARGUMENTS_AS_OBJECT = /"arguments"\s*:\s*\{/;
 
-export type Api = "chat" | "responses";
-
 /** Where and how one attempt is sent. */
 export interface Route extends Pick<HttpRequest, "headers" | "localOnly" | "signal"> {
   http: HttpClient;
@@ -25,34 +23,6 @@ export interface Route extends Pick<HttpRequest, "headers" | "localOnly" | "sign
 }
 
 export type RawReply = { headers: HttpResponse["headers"] } & ({ body: Json } | { events: AsyncIterable<Json> });
-
-type Fetch = (init: RequestInit) => Promise<Response>;
-
-/**
- * The package's own address and headers are never used, because it fills them from `OPENAI_*` variables that are meant
- * for one provider only. Each call brings the `fetch` that knows its binding and its run's mode.
- */
-const configuration: ClientOptions = {
-  baseURL: "http://binding.invalid",
-  logLevel: "off",
-  fetch: (_url, init) => (init as { send: Fetch }).send(init ?? {}),
-};
-const fields = { apiKey: "unused", maxRetries: 0, configuration };
-const completions = new ChatOpenAICompletions(fields);
-const responses = new ChatOpenAIResponses(fields);
-
-/**
- * The body goes as a request option, already encoded. The package would otherwise serialise the whole history on every
- * turn, and under a `json_schema` would throw away any reply that does not parse.
- */
-function callPackage(api: Api, body: Buffer, isStreamed: boolean, send: Fetch): Promise<unknown> {
-  const options = { body, fetchOptions: { send } as ClientOptions["fetchOptions"] };
-  // The overloads differ only in the type of the result, which is not trusted here.
-  const request = { model: "", stream: isStreamed as false };
-  return api === "chat"
-    ? completions.completionWithRetry({ ...request, messages: [] }, options)
-    : responses.completionWithRetry(request, options);
-}
 
 /** Sends one request through `@langchain/openai`. Rejects with an `AttemptError` or an `OutboundError`. */
 export async function exchange(route: Route, api: Api, body: Buffer, asksForStream: boolean): Promise<RawReply> {
@@ -63,13 +33,14 @@ export async function exchange(route: Route, api: Api, body: Buffer, asksForStre
   // The package rewraps what `fetch` throws, and loses some causes on the way.
   let thrown: unknown;
 
-  const send: Fetch = async (init) => {
+  const send: Send = async (encoded) => {
     try {
-      response ??= await post(route, url, init.body as Buffer);
+      response ??= await post(route, url, encoded);
       if (isEventStream(response, asksForStream) !== isStreamed) throw new Error("the reply is in the other form");
-      if (isStreamed) return new Response(eventBytes(response.body));
+      if (isStreamed) return { body: eventBytes(response.body) };
       text = await readText(response);
-      return jsonResponse(text);
+      const parse = ARGUMENTS_AS_OBJECT.test(text) ? parseExact : JSON.parse;
+      return { json: async () => parse(text.trim()) };
     } catch (error) {
       thrown = error;
       throw error;
@@ -111,40 +82,35 @@ export async function readText(response: HttpResponse): Promise<string> {
   return text;
 }
 
-/** The text has been read already, and a web stream to carry it would only add to the cost of every call. */
-function jsonResponse(text: string): Response {
-  const parse = ARGUMENTS_AS_OBJECT.test(text) ? parseExact : JSON.parse;
-  const response = new Response(null, { headers: { "content-type": "application/json" } });
-  return Object.defineProperty(response, "json", { value: async () => parse(text.trim()) });
-}
-
 function isEventStream({ headers }: HttpResponse, asksForStream: boolean): boolean {
   const type = String(headers["content-type"]).toLowerCase();
   return type.includes("text/event-stream") || (asksForStream && !/json|html/.test(type) && !headers["content-length"]);
 }
 
 /** Bounds a stream, and passes it on in whole events: the package rescans an unfinished one for every piece of it. */
-function eventBytes(body: Readable): ReadableStream<Uint8Array> {
-  const pieces: AsyncIterator<Buffer> = body[Symbol.asyncIterator]();
+async function* eventBytes(body: Readable): AsyncGenerator<Buffer> {
+  let held: Buffer[] = [];
   let size = 0;
-  return new ReadableStream({
-    async pull(controller) {
-      const held: Buffer[] = [];
-      for (let next = await pieces.next(); !next.done; next = await pieces.next()) {
-        size += next.value.length;
-        if (size > MAX_STREAM_BYTES) {
-          body.destroy();
-          throw oversizedReply(`a stream of over ${MAX_STREAM_BYTES} bytes`);
-        }
-        held.push(next.value);
-        if (MAY_END_AN_EVENT.test(next.value.toString("latin1"))) return controller.enqueue(Buffer.concat(held));
-      }
-      // A last event may lack its blank line.
-      controller.enqueue(Buffer.concat([...held, END_OF_EVENT]));
-      controller.close();
-    },
-    cancel: () => void body.destroy(),
-  });
+  for await (const piece of body as AsyncIterable<Buffer>) {
+    size += piece.length;
+    if (size > MAX_STREAM_BYTES) throw oversizedReply(`a stream of over ${MAX_STREAM_BYTES} bytes`);
+    if (!MAY_END_AN_EVENT.test(piece.toString("latin1"))) {
+      held.push(piece);
+      continue;
+    }
+    const end = Math.max(piece.lastIndexOf("\n"), piece.lastIndexOf("\r")) + 1;
+    yield withExactArguments(Buffer.concat([...held, piece.subarray(0, end)]));
+    held = [piece.subarray(end)];
+  }
+  // A last event may lack its blank line.
+  yield withExactArguments(Buffer.concat([...held, END_OF_EVENT]));
+}
+
+/** The package reads each event with a plain `JSON.parse`, so long numbers are marked before it gets the lines. */
+function withExactArguments(lines: Buffer): Buffer {
+  if (!lines.includes('"arguments"')) return lines;
+  const text = lines.toString();
+  return ARGUMENTS_AS_OBJECT.test(text) ? Buffer.from(text.replace(/[^\r\n]+/g, markNumbers)) : lines;
 }
 
 async function* eventsOf(events: AsyncIterable<Json>): AsyncGenerator<Json> {

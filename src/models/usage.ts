@@ -1,3 +1,4 @@
+import { exactDigitsOf } from "../contract/exact-numbers.ts";
 import { isJsonObject, type Json } from "../contract/json.ts";
 import type { Binding } from "../definitions/model.ts";
 import type { HttpResponse } from "../outbound/http.ts";
@@ -55,6 +56,7 @@ function tokensOf(value: unknown): number | null {
 }
 
 function dollarsOf(value: unknown): number | null {
-  const amount = typeof value === "string" && value.trim() !== "" ? Number(value) : value;
+  const text = exactDigitsOf(value) ?? value;
+  const amount = typeof text === "string" && text.trim() !== "" ? Number(text) : text;
   return typeof amount === "number" && amount >= 0 && amount <= MAX_REPORTED_USD ? amount : null;
 }

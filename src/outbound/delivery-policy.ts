@@ -1,5 +1,6 @@
 import { retryAfterMs } from "../contract/retry-after.ts";
 import type { ClaimedDelivery, DeliveryStatus } from "../store/deliveries.ts";
+import { saysN8nIsStarting } from "./n8n.ts";
 
 const HOUR_MS = 3_600_000;
 const FIRST_DELAY_MS = 500;
@@ -9,8 +10,6 @@ const GIVE_UP_AFTER_MS = 72 * HOUR_MS;
 const EARLY_CALLBACK = { firstDelayMs: 250, shareOfAge: 0.1 };
 const BUSY_ORIGIN = { firstDelayMs: 1_000, shareOfAge: 0.25, longestDelayMs: 60_000 };
 
-/** n8n opens its port before it has migrated, and until then answers every route with a 200 that says this. */
-const N8N_IS_STARTING = /^\s*n8n is starting up/;
 /** What n8n's own 404s say. One without these words may come from Express or a proxy, before n8n has its routes. */
 const N8N_HAS_NO_EXECUTION = /does not exist|matching path\/method/;
 
@@ -30,7 +29,7 @@ export interface Verdict {
 }
 
 export function judgeReply(delivery: Progress, { status, retryAfter, text }: Reply): Verdict {
-  if (N8N_IS_STARTING.test(text)) return retry(delivery, { status, error: "n8n is starting up" }, backOffMs(delivery));
+  if (saysN8nIsStarting(text)) return retry(delivery, { status, error: "n8n is starting up" }, backOffMs(delivery));
   if (status >= 200 && status < 300) return { status: "delivered", answer: { status, error: null }, retryInMs: 0 };
   if (status === 410) return failed(status, "The receiver is gone for good");
   if (delivery.target === "callback") {

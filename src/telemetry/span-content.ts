@@ -1,4 +1,5 @@
 import type { WireMessage } from "../contract/chat.ts";
+import { digitsOf, isExactNumber } from "../contract/exact-numbers.ts";
 import { type Json, type JsonObject, MAX_JSON_DEPTH } from "../contract/json.ts";
 
 type Mask = (text: string) => string;
@@ -69,7 +70,7 @@ function boundedText(text: string, mask: Mask, maxChars: number): string {
 
 /** Masks value by value: in finished JSON, escapes would hide a secret and a mask could break the syntax. */
 function boundedJson(value: Json | undefined, mask: Mask, budget: Budget, depth: number): string {
-  if (typeof value !== "object" || value === null) {
+  if (typeof value !== "object" || value === null || isExactNumber(value)) {
     const json = scalarJson(value ?? null, mask, Math.max(0, budget.chars));
     budget.chars -= json.length + 1;
     return json;
@@ -91,10 +92,11 @@ function boundedJson(value: Json | undefined, mask: Mask, budget: Budget, depth:
   return `{${members.join(",")}}`;
 }
 
-function scalarJson(value: string | number | boolean | null, mask: Mask, maxChars: number): string {
+function scalarJson(value: Json, mask: Mask, maxChars: number): string {
   if (typeof value === "string") return JSON.stringify(boundedText(value, mask, maxChars));
+  const digits = digitsOf(value);
+  if (digits === undefined) return JSON.stringify(value);
   // A `redact` pattern for card or account numbers applies to JSON numbers too.
-  const json = JSON.stringify(value);
-  const masked = typeof value === "number" ? mask(json) : json;
-  return masked === json ? json : JSON.stringify(masked);
+  const shown = boundedText(digits, mask, Math.max(maxChars, MAX_LABEL_CHARS));
+  return shown === digits ? digits : JSON.stringify(shown);
 }

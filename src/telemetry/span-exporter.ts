@@ -34,6 +34,9 @@ const MAX_RETRY_MS = 30_000;
 const RETRIED_STATUSES = [429, 502, 503, 504];
 const SHUTDOWN_MS = 3000;
 
+/** A span is measured as it enters the queue, joins a request and leaves. */
+const sizes = new WeakMap<Span, number>();
+
 /** Sends OTLP, one request at a time. The SDK's own exporters open connections that a run's mode cannot govern. */
 export class SpanExporter implements tracing.SpanExporter {
   readonly #parts: ExporterParts;
@@ -111,13 +114,17 @@ export class SpanExporter implements tracing.SpanExporter {
 }
 
 /** A span's size, near enough to bound memory and requests by. */
-export function charsOf({ name, attributes, status }: Span): number {
+export function charsOf(span: Span): number {
+  const known = sizes.get(span);
+  if (known !== undefined) return known;
+  const { name, attributes, status } = span;
   let chars = name.length + (status.message?.length ?? 0);
   for (const key in attributes) {
     const value = attributes[key];
     const items = Array.isArray(value) ? value.length : 1;
     chars += key.length + items * ATTRIBUTE_OVERHEAD_CHARS + (typeof value === "string" ? value.length : 0);
   }
+  sizes.set(span, chars);
   return chars;
 }
 

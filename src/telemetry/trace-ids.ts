@@ -1,4 +1,4 @@
-import { randomBytes } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import {
   type Context,
   defaultTextMapGetter,
@@ -16,14 +16,15 @@ export type StartRoot = (caller: Context) => SpanContext;
 
 const propagator = new W3CTraceContextPropagator();
 
+/** Node keeps a pool of randomness for UUIDs, which `randomBytes` lacks. A UUID's two ends are wholly random. */
 export function newSpanId(): string {
-  return randomBytes(8).toString("hex");
+  const uuid = randomUUID();
+  return uuid.slice(0, 8) + uuid.slice(-8);
 }
 
 /** Where nothing is exported, the caller's choice of sampling is passed on unchanged. */
 export const followCaller: StartRoot = (caller) => {
-  const { traceId = randomBytes(16).toString("hex"), traceFlags = TraceFlags.SAMPLED } =
-    trace.getSpanContext(caller) ?? {};
+  const { traceId = newSpanId() + newSpanId(), traceFlags = TraceFlags.SAMPLED } = trace.getSpanContext(caller) ?? {};
   return { traceId, spanId: newSpanId(), traceFlags };
 };
 

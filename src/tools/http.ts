@@ -2,10 +2,11 @@ import type { JsonObject } from "../contract/json.ts";
 import { stringifyJson } from "../contract/json.ts";
 import type { ToolOfKind } from "../definitions/tool.ts";
 import type { HttpClient } from "../outbound/http.ts";
+import { saysN8nIsStarting } from "../outbound/n8n.ts";
 import { everythingMustBeLocal } from "../policy/modes.ts";
 import { attempt, probing } from "./attempt.ts";
 import { ask, type HttpService, lowerCased, type Question } from "./http-service.ts";
-import { succeeded } from "./outcome.ts";
+import { failed, succeeded } from "./outcome.ts";
 import { readableBody } from "./reply-text.ts";
 import { ANY_OBJECT, shapeOf } from "./shape.ts";
 import type { Tool, ToolRequest } from "./tool.ts";
@@ -28,6 +29,8 @@ export function httpTool(name: string, definition: ToolOfKind<"http">, http: Htt
   const call = async (request: ToolRequest) => {
     const response = await ask(service, request, questionFor(template, definition.method, request));
     const text = await readableBody(response, definition.max_result_bytes);
+    if (saysN8nIsStarting(text))
+      return failed(`${service.subject} did not run: n8n is starting up. Try again shortly.`);
     return succeeded(text || `HTTP ${response.status}, with an empty body.`);
   };
 
