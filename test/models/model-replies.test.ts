@@ -4,6 +4,8 @@ import { unfence } from "../../src/models/answer-text.ts";
 import { writeForEver } from "../support/loopback.ts";
 import type { Completion } from "../support/model-server.ts";
 import { delta, eventStream, modelsRig } from "../support/models-rig.ts";
+import { startToolServer } from "../support/tool-server.ts";
+import { closedAfterTest } from "../support/toolbox.ts";
 
 vi.setConfig({ testTimeout: 60_000 });
 
@@ -146,13 +148,33 @@ describe.each([false, true])("streamed: %s", (stream) => {
   });
 });
 
-test("a long number in arguments that come as an object is exact, or else the call is invalid", async () => {
-  const message = '{"tool_calls":[{"function":{"name":"send","arguments":{"id":1873450921756430337}}}]}';
-  const body = `{"choices":[{"message":${message},"finish_reason":"stop"}]}`;
+test("a long number in arguments that come as an object is exact, wherever a stream is cut", async () => {
+  const args = '{"id":1873450921756430337,"amount":123456789012345.678901,"to":"Łódź"}';
+  const message = `{"tool_calls":[{"function":{"name":"send","arguments":${args}}}]}`;
+  const body = `{"choices":[{"message":${message},"finish_reason":"stop"}],"usage":{"cost":0.10000000000000001}}`;
   const { chat, server } = await modelsRig(() => ({ status: 200, body }));
-  expect(stringifyJson((await chat()).reply.calls[0]?.arguments)).toBe('{"id":1873450921756430337}');
-  server.script(() => eventStream(body));
-  expect((await chat({ wantsTokens: true })).reply.calls).toMatchObject([FAULTY]);
+  const read = async (wantsTokens: boolean) => {
+    const { reply, usage } = await chat({ wantsTokens });
+    return [stringifyJson(reply.calls[0]?.arguments), usage.cost_usd];
+  };
+  expect(await read(false)).toEqual([args, 0.1]);
+  const stream = Buffer.from(`: it's "on\n\ndata: ${body}\n\n`);
+  for (const cut of [0, stream.indexOf("756430337"), stream.indexOf("ó") + 1]) {
+    server.script(() => ({
+      raw(response) {
+        response.writeHead(200, { "content-type": "text/event-stream" });
+        response.write(stream.subarray(0, cut), () => response.end(stream.subarray(cut)));
+      },
+    }));
+    expect(await read(true)).toEqual([args, 0.1]);
+  }
+});
+
+test("an embedding may be written with more digits than a double has", async () => {
+  const body = '{"data":[{"embedding":[0.10000000000000001,-0.023064255714416504321]}]}';
+  const server = await closedAfterTest(startToolServer(() => ({ body })));
+  const { models, request } = await modelsRig(undefined, { base_url: server.url });
+  expect(await models.embed({ ...request, text: "hi" })).toEqual([0.1, Number("-0.023064255714416504321")]);
 });
 
 describe("streams", () => {

@@ -47,7 +47,20 @@ describe("with Langfuse set", () => {
       LANGFUSE_SECRET_KEY: keys.secretKey,
       OTEL_BSP_SCHEDULE_DELAY: "20",
     };
-    return { registry, env };
+    const binding = { base_url: "${MODEL_URL}", model: "test-model", stream: true, parameters: { temperature: 0.2 } };
+    return { registry: { ...registry, models: { default: [binding] } }, env };
+  });
+
+  test("spans show the parameters that the model was sent, and a long number as a number", async () => {
+    const args = '{"id":1873450921756430337}';
+    service.model.script(callsInTurn([["lookup", args]]));
+    const spans = await spansOf(collector, (await service.api.invoke({ active_tool_set: ["lookup"] })).body);
+    const attributesOf = (wanted: string) => spans.find(({ name }) => name === wanted)?.attributes;
+    expect(attributesOf("chat test-model")).toMatchObject({
+      "gen_ai.request.temperature": 0.2,
+      "langfuse.observation.model.parameters": '{"temperature":0.2}',
+    });
+    expect(attributesOf("execute_tool lookup")).toMatchObject({ "gen_ai.tool.call.arguments": args });
   });
 
   test("the inherited ids are in graph state, and on every event, log line and span", async () => {

@@ -105,6 +105,14 @@ describe("an http tool's outcome", () => {
     expect(server.requests).toHaveLength(1);
   });
 
+  it("is failed for the 200 of an n8n that is starting, but not for a reply that quotes it", async () => {
+    const starting = "n8n is starting up. Please wait";
+    const { server, tool } = await served("/webhook/pay", {}, () => ({ body: starting }));
+    expect(await call(tool)).toEqual(outcome("failed", /did not run: n8n is starting up/));
+    server.handle(() => ({ body: { log: starting } }));
+    expect((await call(tool)).status).toBe("succeeded");
+  });
+
   it("is failed where nothing listens, as the probe says", async () => {
     const tool = await toolOf({ kind: "http", url: await refusingUrl() });
     expect(await call(tool)).toEqual(outcome("failed", /"it".*refused.*running/));
