@@ -26,7 +26,7 @@ class BindingClient extends OpenAIClient {
   override fetchWithTimeout = sendOwn;
 
   override async buildRequest({ body, fetchOptions }: Parameters<OpenAIClient["buildRequest"]>[0]) {
-    const req = { body, ...fetchOptions } as Awaited<ReturnType<OpenAIClient["buildRequest"]>>["req"];
+    const req = { body, ...fetchOptions } as unknown as Awaited<ReturnType<OpenAIClient["buildRequest"]>>["req"];
     return { req, url: BASE_URL, timeout: 0 };
   }
 }
