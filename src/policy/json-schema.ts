@@ -113,6 +113,8 @@ function describe({ keyword, params, message }: ErrorObject): string {
     case "additionalProperties":
     case "unevaluatedProperties":
       return "is not a known property: leave it out";
+    case "enum":
+      return params.allowedValues ? `must be one of ${JSON.stringify(params.allowedValues)}` : String(message);
     case "type":
       return `must be of type ${[params.type].flat().join(" or ")}`;
     default:
