@@ -34,7 +34,7 @@ export function describeRepeat(earlier: readonly EarlierCall[]): AskReason {
   const message =
     `This call's node is running again, and had called ${earlier[0]?.tool} before with ${quoted.join(", and with ")}. ` +
     `If this is the same action, choose resolve${naming}: the earlier call stands and this one is not sent as well. ` +
-    "If it is another action, choose approve: it goes ahead under the usual rules. Reject sends nothing.";
+    "If it is another action, choose approve: it goes ahead under the usual rules. Reject sends nothing, but a call that differs each time is then asked about again.";
   return { code: "possible_repeat", message };
 }
 

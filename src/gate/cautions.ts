@@ -7,7 +7,7 @@ import { subtreeOf } from "../run-log/task-tree.ts";
 import type { AgentScope } from "./governed-run.ts";
 import { matchToolCall } from "./identify.ts";
 import { actionDigest, callsLike } from "./repeats.ts";
-import { ancestryOf, type Task } from "./tasks.ts";
+import { ancestryOf, type Task, taskKeyOf } from "./tasks.ts";
 
 function trustsResults({ run, chain }: AgentScope): boolean {
   return chain.every(
@@ -35,6 +35,16 @@ function mayBeReordered({ run }: AgentScope, task: Task, record: ToolCallRecord,
   return sentBefore.length > 0 && matchToolCall(sentBefore, args, run.clocksOf(task)) !== undefined;
 }
 
+/** A person answered the node's question, and a model's reply from before that has since been replaced. */
+function hasOutdatedAnswer({ run }: AgentScope, task: Task): boolean {
+  const { approvals, modelCallsByTask } = run.ledger;
+  const keys = ancestryOf(task).map(({ key }) => key);
+  const hasAsked = [...approvals.values()].some(
+    ({ approval, detail }) => approval.kind === "input" && keys.includes(taskKeyOf(detail.at?.task_id ?? "")),
+  );
+  return hasAsked && run.claims.unclaimed(task, modelCallsByTask).some(({ replied }) => replied);
+}
+
 /** The reasons to ask about a call that come from its run, and not from its tool's rules. */
 export function cautionsFor(
   scope: AgentScope,
@@ -57,5 +67,6 @@ export function cautionsFor(
     add("unsettled", "the same call was sent before, and its outcome is unknown");
   if (mayBeReordered(scope, task, record, args))
     add("rerun", "its node is running again, and may have made this call already");
+  if (hasOutdatedAnswer(scope, task)) add("rerun", "the model has been asked again since a person answered");
   return cautions;
 }

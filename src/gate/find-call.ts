@@ -35,6 +35,13 @@ function asFound({ id, tool, requested, alias, key }: ToolCallRecord): FoundCall
   return { id, tool, args: requested, alias, key };
 }
 
+/** Nobody but the registry can set a fixed argument, so whatever the caller wrote there is dropped. */
+export function withoutFixed({ run }: AgentScope, tool: string, args: JsonObject | null): JsonObject | null {
+  const fixed = run.services.registry.tools.get(tool)?.fixed_args ?? {};
+  if (!args || !Object.keys(fixed).some((name) => Object.hasOwn(args, name))) return args;
+  return Object.fromEntries(Object.entries(args).filter(([name]) => !Object.hasOwn(fixed, name)));
+}
+
 /** The call as this agent's model asked for it, if that is what the graph has handed over. */
 function askedByModel({ run, id: agentId }: AgentScope, call: GraphCall): FoundCall | undefined {
   const modelCall = run.ledger.askedBy.get(call.id ?? "");
@@ -76,7 +83,8 @@ export function findCall(scope: AgentScope, task: Task, graphCall: GraphCall): F
   const { name: tool, args, key, id: alias = "" } = graphCall;
   const call = { ...(askedByModel(scope, graphCall) ?? { id: randomUUID(), tool, args, alias }), key };
   const own = run.ledger.toolCalls.get(call.id);
-  const byContent = () => matchToolCall(unclaimedFor(scope, task, call), call.args, run.clocksOf(task));
+  const byContent = () =>
+    matchToolCall(unclaimedFor(scope, task, call), withoutFixed(scope, tool, call.args), run.clocksOf(task));
   const record = own?.sameAs ?? own ?? (key === undefined ? byContent() : findByKey(scope, task, call, key));
   if (!record) return call;
   run.claim(record, task, run.ledger.toolCallsByTask);

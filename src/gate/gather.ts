@@ -11,7 +11,7 @@ import { actionStatusOf, argumentsOf, resultOf, type ToolCallRecord } from "../r
 import type { StateLog } from "../store/state/state-log.ts";
 import { cautionsFor } from "./cautions.ts";
 import type { CallFacts, FetchedFacts, SchemaFacts } from "./facts.ts";
-import { type FoundCall, unclaimedFor } from "./find-call.ts";
+import { type FoundCall, unclaimedFor, withoutFixed } from "./find-call.ts";
 import type { AgentScope } from "./governed-run.ts";
 import { possibleRepeats } from "./identify.ts";
 import { toolContext, toolOf, whyRefused, whyUnavailable } from "./offer.ts";
@@ -48,7 +48,7 @@ export function countedWith(
 
 export function earlierCallsFor(scope: AgentScope, task: Task, call: FoundCall): EarlierCall[] {
   if (call.key !== undefined || call.previewOf !== undefined) return [];
-  return possibleRepeats(unclaimedFor(scope, task, call)).map((other) => ({
+  return possibleRepeats(unclaimedFor(scope, task, call), (id) => scope.run.isInGate(id)).map((other) => ({
     call_id: other.id,
     tool: other.tool,
     arguments: other.requested,
@@ -56,13 +56,9 @@ export function earlierCallsFor(scope: AgentScope, task: Task, call: FoundCall):
   }));
 }
 
-/** A model cannot set a fixed argument, so whatever it wrote there is dropped. */
-function unfixedArguments({ run }: AgentScope, call: FoundCall): JsonObject | null {
-  const record = run.ledger.toolCalls.get(call.id);
-  const args = record ? argumentsOf(record) : call.args;
-  const fixed = run.services.registry.tools.get(call.tool)?.fixed_args ?? {};
-  if (!args || !Object.keys(fixed).some((name) => Object.hasOwn(args, name))) return args;
-  return Object.fromEntries(Object.entries(args).filter(([name]) => !Object.hasOwn(fixed, name)));
+function unfixedArguments(scope: AgentScope, call: FoundCall): JsonObject | null {
+  const record = scope.run.ledger.toolCalls.get(call.id);
+  return withoutFixed(scope, call.tool, record ? argumentsOf(record) : call.args);
 }
 
 /** The facts that take no I/O, as they are at this moment. */

@@ -192,9 +192,18 @@ export class GovernedRun {
 
   /** Takes a call through the gate, or joins the passage that it is in already. */
   once(callId: string, passage: () => Promise<Outcome<void>>): Promise<Outcome<void>> {
-    const outcome = this.#callsInGate.get(callId) ?? passage().finally(() => this.#callsInGate.delete(callId));
+    const outcome =
+      this.#callsInGate.get(callId) ??
+      passage().finally(() => {
+        this.#callsInGate.delete(callId);
+        this.claims.notify();
+      });
     this.#callsInGate.set(callId, outcome);
     return outcome;
+  }
+
+  isInGate(callId: string): boolean {
+    return this.#callsInGate.has(callId);
   }
 
   /** Comes before anything that the outside can see, other than an action. */

@@ -57,9 +57,14 @@ export function matchToolCall(
   );
 }
 
-/** The unclaimed calls that a call which matches nothing might be all the same: those sent, or put to a person. */
-export function possibleRepeats(unclaimed: readonly ToolCallRecord[]): ToolCallRecord[] {
-  return unclaimed.filter((call) => (isAction(call) && call.attempts > 0) || call.approvals.length > 0);
+/** The unclaimed calls that a call which matches nothing might be all the same: those sent, on their way, or put to a person. */
+export function possibleRepeats(
+  unclaimed: readonly ToolCallRecord[],
+  isInGate: (id: string) => boolean,
+): ToolCallRecord[] {
+  return unclaimed.filter(
+    (call) => (isAction(call) && (call.attempts > 0 || isInGate(call.id))) || call.approvals.length > 0,
+  );
 }
 
 export function matchModelCall(

@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
+import { RunFailure } from "../contract/errors.ts";
 import { withoutClockReadings } from "../policy/clock-readings.ts";
-import { isAction } from "../run-log/records.ts";
 import { type Slot, subtreeOf, type TaskNode } from "../run-log/task-tree.ts";
 import type { GovernedRun } from "./governed-run.ts";
 import type { Task } from "./tasks.ts";
@@ -11,7 +11,7 @@ export interface Child {
   name: string;
   /** Its input, as canonical JSON. */
   input: string;
-  /** It was defined inside the node and has no input, so whatever it works on is hidden in its closure. */
+  /** It was defined inside the node, or was given a function, so a closure may hide what it works on. */
   isOpaque: boolean;
 }
 
@@ -50,14 +50,32 @@ export class Slots {
     return this.#next(kind);
   }
 
+  /** A subgraph that remembers its earlier calls can be known only by its turn, so its input must not have changed. */
+  takeTurn(name: string, input: string): number {
+    const [run, task] = [this.#run, this.#task];
+    const [turn, digest] = [this.nextTurn("subgraph"), this.#digestOf(name, input)];
+    const before = run.ledger.tasks.inputAt(task.key, turn);
+    if (before === undefined) run.record("subgraph.started", { task: task.key, turn }, { input: digest });
+    else if (before !== digest) {
+      const cause = `The node ${task.node} ran again, and gave another input to a subgraph compiled with \`checkpointer: true\`, whose result would be for the earlier one.`;
+      const hint = "Work the input out in an earlier node, or compile the subgraph without that option.";
+      run.flow.halt({ kind: "failure", failure: new RunFailure("graph_error", `${cause} ${hint}`) });
+    }
+    return turn;
+  }
+
+  #digestOf(name: string, input: string): string {
+    return hash("sha256", `${name} ${withoutClockReadings(input, this.#run.clocksOf(this.#task).now)}`);
+  }
+
   #byInput({ name, input, isOpaque }: Child): Slot {
     const [run, task] = [this.#run, this.#task];
-    const content = hash("sha256", `${name} ${withoutClockReadings(input, run.clocksOf(task).now)}`);
+    const content = this.#digestOf(name, input);
     const place = `${hash("sha256", name).slice(0, 8)}/${this.#next(`name ${name}`)}`;
     let slot = this.#undropped(slotFrom(`${content} ${this.#next(content)}`));
     const asking = run.ledger.tasks.askingSlotsOf(task.key);
     const hasAsked = asking.some((other) => other.slot === slot);
-    if (isOpaque && !hasAsked && this.#hasActed(slot)) {
+    if (isOpaque && !hasAsked && this.#hasMadeCalls(slot)) {
       // Its result may be for other data, so it runs again and its calls are matched one by one.
       run.record("node.dropped", { task: task.key, slot });
       slot = this.#undropped(slot);
@@ -88,7 +106,8 @@ export class Slots {
     return (children ?? []).filter((child) => child.slot === slot).flatMap(subtreeOf);
   }
 
-  #hasActed(slot: number): boolean {
-    return this.#tasksIn(slot).some(({ key }) => this.#run.ledger.toolCallsByTask.get(key)?.some(isAction));
+  #hasMadeCalls(slot: number): boolean {
+    const { toolCallsByTask, modelCallsByTask } = this.#run.ledger;
+    return this.#tasksIn(slot).some(({ key }) => toolCallsByTask.has(key) || modelCallsByTask.has(key));
   }
 }

@@ -24,8 +24,9 @@ function refusesUngoverned({ run, id, definition }: AgentScope): boolean {
 /** Notes something that a graph does without the gate, and says whether it may happen. If it may not, the run fails. */
 export function allowUngoverned(scope: AgentScope, task: Task, kind: keyof typeof WORDS, name: string): boolean {
   const { run, id } = scope;
-  if (run.flow.isHalted) return false;
   const refused = refusesUngoverned(scope);
+  // Code may outlive its run, whose log can then take nothing more.
+  if (run.flow.isHalted) return !refused;
   const named = run.ledger.governance.filter(({ type }) => type === "agent.ungoverned");
   const isNew = named.length < MAX_NAMED && !named.some(({ data }) => data.kind === kind && data.name === name);
   const { what, hint } = WORDS[kind];

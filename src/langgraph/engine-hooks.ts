@@ -1,7 +1,6 @@
 import type { Runnable, RunnableConfig } from "@langchain/core/runnables";
 import * as langgraph from "@langchain/langgraph";
 import { Pregel } from "@langchain/langgraph/pregel";
-import { isJsonObject } from "../contract/json.ts";
 import { currentUserCode, type GraphCode } from "../gate/user-code.ts";
 import { Direct } from "./direct.ts";
 import { makeRoomForTask } from "./listener-limits.ts";
@@ -69,20 +68,22 @@ function hookNodes(prototype: EngineNode): void {
 /** The number that the engine adds to the subgraph's namespace, and its slot if that is where the number came from. */
 function numberOf(
   graph: Engine,
-  input: unknown,
+  input: unknown[],
   { slots, subgraph }: GraphCode,
 ): { counter: number; slot?: Surroundings["slot"] } {
-  // One with `checkpointer: true` goes on from its last call's state, whatever its input is.
-  if (graph === subgraph || graph.checkpointer === true) return { counter: slots.nextTurn("subgraph") };
-  const isOpaque =
-    graph.isInline === true && (input == null || (isJsonObject(input) && Object.keys(input).length === 0));
-  const slot = slots.take({
-    kind: "subgraph",
-    name: Object.keys(graph.nodes).join(),
-    input: inputText(input),
-    isOpaque,
-  });
+  if (graph === subgraph) return { counter: slots.nextTurn("subgraph") };
+  const [name, text] = [Object.keys(graph.nodes).join(), inputText(input)];
+  if (graph.checkpointer === true) return { counter: slots.takeTurn(name, text) };
+  const slot = slots.take({ kind: "subgraph", name, input: text, isOpaque: graph.isInline === true });
   return { counter: slot.slot, slot };
+}
+
+/** What a node tells a subgraph apart from its input. */
+function givenIn({ context, configurable = {} }: RunnableConfig & { context?: unknown } = {}): unknown {
+  return [
+    context,
+    Object.fromEntries(Object.entries(configurable).filter(([key]) => !/^(__|checkpoint_|thread_id$)/.test(key))),
+  ];
 }
 
 function hookGraphs(prototype: Engine): void {
@@ -93,7 +94,7 @@ function hookGraphs(prototype: Engine): void {
     const configurable = { ...options?.configurable };
     const scratchpad: object | undefined = configurable.__pregel_scratchpad;
     const isOutermost = code.task.node === "" && code.subgraph !== undefined;
-    const { counter = 0, slot = undefined } = isOutermost ? {} : numberOf(this, input, code);
+    const { counter = 0, slot = undefined } = isOutermost ? {} : numberOf(this, [input, givenIn(options)], code);
     // Subgraphs that start side by side must not share one counter.
     if (scratchpad && !isOutermost) configurable.__pregel_scratchpad = { ...scratchpad, subgraphCounter: counter };
     const isUnsaved = code.task.isUnsaved || this.checkpointer === false || !configurable.__pregel_checkpointer;

@@ -15,10 +15,11 @@ import { parseExact } from "../contract/exact-numbers.ts";
 import { asText, isJsonObject, type JsonObject, stringifyJson } from "../contract/json.ts";
 import type { AgentScope } from "../gate/governed-run.ts";
 import { askModel } from "../gate/model-call.ts";
-import { outsideUserCode } from "../gate/user-code.ts";
+import { detachedTask } from "../gate/tasks.ts";
+import { currentUserCode, outsideUserCode } from "../gate/user-code.ts";
 import { replyAsMessage, toWireAfresh } from "../gate/wire.ts";
 import { isGraphTool } from "../policy/graph-tools.ts";
-import { callerOf, foreignToolsError, GovernedTool } from "./governed-tool.ts";
+import { foreignToolsError, GovernedTool, notInRun } from "./governed-tool.ts";
 import { toPlain } from "./plain-state.ts";
 
 export interface GovernedCallOptions extends BaseChatModelCallOptions {
@@ -120,7 +121,14 @@ export class GovernedModel extends BaseChatModel<GovernedCallOptions> {
   }
 
   async _generate(messages: BaseMessage[], options: this["ParsedCallOptions"]): Promise<ChatResult> {
-    const { scope, task } = callerOf(this.#scope, "The model");
+    const scope = this.#scope;
+    if (!scope) throw notInRun("The model");
+    const code = currentUserCode()?.graph;
+    // A queue that runs are sharing loses the async context. The call is then no node's, and is made again with its node.
+    const task =
+      code?.scope === scope
+        ? code.task
+        : { ...detachedTask({ key: "", agentId: scope.id, parent: undefined }), isRerun: false };
     const { tools = [] } = options;
     this.#refuseForeign(tools);
     const format = options.response_format;

@@ -11,12 +11,23 @@ import type { ToolShape } from "../tools/tool.ts";
 
 const MAX_KEY_LENGTH = 1000;
 
-/** The code that is calling the model or a tool that a graph was given. */
-export function callerOf(scope: AgentScope | undefined, what: string): GraphCode {
-  const code = currentUserCode()?.graph;
-  if (!scope || code?.scope !== scope)
-    throw new Error(`${what} can be called only from within the graph, while it runs`);
-  return code;
+/** The value is a function, so that a library which turns a config into JSON does not walk into the run. */
+export const CALLER_KEY = "__synedrix_caller";
+
+export function notInRun(what: string): Error {
+  return new Error(`${what} can be called only from within the graph, while it runs`);
+}
+
+/** The node that is calling a tool. A queue that runs are sharing loses the async context, but can pass the node's config on. */
+function callerOf(scope: AgentScope | undefined, tool: string, config: RunnableConfig | undefined): GraphCode {
+  if (!scope) throw notInRun(`The tool ${tool}`);
+  const code = [currentUserCode()?.graph, config?.configurable?.[CALLER_KEY]?.() as GraphCode | undefined].find(
+    (one) => one?.scope === scope,
+  );
+  if (code) return code;
+  throw new Error(
+    `Nothing shows which node is calling ${tool}. From a shared queue or timer, pass the node's config: tool.invoke(args, config).`,
+  );
 }
 
 export function foreignToolsError(names: readonly string[]): RunFailure {
@@ -69,7 +80,7 @@ export class GovernedTool extends StructuredTool {
 
   // LangChain's own `invoke` would answer arguments that do not fit by itself, and leave no record.
   override async invoke<Output>(input: unknown, config?: RunnableConfig): Promise<Output> {
-    const { scope, task } = callerOf(this.#scope, `The tool ${this.name}`);
+    const { scope, task } = callerOf(this.#scope, this.name, config);
     const toolCall = isJsonObject(input) && input.type === "tool_call" ? input : undefined;
     const id = typeof toolCall?.id === "string" ? toolCall.id : undefined;
     const args = toArguments(toolCall ? toolCall.args : input);

@@ -46,6 +46,13 @@ export function graphKeyOf(id: string, agent: AgentDefinition): string {
   return `graph:${id}@${agent.graph_version}`;
 }
 
+export interface GraphSources {
+  registry: Registry;
+  patterns: Record<Pattern, PatternGraph>;
+  /** Runs a file's code outside any run, under the deployment's mode. */
+  inMode<Result>(work: () => Result): Result;
+}
+
 /** The graphs that this replica can run: the four patterns, and the graph files that it has loaded. */
 export class Graphs {
   readonly #registry: Registry;
@@ -54,33 +61,35 @@ export class Graphs {
 
   /** A line for each file that did not load. */
   readonly errors: readonly string[];
-  readonly #patterns: Record<Pattern, PatternGraph>;
+  readonly #patterns: GraphSources["patterns"];
+  readonly #inMode: GraphSources["inMode"];
 
   private constructor(
-    registry: Registry,
-    patterns: Record<Pattern, PatternGraph>,
+    { registry, patterns, inMode }: GraphSources,
     files: ReadonlyMap<string, GraphFile>,
     errors: string[],
   ) {
     this.#registry = registry;
     this.#patterns = patterns;
+    this.#inMode = inMode;
     this.#files = files;
     this.errors = errors;
   }
 
   /** The files of an `earlier` load are kept, for the runs that started on them. */
-  static async load(registry: Registry, patterns: Record<Pattern, PatternGraph>, earlier?: Graphs): Promise<Graphs> {
+  static async load(sources: GraphSources, earlier?: Graphs): Promise<Graphs> {
+    const { registry, inMode } = sources;
     const files = new Map(earlier ? earlier.#files : []);
     const errors: string[] = [];
     for (const [id, agent] of registry.agents) {
       const path = registry.graphFiles.get(id);
       try {
-        if (path !== undefined) files.set(graphKeyOf(id, agent), await loadFile(path));
+        if (path !== undefined) files.set(graphKeyOf(id, agent), await inMode(() => loadFile(path)));
       } catch (error) {
         errors.push(`${registry.origins.get(`agents.${id}`)}: ${agent.graph} ${messageOf(error)}`);
       }
     }
-    return new Graphs(registry, patterns, files, errors);
+    return new Graphs(sources, files, errors);
   }
 
   /** A line for each file that did not load, or that a run would fail on. */
@@ -111,7 +120,7 @@ export class Graphs {
     const key = graphKeyOf(id, agent);
     const sketch =
       this.#sketches.get(key) ??
-      outsideGraphs(() => sketchOwnGraph(this.#fileOf(id, agent), id, agent, this.#registry));
+      outsideGraphs(() => this.#inMode(() => sketchOwnGraph(this.#fileOf(id, agent), id, agent, this.#registry)));
     this.#sketches.set(key, sketch);
     return sketch;
   }

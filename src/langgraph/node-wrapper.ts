@@ -8,6 +8,7 @@ import { Slots } from "../gate/slots.ts";
 import { detachedTask, type Task } from "../gate/tasks.ts";
 import { asGraphCode } from "../gate/ungoverned.ts";
 import type { GraphCode } from "../gate/user-code.ts";
+import { CALLER_KEY } from "./governed-tool.ts";
 import { makeRoomForTask } from "./listener-limits.ts";
 import { nodeStartOf } from "./namespaces.ts";
 import { inputText } from "./plain-state.ts";
@@ -50,7 +51,7 @@ function withGovernedTasks(config: RunnableConfig, code: GraphCode): RunnableCon
       kind: "task",
       name,
       input: inputText(input),
-      isOpaque: work.isInline === true && input.length === 0,
+      isOpaque: work.isInline === true || input.some((value) => typeof value === "function"),
     });
     let abandon = () => {};
     // The engine waits for every task that has begun, so one that a retry leaves behind is ended with no result.
@@ -70,7 +71,7 @@ function withGovernedTasks(config: RunnableConfig, code: GraphCode): RunnableCon
     parent.inputs.add(() => ({ text: inputText(result), askedWith: inputText(input) }));
     return parent.isSuperseded ? never() : result;
   };
-  return { ...config, configurable: { ...config.configurable, __pregel_call: governed } };
+  return { ...config, configurable: { ...config.configurable, __pregel_call: governed, [CALLER_KEY]: () => code } };
 }
 
 /** Runs one try of a node or a Functional API task of a user's graph, if the gate lets it start. */

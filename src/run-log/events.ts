@@ -108,6 +108,8 @@ export type Events = {
   "node.retried": { data: { task: string } };
   /** What the task's child in this slot left behind is not to be used again. */
   "node.dropped": { data: { task: string; slot: number } };
+  /** A subgraph with `checkpointer: true` has been called by a node's code. `input` is a digest. */
+  "subgraph.started": { data: { task: string; turn: number }; detail: { input: string } };
   /** A model or tool call that one task made is now another's, which made the same call when their node ran again. */
   "call.moved": { data: { call_id: string; task: string } };
   "node.finished": { data: { task: string; failed?: true } };

@@ -164,6 +164,9 @@ export class Ledger {
       case "node.dropped":
         this.tasks.drop(event.data.task, event.data.slot);
         break;
+      case "subgraph.started":
+        this.tasks.noteInput(event.data.task, event.data.turn, event.detail.input);
+        break;
       case "call.moved":
         this.#moveCall(event.data.call_id, event.data.task);
         break;

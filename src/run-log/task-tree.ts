@@ -24,6 +24,7 @@ export function subtreeOf(node: TaskNode): TaskNode[] {
 export class TaskTree {
   readonly #nodes = new Map<string, TaskNode>();
   readonly #dropped = new Set<string>();
+  readonly #inputs = new Map<string, string>();
   readonly #asking = new Map<string, Slot[]>();
 
   get(key: string): TaskNode | undefined {
@@ -44,6 +45,14 @@ export class TaskTree {
   /** The task's children in which a node has waited for approval or has called `interrupt()`. */
   askingSlotsOf(parentKey: string): Slot[] {
     return this.#asking.get(parentKey) ?? [];
+  }
+
+  noteInput(parentKey: string, turn: number, digest: string): void {
+    this.#inputs.set(`${parentKey}/${turn}`, digest);
+  }
+
+  inputAt(parentKey: string, turn: number): string | undefined {
+    return this.#inputs.get(`${parentKey}/${turn}`);
   }
 
   drop(parentKey: string, slot: number): void {

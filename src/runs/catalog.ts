@@ -97,11 +97,11 @@ export interface CatalogOptions {
 export async function openCatalog(registry: Registry, options: CatalogOptions): Promise<Catalog> {
   const { http, mode = "cloud-connected", earlier, substitutes = {} } = options;
   guardGlobalFetch();
-  const loading = <Result>(work: () => Result) => asToolCode(http, { mode, onBlocked() {} }, work);
-  const graphs = await loading(() => Graphs.load(registry, PATTERN_GRAPHS, earlier?.graphs));
+  const inMode = <Result>(work: () => Result) => asToolCode(http, { mode, onBlocked() {} }, work);
+  const graphs = await Graphs.load({ registry, patterns: PATTERN_GRAPHS, inMode }, earlier?.graphs);
   if (graphs.errors.length > 0 && !options.keepsGraphErrors) throw new ConfigurationError(graphs.errors.join("\n"));
   const models = substitutes.models?.(registry) ?? createModels({ registry, http });
-  const toolbox = await loading(() => (substitutes.toolbox ?? openToolbox)({ registry, http, models }));
+  const toolbox = await inMode(() => (substitutes.toolbox ?? openToolbox)({ registry, http, models }));
   await checkAuthority(registry, toolbox).catch(async (error: unknown) => {
     await toolbox.close();
     throw error;

@@ -1,4 +1,4 @@
-import { type FieldError, Refusal } from "../contract/errors.ts";
+import { type FieldError, messageOf, Refusal } from "../contract/errors.ts";
 import type { Invocation } from "../contract/invocation.ts";
 import { type Json, parseJson } from "../contract/json.ts";
 import type { Caller, Durability, Mode } from "../contract/vocabulary.ts";
@@ -63,12 +63,12 @@ async function checkRequirements(
     const nodes = new Set(
       sketches.flatMap((sketch) => (sketch.status === "fulfilled" ? nodeNamesOf(sketch.value) : [])),
     );
-    // A graph that does not build fails its run, with the cause.
-    if (nodes.has(requirement.node) || sketches.some(({ status }) => status === "rejected")) continue;
-    errors.push({
-      path: `${path}.node`,
-      message: `there is no node ${quote(requirement.node)}, only: ${[...nodes].join(", ")}`,
-    });
+    if (nodes.has(requirement.node)) continue;
+    const broken = sketches.find((sketch) => sketch.status === "rejected");
+    const message = broken
+      ? `cannot be checked, because a graph does not build: ${messageOf(broken.reason)}`
+      : `there is no node ${quote(requirement.node)}, only: ${[...nodes].join(", ")}`;
+    errors.push({ path: `${path}.node`, message });
   }
   if (errors.length > 0) throw Refusal.ofFields("invalid_request", errors);
 }

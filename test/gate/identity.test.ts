@@ -136,7 +136,6 @@ describe("a retried node whose list of orders has grown from B to A and B", () =
     "loop",
     "task",
     "subgraph",
-    "subgraph with checkpointer: true",
     "subgraph that is told by its context",
     "subgraph that is told by its config",
     "task that is given a function",
@@ -158,6 +157,13 @@ describe("a retried node whose list of orders has grown from B to A and B", () =
     due(["B"], ["A", "B"]);
     expect(await retried(name)).toMatchObject({ status: "succeeded", output: [receipt("A"), receipt("B")] });
     expect(sent()).toEqual(["B", "A"]);
+  });
+
+  test("fails where a subgraph with checkpointer: true would carry B's state into A", async () => {
+    due(["B"], ["A", "B"]);
+    const { failure } = await retried("subgraph with checkpointer: true");
+    expect(failure).toMatchObject({ code: "graph_error", message: expect.stringContaining("checkpointer: true") });
+    expect(sent()).toEqual(["B"]);
   });
 
   test("gives each read in an inline task its own result", async () => {
