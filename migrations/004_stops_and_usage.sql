@@ -477,6 +477,8 @@ begin
       where tenant = of_tenant and tool in (c.name, case when c.is_plain then of_tool end) and not is_copy
         and counted_at > now() - c.span and entry <> call
       group by entry) others;
+    -- The gate rounds to 15 digits, as this cast does. A call that it lets through must be added.
+    total := total::double precision::numeric;
     totals := totals || total;
     if total > c.deny_over then adds := false; end if;
     additions := additions || (of_tenant, c.name, call, part, now(), now() + c.span, false)::synedrix.tallies;

@@ -21,6 +21,11 @@ export function unknownCost(scope: AgentScope): RunFailure | undefined {
   return new RunFailure("budget_exceeded", message, { limit: "max_cost_usd" });
 }
 
+/** Other runs see a reply's cost only once it is stored, which `durability: exit` would put off. */
+export async function storeSpending(scope: AgentScope): Promise<void> {
+  if (budgetsOf(scope).length > 0) await scope.run.recorder.commit();
+}
+
 /** The first budget of this agent that its tenant has spent. */
 export async function findSpentBudget(scope: AgentScope): Promise<RunFailure | undefined> {
   const { recorder, services } = scope.run;

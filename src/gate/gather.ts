@@ -26,20 +26,21 @@ export function previewIn(preview: ToolCallRecord, state: StateLog): NonNullable
 
 /**
  * The calls that were recorded before this one count, so parallel calls cannot slip under a total. Previews come back
- * in any order, so a later call counts too once its preview is in.
+ * in any order, so a later call counts too once its preview is in. An edit is a new call, which comes after all.
  */
 export function countedWith(
   ledger: Ledger,
   state: StateLog,
   record: ToolCallRecord,
   { rules }: ToolPolicy,
+  isEdited = argumentsOf(record) !== record.requested,
 ): CallFacts["counted"] {
   if (!rules.some((rule) => rule.count !== undefined && rule.window_ms === undefined)) return [];
   const calls = ledger.toolCallsByTool.get(record.tool) ?? [];
   const ownIndex = calls.indexOf(record);
   return calls.flatMap((call, index) => {
     const args = argumentsOf(call);
-    const counts = index < ownIndex || (index > ownIndex && call.preview?.ending);
+    const counts = index < ownIndex || (index > ownIndex && (isEdited || call.preview?.ending));
     if (!counts || !args || call.refusal || call.sameAs) return [];
     const preview = call.preview?.ending && previewIn(call.preview, state);
     return [{ args, preview: preview && "value" in preview ? preview.value : undefined }];

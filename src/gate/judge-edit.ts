@@ -61,7 +61,7 @@ export async function judgeEdit(
     },
     schema: { parameters, fixed: fixedArgumentsNow(context, edited, invocation), fingerprint: () => "" },
     invocation,
-    counted: countedWith(ledger, state, record, policy),
+    counted: countedWith(ledger, state, record, policy, true),
     cautions: [],
     isStopped: false,
   };

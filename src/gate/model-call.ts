@@ -4,12 +4,12 @@ import type { Json } from "../contract/json.ts";
 import { asCorrection } from "../models/context-window.ts";
 import { type ModelCallRecord, type RecordedReply, replyOf } from "../run-log/records.ts";
 import { readAnswer } from "./answers.ts";
-import { findSpentBudget, unknownCost } from "./budgets.ts";
-import { answered, type Outcome } from "./flow.ts";
+import { findSpentBudget, storeSpending, unknownCost } from "./budgets.ts";
+import { answered, type Outcome, WAITING } from "./flow.ts";
 import { type AgentScope, placeIn } from "./governed-run.ts";
 import { countGraphToolCall } from "./graph-tool-call.ts";
 import { matchModelCall } from "./identify.ts";
-import { type Question, sendModelCall } from "./model-send.ts";
+import { type Question, Stopped, sendModelCall } from "./model-send.ts";
 import { delegateOf, offerTools, whyRefused } from "./offer.ts";
 import type { Task } from "./tasks.ts";
 import { digestOfMessages, mendHistory, replyAsWire, shortDigest, wireMessage } from "./wire.ts";
@@ -86,8 +86,12 @@ async function reuseOrCall(scope: AgentScope, task: Task, question: GraphQuestio
   const record = run.ledger.modelCalls.get(id);
   if (record) run.claims.claim(record, task);
   await run.beforeEffect();
-  const reply = await sendModelCall(scope, task, { ...question, id, tools });
+  const reply = await sendModelCall(scope, task, { ...question, id, tools }).catch((error: unknown) => {
+    if (!(error instanceof Stopped)) throw error;
+  });
+  if (!reply) return WAITING;
   noteCalls(scope, task, reply, graphTools);
+  await storeSpending(scope);
   return answered({ modelCallId: id, reply });
 }
 

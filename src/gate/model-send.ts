@@ -22,6 +22,9 @@ export interface Question {
   signal?: AbortSignal;
 }
 
+/** A stop came on between two attempts at one call. */
+export class Stopped extends Halted {}
+
 type Prepared = Question & { id: string; tools: OfferedTool[] };
 
 /** Sends a call that has been recorded as requested, and records how it ended. */
@@ -75,6 +78,11 @@ function chatRequest(scope: AgentScope, task: Task, call: Prepared): Omit<ChatRe
     mode,
     signal: call.signal ? AbortSignal.any([harmlessSignal, call.signal]) : harmlessSignal,
     deadline: run.deadline,
+    beforeAttempt() {
+      if (!run.stopFor(scope)) return;
+      run.waitForStop(scope);
+      throw new Stopped();
+    },
     onBlocked: (host) => run.record("agent.egress.blocked", { agent_id: scope.id, host, mode, model }, undefined, task),
     messages: withoutUnansweredTurns(run, call.messages),
     originOf: (callId) => originOf(run, callId),

@@ -10,6 +10,8 @@ export interface ModelCallContext {
   signal: AbortSignal;
   /** In epoch milliseconds. No retry waits past it. */
   deadline: number;
+  /** What this throws ends the call, with nothing more sent. */
+  beforeAttempt?(): void;
   /** Trace and correlation headers. */
   headers: Record<string, string>;
   /** A binding labelled local turned out not to be, and the next one is tried. */

@@ -28,6 +28,7 @@ export async function withRetries<Result>(
   const failedAttempts: FailedAttempt[] = [];
   for (const endpoint of endpoints) {
     for (let tries = 1; ; tries++) {
+      context.beforeAttempt?.();
       const outcome = await tryOnce(endpoint, context, attempt);
       if (!(outcome instanceof AttemptError)) return outcome;
       const waitMs = Math.max(outcome.retryAfterMs, backoffMs(tries));
