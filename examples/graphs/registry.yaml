@@ -17,30 +17,36 @@ agents:
     description: Lists the facts in rough notes, then writes an announcement from them.
     execution_pattern: iterative
     graph: ./prompt-chaining.ts
+    ungoverned_calls: refuse
 
   parallelization:
     description: Reviews a plan for its risks and its costs side by side, then advises.
     execution_pattern: iterative
     graph: ./parallelization.ts
+    ungoverned_calls: refuse
 
   routing:
     description: Sends a customer's message to the desk that should answer it.
     execution_pattern: iterative
     graph: ./routing.ts
+    ungoverned_calls: refuse
 
   orchestrator-worker:
     description: Plans the sections of a report and has each written by a worker.
     execution_pattern: iterative
     graph: ./orchestrator-worker.ts
+    ungoverned_calls: refuse
 
   evaluator-optimizer:
     description: Rewrites a text in plain words until a judge accepts it.
     execution_pattern: iterative
     graph: ./evaluator-optimizer.ts
+    ungoverned_calls: refuse
 
   tool-calling-agent:
     description: Answers questions about dates.
     execution_pattern: iterative
     graph: ./tool-calling-agent.ts
+    ungoverned_calls: refuse
     prompt: You answer questions about dates. Count days with the tool, never in your head.
     decision_scope: { tools: [days_between] }

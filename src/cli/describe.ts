@@ -1,7 +1,7 @@
 import type { Approval, ApprovalKind, Envelope, Need, RunEvent } from "../contract/envelope.ts";
 import { asText, type JsonObject, stringifyJson } from "../contract/json.ts";
 import { ANYONE } from "../definitions/rules.ts";
-import { describeCall } from "../rehearsal/activity.ts";
+import { describeCall } from "../rehearsal/wording.ts";
 import type { TypedEvent } from "../run-log/events.ts";
 import { counted, indented, oneLine, type Terminal } from "./terminal.ts";
 

@@ -1,4 +1,5 @@
 import { ACTION_STATUSES } from "../contract/envelope.ts";
+import { stringifyJson } from "../contract/json.ts";
 import { type Action, USAGE_GROUPS } from "../contract/reports.ts";
 import { choice, firstOf } from "./arguments.ts";
 import { connect } from "./connect.ts";
@@ -37,7 +38,7 @@ export async function usage(terminal: Terminal, options: PeriodOptions & { group
 
 function describeAction({ requested_at, status, tool, invocation_id, arguments: args, approved_by }: Action): string {
   const approval = approved_by.length > 0 ? `, approved by ${approved_by.join(" and ")}` : "";
-  return `${requested_at}  ${status.padEnd(9)}  ${oneLine(`${tool} in ${invocation_id}${approval}: ${JSON.stringify(args)}`)}`;
+  return `${requested_at}  ${status.padEnd(9)}  ${oneLine(`${tool} in ${invocation_id}${approval}: ${stringifyJson(args)}`)}`;
 }
 
 export async function actions(

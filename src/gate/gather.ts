@@ -104,7 +104,10 @@ export function describeArgumentErrors(
 
 /** A mask stands for text that was hidden from the model, so a tool that got one would act on the wrong value. */
 function whyMasked({ run }: AgentScope, tool: string, args: Json): string | undefined {
-  const hasSeenMask = run.ledger.hasMaskedResult || run.earlierTurns.some(({ hasMaskedResult }) => hasMaskedResult);
+  // A fork's state may hold a mask that its original read.
+  const hasSeenMask = [run.ledger, ...run.earlierTurns].some(
+    ({ hasMaskedResult, plan }) => hasMaskedResult || plan.from !== undefined,
+  );
   if (!hasSeenMask || !stringifyJson(args).includes(MASK)) return undefined;
   const hint = "If the hidden text is no secret, change the secret or the `redact` pattern that matches it.";
   run.warn("mask_in_arguments", `A call of ${tool} was refused, because its arguments hold ${MASK}. ${hint}`);

@@ -14,14 +14,19 @@ import type { Task } from "./tasks.ts";
 const FIRST_RETRY_MS = 1000;
 const LONGEST_RETRY_MS = 60_000;
 
-/** A call is judged by the totals that it met when it was first counted, however many calls have come since. */
+/**
+ * A call is judged by the totals that it met when it was counted, however many calls have come since. If it has waited
+ * unsent until it dropped out of a window, it is counted again, since others may have taken its room.
+ */
 export async function countInWindows(
   run: GovernedRun,
   record: ToolCallRecord,
   counters: WindowCounter[],
 ): Promise<number[]> {
   const of = digestOf(counters);
-  if (record.counted?.of === of) return record.counted.totals;
+  const { counted, attempts } = record;
+  const windowMs = Math.min(...counters.map((counter) => counter.windowMs));
+  if (counted?.of === of && (attempts > 0 || Date.now() - counted.at < windowMs)) return counted.totals;
   // With the call on record first, a run that recovers counts it under the same id.
   await run.recorder.commit();
   const totals = await addToWindows(run.services.store, {

@@ -2,7 +2,7 @@ import type { BaseMessage } from "@langchain/core/messages";
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { Annotation, END, Send, START, StateGraph } from "@langchain/langgraph";
 import { RunFailure } from "../contract/errors.ts";
-import { parseExact } from "../contract/exact-numbers.ts";
+import { parseExact, unmarkNumbers } from "../contract/exact-numbers.ts";
 import { canonicalJson, type Json, type JsonObject, stringifyJson } from "../contract/json.ts";
 import { agentOf } from "../definitions/pinned.ts";
 import { agentIn, governed, type NodeContext } from "../langgraph/agent-graph.ts";
@@ -21,7 +21,7 @@ type Vote = { seat: number; voter: string; vote: Json; reason: string | null };
 type Ballot = { votes: Vote[]; tally: Record<string, number> };
 
 function optionOf(vote: Json): string {
-  return typeof vote === "string" ? vote.trim() : canonicalJson(vote);
+  return typeof vote === "string" ? vote.trim() : unmarkNumbers(canonicalJson(vote));
 }
 
 /** Keeps the count as votes come in. A seat's later vote replaces its earlier one, and null starts a new ballot. */

@@ -1,5 +1,6 @@
 import type { Reason } from "../contract/envelope.ts";
 import { messageOf } from "../contract/errors.ts";
+import { isExactNumber } from "../contract/exact-numbers.ts";
 import { canonicalJson, isJsonObject, type Json, type JsonObject } from "../contract/json.ts";
 import type { ToolGate } from "../definitions/pinned.ts";
 import type { Rule } from "../definitions/rules.ts";
@@ -58,6 +59,7 @@ export function readRule(rule: ToolRule, variables: RuleVariables): Reading {
     if (!holds || rule.count === undefined) return { rule, is: holds ? "firing" : "silent" };
     source = rule.count;
     const amount = evaluate(source, variables);
+    if (isExactNumber(amount)) throw new Error("it has too many digits to be added up exactly");
     if (typeof amount !== "number") throw new Error("it is not a number");
     if (amount < 0) throw new Error(`it is negative (${amount})`);
     source = rule.per ?? source;

@@ -7,8 +7,6 @@ import { Ledger } from "../run-log/ledger.ts";
 import type { ToolCallRecord } from "../run-log/records.ts";
 import type { StoredEvent } from "../store/journal.ts";
 
-export { describeCall } from "./wording.ts";
-
 /** These events place calls in the graph's tasks, which takes notes that readers are not shown. */
 const ABOUT_TASKS = /^(node\.|call\.moved$)/;
 

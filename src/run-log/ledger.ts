@@ -186,7 +186,7 @@ export class Ledger {
         this.#addToolCall(event);
         break;
       case "tool.counted":
-        this.#toolCall(event.data.call_id).counted = { of: event.detail.of, totals: event.data.totals };
+        this.#toolCall(event.data.call_id).counted = { of: event.detail.of, totals: event.data.totals, at: event.time };
         break;
       case "policy.evaluated": {
         const call = this.#toolCall(event.data.call_id);

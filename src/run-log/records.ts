@@ -54,7 +54,7 @@ export interface ToolCallRecord {
   previewOf?: string;
   /** Its latest preview. */
   preview?: ToolCallRecord;
-  counted?: { of: string; totals: number[] };
+  counted?: { of: string; totals: number[]; at: number };
   /** How often in a row the policy server has given no verdict on it. */
   policyErrors: number;
   refusal?: { status: "unauthorized" | "invalid" | "denied"; reason: string };

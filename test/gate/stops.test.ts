@@ -7,11 +7,13 @@ import { type Call, doing, eventsOf, invokeUntilWaiting, obedient, statusesOf, w
 
 /** Reads and model calls may go on for this long after a stop. */
 const GRACE_MS = 1000;
+const WINDOW_MS = 3000;
 const tools = {
   send: httpTool("send"),
   note: httpTool("note"),
   pay: httpTool("pay", { approval: "always" }),
   look: httpTool("look", { effect: "read" }),
+  rationed: httpTool("rationed", { rules: [{ count: "1", over: 1, window_ms: WINDOW_MS, deny: "One at a time." }] }),
 };
 const names = Object.keys(tools);
 const supervisor = (worker: string) => ({
@@ -186,4 +188,15 @@ test("an admin cancels a waiting run from any replica, and lifting the stop does
   await invoker().rested(wanted);
   expect(await invoker().read(unwanted)).toMatchObject({ status: "cancelled", audit_head: cancelled.audit_head });
   expect(service.tools.requests).toMatchObject([{ body: { n: 2 } }]);
+});
+
+test("a call that a stop holds for longer than its window is counted again", async () => {
+  const { lift } = await stop({ tool: "rationed" });
+  const first = await invokeUntilWaiting(invoker(), fieldsFor([["rationed"]]));
+  await sleep(WINDOW_MS);
+  const next = await invokeUntilWaiting(invoker(), fieldsFor([["rationed"]]));
+  await lift();
+  const ended = await Promise.all([first, next].map((run) => invoker().rested(run)));
+  expect(ended.flatMap(statusesOf).sort()).toEqual(["rejected", "succeeded"]);
+  expect(paths()).toEqual(["/rationed"]);
 });

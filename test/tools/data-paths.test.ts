@@ -79,7 +79,7 @@ test("votes for two ids that are one double are counted apart", async () => {
   service.model.script(() => `{"vote":${votes.pop()}}`);
   const ended = await invoke({ agent_id: "panel", execution_pattern: "consensus", active_tool_set: [] });
   expect(ended).toContain(`"decision":${ID}`);
-  expect(Object.values(JSON.parse(ended).output.tally).sort()).toEqual([1, 2]);
+  expect(JSON.parse(ended).output.tally).toEqual({ [ID]: 2, [NEAR_ID]: 1 });
   expect(service.model.requests.map(({ input }) => input)).toEqual(Array(3).fill(`{"id":${ID}}`));
 });
 
