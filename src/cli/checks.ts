@@ -30,7 +30,7 @@ function outcome(subject: string, error: string | undefined, fine: string): Chec
   return { subject, status: error === undefined ? "ok" : "failed", detail: error ?? fine };
 }
 
-/** It is not opened: a running service holds its lock. */
+/** The database is not opened, because a running service holds its lock. */
 function errorInDataDir(dataDir: string): string | undefined {
   let nearest = dataDir;
   while (!existsSync(nearest)) nearest = dirname(nearest);

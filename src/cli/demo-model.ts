@@ -4,7 +4,7 @@ import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 import type { WireMessage } from "../contract/chat.ts";
 
-/** It asks for the calculator whether or not it is offered, and repeats what it is told. It does no arithmetic. */
+/** This model asks for the calculator whether or not it is offered, and repeats what it is told. It does no arithmetic. */
 function replyTo(messages: WireMessage[], expression: string): WireMessage {
   const result = messages.at(-1);
   if (result?.role !== "tool") {

@@ -43,7 +43,7 @@ function ask(service: Service, invocation_id: string, more: object): Promise<Env
 function print(envelope: Envelope): void {
   const { invocation_id, correlation_id, source, status, output, failure, approvals, events, usage, audit_head } =
     envelope;
-  // As JSON, so that nothing a model says can act on the terminal.
+  // Values are shown as JSON, so that nothing a model says can act on the terminal.
   const rows: [string, string | null][] = [
     ["invocation", `${invocation_id} (correlation ${correlation_id}, source ${source.type} ${source.id})`],
     ["status", status],

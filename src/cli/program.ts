@@ -95,7 +95,7 @@ function addApprovals(program: Command, lazily: Lazily): void {
     .option("--status <status>", "pending, approved, rejected, edited, resolved, expired, cancelled or all", "pending")
     .option("--limit <count>", "at most this many", positive, 50)
     .option("--mine", "only those that wait for you")
-    // As the default, it is handed any word that names no command.
+    // The default command is handed any word that names no command.
     .allowExcessArguments()
     .hook("preAction", ({ args: [word] }) => {
       const names = approvals.commands.map((command) => command.name());

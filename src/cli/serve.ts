@@ -25,7 +25,7 @@ function warnOfWeakSecrets({ catalog, settings, log }: Service["runtime"]): void
   for (const warning of registrySecretWarnings(catalog.registry.secrets, settings.environment)) log.warn(warning);
 }
 
-/** It polls, because file events are lost on mounted volumes and when an editor saves by renaming. */
+/** The folder is polled, because file events are lost on mounted volumes and when an editor saves by renaming. */
 async function reloadOnChange({ runtime, reload }: Service, loaded: string, signal: AbortSignal): Promise<void> {
   for (let [tried, seen] = [loaded, loaded]; await sleep(WATCH_INTERVAL_MS, true, { signal }).catch(() => false); ) {
     const before = seen;

@@ -10,7 +10,7 @@ export function quote(text: string): string {
   return JSON.stringify(clip(text, MAX_QUOTED_LENGTH));
 }
 
-/** As in `limits.max_steps` or `ids[2]`. */
+/** Writes a path such as `limits.max_steps` or `ids[2]`. */
 export function pathText(path: readonly PropertyKey[]): string {
   const steps = path.map((step, index) => {
     if (typeof step === "number") return `[${step}]`;

@@ -43,7 +43,7 @@ export const agentSchema = z.strictObject({
   voters: z.array(name).min(1).max(64).optional(),
   quorum: positive.optional(),
   workers: z.array(name).min(1).max(64).optional(),
-  /** As written in the file. `Registry.graphFiles` has where it is. */
+  /** The path is kept as it was written. `Registry.graphFiles` has the resolved one. */
   graph: name.optional(),
   /** Once loaded, every agent with a `graph` has one: as declared, or else a digest of the file. */
   graph_version: name.optional(),

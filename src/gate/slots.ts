@@ -11,7 +11,7 @@ export interface Child {
   name: string;
   /** Its input, as canonical JSON. */
   input: string;
-  /** It was defined inside the node, or was given a function, so a closure may hide what it works on. */
+  /** The child was defined inside the node, or was given a function, so a closure may hide what it works on. */
   isOpaque: boolean;
 }
 

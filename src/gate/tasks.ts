@@ -37,13 +37,13 @@ export interface Task {
   inputs: Inputs;
   /** This is there if its parent's own code started it, or started its subgraph. */
   slot?: Slot;
-  /** It is in a subgraph that keeps no checkpoints. */
+  /** The task is in a subgraph that keeps no checkpoints. */
   isUnsaved?: boolean;
   /** The log shows an earlier try of it. */
   isRerun: boolean;
   /** The subgraphs and Functional API tasks that its code has started. */
   slots: Set<number>;
-  /** It has failed, or a later try has begun. Its code may run on, but makes no more calls. */
+  /** This try has failed, or a later try has begun. Its code may run on, but makes no more calls. */
   isSuperseded: boolean;
   onSuperseded: Set<() => void>;
   span?: StepSpan;

@@ -15,7 +15,7 @@ import { nodeStartOf } from "./namespaces.ts";
 /** The key under which a pattern's nodes find their agent. It is in the config because state can be written to. */
 export const AGENT_KEY = "__synedrix_agent";
 
-/** As much of a compiled LangGraph.js graph as the runtime uses. */
+/** The runtime uses only this much of a compiled LangGraph.js graph. */
 export interface CompiledGraph {
   channels: Record<string, BaseChannel>;
   nodes: Record<string, { bound?: unknown }>;

@@ -43,7 +43,7 @@ export function singleThread(threadId: string, log: StateLog): ThreadSource {
 }
 
 export class JournalCheckpointer extends BaseCheckpointSaver {
-  // Not `#threads`: LangGraph may reach a checkpointer through a proxy or a derived object.
+  // A `#private` field would fail, because LangGraph may reach a checkpointer through a proxy or a derived object.
   private readonly threads: ThreadSource;
 
   constructor(threads: ThreadSource) {

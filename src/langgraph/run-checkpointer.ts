@@ -28,7 +28,7 @@ const HAS_ERROR_HANDLER = "__error_source_node__";
 
 /** A run's checkpointer. It keeps nothing once the run has halted, and hands reviewers' decisions to the graph. */
 export class RunCheckpointer extends JournalCheckpointer {
-  // Not `#private`: LangGraph may reach a checkpointer through a derived object.
+  // A `#private` field would fail, because LangGraph may reach a checkpointer through a derived object.
   private readonly run: GovernedRun;
 
   constructor(run: GovernedRun) {

@@ -1,7 +1,7 @@
 import { isJsonObject, parseJson } from "../contract/json.ts";
 
 const OPENING_FENCE = /^(`{3,}|~{3,})(?:[ \t]*[\w+#.-]{0,32}[ \t]{0,8}\r?\n|json(?=\s*[{["])|(?=\s*[{[]))/i;
-/** As the Hermes, Qwen, Llama, Mistral, Granite and DeepSeek templates write a call. */
+/** The Hermes, Qwen, Llama, Mistral, Granite and DeepSeek templates begin a call with these. */
 const CALL_MARKUP = /(?<!`)(<\|?tool_calls?\|?>|<function[=_]|<\|python_tag\|>|\[TOOL_CALLS\]|<｜tool▁calls?▁begin｜>)/;
 
 /** Drops a code fence that wraps the whole of `text`. Anything else comes back as it is. */

@@ -5,7 +5,7 @@ import { ChatOpenAICompletions, ChatOpenAIResponses, type ClientOptions, OpenAIC
 
 export type Api = "chat" | "responses";
 
-/** As much of a `Response` as the package reads. A real one, with its web stream, would add to the cost of every call. */
+/** The package reads only this much of a `Response`. A real one, with its web stream, would add to the cost of every call. */
 export type ReplyBody = { body: AsyncIterable<Uint8Array> } | { json(): Promise<unknown> };
 
 /** Each call brings the function that sends it, which knows its binding and its run's mode. */
@@ -31,7 +31,7 @@ class BindingClient extends OpenAIClient {
   }
 }
 
-/** It has no queue and no retries, which `withRetries` decides. */
+/** This caller has no queue and no retries, because `withRetries` decides on those. */
 class SingleAttempt extends AsyncCaller {
   override callWithOptions: AsyncCaller["callWithOptions"] = (_options, callable, ...args) => callable(...args);
 }

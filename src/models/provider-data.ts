@@ -41,7 +41,7 @@ export function addMessageData(data: JsonObject, piece: JsonObject): Json[] {
   return taken;
 }
 
-/** As `addMessageData`, for a call. LiteLLM keeps Gemini's signature in the id as well, so an id may be long. */
+/** Does for a call what `addMessageData` does. LiteLLM keeps Gemini's signature in the id as well, so an id may be long. */
 export function addCallData(data: JsonObject, piece: JsonObject): Json[] {
   const taken = addObjects(data, piece, OBJECT_MEMBERS);
   if (typeof piece.id !== "string" || piece.id === "" || data.id) return taken;
@@ -77,7 +77,7 @@ function addBlock(blocks: JsonObject[], piece: JsonObject): void {
 
 /** The binding, as it is being spoken to, that a history is made ready for. */
 export interface Recipient {
-  /** As in `ProviderData.binding`. */
+  /** This is the value of `ProviderData.binding`. */
   key: string;
   quirks: ReadonlySet<Quirk>;
   originOf: ((callId: string) => CallOrigin | undefined) | undefined;

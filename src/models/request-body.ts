@@ -41,7 +41,7 @@ export function bodyWriter(listName: string, itemsOf: (message: WireMessage) => 
 
   function encode(message: WireMessage): Buffer {
     const json = itemsOf(message).map(wireJson).join();
-    // Not from the shared pool, where one long-lived message would pin a whole slab.
+    // The shared pool is avoided, because there one long-lived message would pin a whole slab.
     const encoded = Buffer.allocUnsafeSlow(Buffer.byteLength(json));
     encoded.write(json);
     encodedMessages.set(message, encoded);

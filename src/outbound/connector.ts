@@ -4,7 +4,7 @@ import { buildConnector } from "undici";
 import { OutboundError } from "./http.ts";
 import type { LocalHosts } from "./local-hosts.ts";
 
-/** So that a host which drops packets is `unsent`, and a fallback gets its turn. */
+/** With a time-out of its own, a host that drops packets counts as `unsent`, and a fallback gets its turn. */
 export const CONNECT_TIMEOUT_MS = 15_000;
 
 export type Connector = buildConnector.connector;

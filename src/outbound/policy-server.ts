@@ -31,7 +31,7 @@ export interface PolicyContext {
 }
 
 export interface PolicyServer {
-  /** It never rejects: whatever is not a clear answer is `unavailable`. */
+  /** The promise never rejects: whatever is not a clear answer is `unavailable`. */
   evaluate(evaluation: Evaluation, context: PolicyContext): Promise<PolicyVerdict>;
 }
 

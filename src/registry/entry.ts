@@ -112,7 +112,7 @@ export class Entry {
     } else if (typeof value === "string" && (expected === "number" || expected === "boolean")) {
       Reflect.set(parent, key, typed(value.trim().toLowerCase()));
     } else if (expected === "string" && (typeof value === "number" || typeof value === "boolean")) {
-      // As written, so that 1.10 and 007 keep their digits.
+      // The text is taken as written, so that 1.10 and 007 keep their digits.
       Reflect.set(parent, key, this.#scalarAt(path)?.source ?? String(value));
     }
   }

@@ -23,7 +23,7 @@ export interface Round {
 
 /** A run's ledger as far as its public events give it, with keys that are equal for the same thing in two runs. */
 export class RunActivity {
-  /** It knows no tasks, results, or agents above the one that made a call. */
+  /** This ledger knows no tasks, results, or agents above the one that made a call. */
   readonly ledger = new Ledger();
   /** By key, in order. Of a call's previews, only the last is here. */
   readonly calls = new Map<string, ToolCallRecord>();

@@ -23,7 +23,7 @@ const MAX_DECISIONS = 10_000;
 const WHOLE_LIST = { limit: Number.MAX_SAFE_INTEGER };
 
 export interface RehearsalResult {
-  /** As it stood when the script had no more to decide. */
+  /** This is the envelope from when the script had no more to decide. */
   envelope: Envelope;
   activity: RunActivity;
   /** Why the script could not be followed. The run was then wound down, so its ending means nothing. */

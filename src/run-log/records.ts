@@ -45,7 +45,7 @@ export interface ToolCallRecord {
   approvals: ApprovalRecord[];
   /** A retry wants it made afresh. */
   isStale?: true;
-  /** It matched nothing while earlier calls of its tool were unclaimed. */
+  /** The call matched nothing while earlier calls of its tool were unclaimed. */
   mayRepeat?: true;
   /** A person said that it is this earlier call, so it is no call of its own. */
   sameAs?: ToolCallRecord;

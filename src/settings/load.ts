@@ -19,7 +19,7 @@ export const PACKAGED_GRAPHS_DIR = fileURLToPath(new URL("../../graphs", import.
 const LOG_LEVELS = ["fatal", "error", "warn", "info", "debug", "trace", "silent"] as const;
 const LANGFUSE_NAMES = ["LANGFUSE_BASE_URL", "LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY"];
 const OTEL_HEADER_NAMES = ["OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"];
-/** Also the longest delay that a timer takes. */
+/** This is also the longest delay that a timer takes. */
 const MAX_INT32 = 2 ** 31 - 1;
 const MAX_RETENTION_DAYS = 36_500;
 const MIN_REPLICA_TIMEOUT_MS = 100;

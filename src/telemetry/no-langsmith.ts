@@ -1,7 +1,7 @@
 import { BaseLanguageModel } from "@langchain/core/language_models/base";
 import { AsyncCaller } from "@langchain/core/utils/async_caller";
 
-/** They switch on tracing, a model gateway, the printing of content, and LangSmith's own OpenTelemetry export. */
+/** These variables switch on tracing, a model gateway, the printing of content, and LangSmith's own OpenTelemetry export. */
 const SWITCHES = /^(LANGSMITH_|LANGCHAIN_|OTEL_ENABLED$)/i;
 /** Every copy of the `langsmith` package looks here for its `fetch`. */
 const LANGSMITH_FETCH = Symbol.for("ls:fetch_implementation");

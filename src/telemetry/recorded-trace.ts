@@ -196,7 +196,7 @@ class RootSpan extends Parent implements RunTrace {
 
   pause(stretch: Parameters<RunTrace["pause"]>[0]): void {
     if (this.#isFinished) return;
-    // It has no output, which Langfuse v3 could keep for the trace in place of the run's own.
+    // This span has no output, which Langfuse v3 could keep for the trace in place of the run's own.
     const span = this.#root(stretch, this.recorder.run.ids.rootSpanId);
     span.attributes["langfuse.observation.status_message"] = stretch.status;
     this.recorder.end(span);

@@ -40,6 +40,6 @@ function groupId(run: TracedRun, id: string | null | undefined): string | undefi
   if (!id || run.mask(id) !== id) return undefined;
   const isBare = run.tenant === DEFAULT_TENANT && !id.includes(TENANT_SEPARATOR);
   const whole = isBare ? id : `${encodeURIComponent(run.tenant)}${TENANT_SEPARATOR}${id}`;
-  // So would ids that differ only after a cut.
+  // An id that is too long is hashed, because ids that differ only after a cut would be merged too.
   return labelOf(whole, String) === whole ? whole : `sha256:${hash("sha256", whole)}`;
 }

@@ -20,7 +20,7 @@ export async function attempt<Context extends ToolContext>(
   work: (bounded: Context) => Promise<ToolOutcome>,
 ): Promise<ToolOutcome> {
   if (context.signal.aborted) return failed(`${rules.subject} was not called: the run had been stopped.`);
-  // Not AbortSignal.any, which on Node 20 leaves something on the run's signal for every call.
+  // AbortSignal.any is avoided, because on Node 20 it leaves something on the run's signal for every call.
   const controller = new AbortController();
   const stop = () => controller.abort(context.signal.reason);
   const expire = () => controller.abort(new DOMException("timed out", "TimeoutError"));

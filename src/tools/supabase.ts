@@ -116,7 +116,7 @@ function filterOf([column, value]: [string, Json]): [string, string] {
   return [columnName(column), condition];
 }
 
-/** As many whole rows as fit, so that the next page starts at the first row not shown. */
+/** A page has as many whole rows as fit, so that the next page starts at the first row not shown. */
 function pageOf(definition: ToolOfKind<"supabase">, rows: JsonObject[], offset: number, hasMore: boolean): string {
   let room = definition.max_result_bytes - FRAME_BYTES;
   const firstOver = rows.findIndex((row) => {

@@ -4,7 +4,7 @@ import { ToolError } from "./outcome.ts";
 
 const SLOT = /\{([^{}]+)\}/g;
 const URL_PARTS = /^(https?:\/\/[^/\\?#]+)([^?#]*)(?:\?([^#]*))?/i;
-/** Also between encoded slashes, which some proxies decode before they route. */
+/** A dot segment counts between encoded slashes too, which some proxies decode before they route. */
 const DOT_SEGMENT = /(^|[/\\])\.\.?($|[/\\])/;
 
 export interface UrlTemplate {

@@ -52,7 +52,7 @@ describe("the command line", () => {
     [["approvals", "list", "--status", "open"], "pending"],
     [["approvals", "aprove", "x"], 'did you mean "approve"'],
     [["approvals", "edit", "x"], "--arguments"],
-    [["approvals", "resolve", "x"], "--value"],
+    [["approvals", "resolve", "x", "--value", "{"], "--value"],
     [["audit", "verify", "absent.json"], "does not exist"],
     [["audit", "verify", "-", "--head", "abc"], "sha256:"],
     [["keygen", "--roles", "root"], "invoker"],
@@ -205,6 +205,7 @@ describe("approvals", () => {
   test("resolve gives a cut-off call its result", async () => {
     service.tools.handle(() => ({ status: 502 }));
     const id = await pause({}, "send");
+    expect((await as("approver", ["approvals", "resolve", id])).err).toContain('value: is required with "resolve"');
     expect((await as("approver", ["approvals", "resolve", id, "--value", '"sent"'])).out).toBe("done: sent\n");
   });
 });

@@ -28,7 +28,7 @@ export interface RunRecord {
   activity: RunActivity;
   unavailableTools: string[];
   invocation: Invocation;
-  /** As they were defined then. */
+  /** The agents are those that the run started with. */
   agents: Map<string, AgentDefinition>;
   modelCalls: RecordedModelCall[];
   toolCalls: RecordedToolCall[];

@@ -57,7 +57,7 @@ function deliver(exchange: Exchange, request: SendMessageRequest, wait: WaitTime
   return invoke(runtime, { caller, ...invocationIn(message), traceparent }, wait);
 }
 
-/** It stays open through a pause, as A2A asks where the decision comes by another way. */
+/** The stream stays open through a pause, as A2A asks where the decision comes by another way. */
 async function* follow({ runtime, caller, hangUp }: Exchange, first: Envelope): AsyncGenerator<StreamResponse> {
   yield { payload: { $case: "task", value: toTask(first) } };
   for await (const envelope of followStatus(runtime, caller, first, hangUp())) yield* toUpdates(envelope);

@@ -4,7 +4,7 @@ import { answerParseErrors } from "../json-rpc.ts";
 import { A2A_PATH, agentCard } from "./card.ts";
 
 export function a2aRoutes(app: FastifyInstance, runtime: Runtime): void {
-  // It names every agent and its tools, so it needs a key, as /v1/agents does.
+  // The card names every agent and its tools, so it needs a key, as /v1/agents does.
   app.get("/.well-known/agent-card.json", {
     schema: { hide: true },
     handler: async ({ protocol, host }) => agentCard(runtime, `${protocol}://${host}`),
