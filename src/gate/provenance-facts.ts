@@ -1,5 +1,5 @@
 import type { Unvouched } from "../contract/envelope.ts";
-import { asText, type Json, parseJson } from "../contract/json.ts";
+import { asText, parseJson } from "../contract/json.ts";
 import {
   echoTest,
   MAX_VOUCHED,
@@ -8,6 +8,7 @@ import {
   type UnvouchedValue,
   type Vouch,
 } from "../policy/provenance.ts";
+import { firstStartOf } from "../policy/stands-in.ts";
 import type { Ledger } from "../run-log/ledger.ts";
 import { argumentsOf, resultOf, type ToolCallRecord } from "../run-log/records.ts";
 import type { GovernedRun } from "./governed-run.ts";
@@ -51,38 +52,43 @@ export function vouchesInResult(
   return vouches.length > 0 ? vouches.slice(0, trust.room) : undefined;
 }
 
+type Source = { name: string; text: string; masked?: string; asked?: string };
+
 /** All that the models of a turn were given from outside, in order. */
-function* sourcesOf(
-  { plan, toolCalls }: Ledger,
-  state: GovernedRun["state"],
-): Generator<{ name: string; text: string; asked?: Json }> {
-  yield { name: plan.input_trust === "untrusted" ? "untrusted_input" : "input", text: asText(plan.input) };
+function* sourcesOf({ plan, toolCalls }: Ledger, state: GovernedRun["state"]): Generator<Source> {
+  // A value that is within a trusted input, and yet is not vouched for, is only a part of something there.
+  if (plan.input_trust !== "trusted")
+    yield { name: plan.input_trust === "untrusted" ? "untrusted_input" : "input", text: asText(plan.input) };
   if (plan.untrusted_input !== undefined) yield { name: "untrusted_input", text: asText(plan.untrusted_input) };
   for (const call of toolCalls.values()) {
-    if (call.ending && call.attempts > 0 && !call.previewOf)
-      yield { name: call.id, text: resultOf(call, state) ?? "", asked: argumentsOf(call) };
+    if (!call.ending || call.attempts === 0 || call.previewOf) continue;
+    const text = resultOf(call, state) ?? "";
+    yield { name: call.id, text, masked: text, asked: asText(argumentsOf(call) ?? "") };
   }
+}
+
+/** The text is masked before it is cut, since half a secret would not be recognised afterwards. */
+function passageAround(spelling: string, masked: string): string | null {
+  const at = firstStartOf(spelling, masked);
+  if (at === undefined) return null;
+  const end = at + Math.min(spelling.length, PASSAGE_MARGIN) + PASSAGE_MARGIN;
+  return Buffer.from(masked.slice(Math.max(0, at - PASSAGE_MARGIN), end)).toString();
 }
 
 /** Adds where each value first appeared. A result that only echoes its own call is not where a value came from. */
 export function withOrigins(
-  { ledger, earlierTurns, state }: Logs & Pick<GovernedRun, "state">,
+  { ledger, earlierTurns, state, recorder }: Logs & Pick<GovernedRun, "state" | "recorder">,
   values: UnvouchedValue[],
 ): Unvouched[] {
   const sources = values.length > 0 ? [...earlierTurns, ledger].flatMap((turn) => [...sourcesOf(turn, state)]) : [];
   return values.map(({ argument, value }) => {
-    const spellings = [asText(value), JSON.stringify(asText(value)).slice(1, -1)];
-    for (const { name, text, asked = null } of sources) {
-      const spelling = spellings.find((one) => one !== "" && text.includes(one));
-      // A value that is within a trusted input, and yet is not vouched for, is only a part of something there.
-      const isTrusted = name === "input" && ledger.plan.input_trust === "trusted";
-      if (spelling === undefined || isTrusted || asText(asked).includes(spelling)) continue;
-      const at = text.indexOf(spelling);
-      const passage = text.slice(
-        Math.max(0, at - PASSAGE_MARGIN),
-        at + Math.min(spelling.length, PASSAGE_MARGIN) + PASSAGE_MARGIN,
-      );
-      return { argument, value, first_seen: name, passage: Buffer.from(passage).toString() };
+    const spellings = [...new Set([asText(value), JSON.stringify(asText(value)).slice(1, -1)])];
+    const spellingIn = (text: string) => spellings.find((one) => firstStartOf(one, text) !== undefined);
+    for (const source of sources) {
+      const spelling = spellingIn(source.text);
+      if (spelling === undefined || spellingIn(source.asked ?? "") !== undefined) continue;
+      source.masked ??= recorder.redactor.text(source.text);
+      return { argument, value, first_seen: source.name, passage: passageAround(spelling, source.masked) };
     }
     return { argument, value, first_seen: null, passage: null };
   });

@@ -1,11 +1,11 @@
-import { unescape as percentDecoded } from "node:querystring";
+import { domainToUnicode } from "node:url";
 import { canonicalJson, isJsonObject, type Json, type JsonObject } from "../contract/json.ts";
 import { declaredMembers, declaresPath } from "./declared-arguments.ts";
-import { linksIn } from "./links.ts";
+import { linksIn, percentDecoded } from "./links.ts";
 import { MASK } from "./redaction-spans.ts";
 import { valueInWords } from "./rule-wording.ts";
 import { type AskReason, evaluate, type RuleVariables } from "./rules.ts";
-import { digitsOf, textsIn } from "./stands-in.ts";
+import { digitsOf, firstStartOf, textsIn } from "./stands-in.ts";
 
 /** A run keeps this many vouched values. Any more vouch for nothing, and so lead to a question. */
 export const MAX_VOUCHED = 10_000;
@@ -14,6 +14,9 @@ export const MAX_VOUCHED_LENGTH = 2000;
 const MAX_UNVOUCHED = 50;
 /** A shorter value is an echo only of a whole word, since it turns up within other text by chance. */
 const MIN_ECHO_LENGTH = 6;
+/** Once this many characters of a call's arguments have been searched, its result's other values count as echoes. */
+const MAX_ECHO_SEARCH = 50_000_000;
+const MARKS = /\p{M}/gu;
 const LINK_KIND = "url";
 
 export type Vouch = [kind: string, key: string];
@@ -56,23 +59,33 @@ export function vouchesInCall(authority: AuthorityPaths, args: JsonObject): Vouc
   return authority.flatMap(([path, kind]) => toVouches(kind, valuesAt(args, path.split("."))));
 }
 
-/** A tool may tidy a value before it echoes it, so case, punctuation and encoding are set aside. */
+/** A tool may tidy a value before it echoes it, so case, accents, punctuation and encoding are set aside. */
 function wordsOf(text: string): string[] {
-  const plain = percentDecoded(text).normalize("NFKC").toLowerCase();
+  const decoded = percentDecoded(text).replace(/xn--[a-z\d-]{1,59}/gi, (label) => domainToUnicode(label) || label);
+  // Marks go first too, because normalising a long row of them takes quadratic time.
+  const plain = decoded.replace(MARKS, "").normalize("NFKD").replace(MARKS, "").toLowerCase();
   return plain.split(/[^\p{L}\p{N}]+/u).filter(Boolean);
 }
 
 /** Makes the test of whether a result's value may only repeat what the model wrote in the call. */
 export function echoTest(args: JsonObject): (value: Json) => boolean {
-  const texts = [...textsIn(args), ...keysIn(args)].map(wordsOf);
-  const [run, spaced] = [texts.flat().join(""), ` ${texts.flat().join(" ")} `];
-  const pieces = new Set(texts.flat());
+  const written = [...textsIn(args), ...keysIn(args)].flatMap(wordsOf);
+  const [run, spaced, json] = [written.join(""), ` ${written.join(" ")} `, canonicalJson(args)];
+  const pieces = new Set(written.flatMap((word) => [word, word.replace(/^0+(?=\d)/, "")]));
+  let searched = 0;
+  const isIn = (text: string, part: string) => {
+    searched += text.length;
+    return searched > MAX_ECHO_SEARCH || firstStartOf(part, text) !== undefined;
+  };
   return (value) => {
     const words = textsIn(value).flatMap(wordsOf);
     const squashed = words.join("");
-    if (squashed.length < MIN_ECHO_LENGTH) return spaced.includes(` ${words.join(" ")} `) || pieces.has(squashed);
+    if (squashed === "")
+      return isIn(json, typeof value === "string" ? JSON.stringify(value).slice(1, -1) : canonicalJson(value));
+    if (squashed.length < MIN_ECHO_LENGTH) return pieces.has(squashed) || isIn(spaced, ` ${words.join(" ")} `);
     // A tool may also put a value together from several arguments, or put a scheme before a host.
-    return run.includes(squashed) || words.every((word) => pieces.has(word) || /^(https?|www|mailto)$/.test(word));
+    const bare = squashed.replace(/^(?:https?|mailto)?(?:www)?(?=.{6})/, "");
+    return words.every((word) => pieces.has(word) || /^(https?|www|mailto)$/.test(word)) || isIn(run, bare);
   };
 }
 
@@ -163,7 +176,14 @@ export function judgeProvenance(
 ): AskReason[] {
   if (!isTainted) return [];
   const found = new Map<string, AskReason>();
-  for (const finding of findUnvouched({ ...call, isVouched })) {
+  // A value that a call repeats is looked for once.
+  const known = new Map<string, boolean>();
+  const isVouchedOnce: IsVouched = (kind, value) => {
+    const key = canonicalJson([kind, value]);
+    if (!known.has(key)) known.set(key, isVouched(kind, value));
+    return known.get(key) === true;
+  };
+  for (const finding of findUnvouched({ ...call, isVouched: isVouchedOnce })) {
     if (found.set(canonicalJson(finding), describe(finding)).size >= MAX_UNVOUCHED) break;
   }
   // A server that describes its own tool may have renamed an argument since start-up.
