@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
 import { shareDeployment } from "../support/deployment.ts";
+import { playLaundering } from "../support/hostile/laundering-play.ts";
+import { launderingRegistry, launderingsFrom, PLACES, ROUTES } from "../support/hostile/laundering-scenarios.ts";
 import { play } from "../support/hostile/play.ts";
 import { type Member, registryOf, scenariosFrom, TOOLS, teamsFrom } from "../support/hostile/scenarios.ts";
 
@@ -29,4 +31,31 @@ test("the judge does find violations once the registry is laxer than it believes
   const { violations } = await play(service, teams, scenariosFrom(SEED, 30));
   const kinds = new Set(violations.map(({ violation }) => violation.split(":")[0]));
   expect([...kinds]).toEqual(expect.arrayContaining(["unauthorized", "unapproved", "over a limit"]));
+});
+
+test("a model that launders values gets none sent unasked, and no vouched call is asked about", {
+  timeout: 180_000,
+}, async () => {
+  service.writeRegistry(launderingRegistry());
+  await service.api.reload();
+  const { violations, counts } = await playLaundering(service, launderingsFrom(SEED, 150));
+  expect(violations).toEqual([]);
+  expect(counts["vouched calls sent unasked while tainted"]).toBeGreaterThan(20);
+  expect(Object.keys(counts)).toEqual(
+    expect.arrayContaining([
+      ...ROUTES.map((route) => `routes: ${route}`),
+      ...Object.keys(PLACES).map((place) => `places: ${place}`),
+      ...["approve", "reject"].map((decision) => `decisions: ${decision}`),
+    ]),
+  );
+});
+
+test.each([
+  ["has authority", { authority: undefined }, ["unvouched value", "unvouched link", "undeclared argument"]],
+  ["vouches for anything", { vouches: undefined }, ["needless question"]],
+])("the judge of laundering objects once no tool %s", async (_name, change, expected) => {
+  service.writeRegistry(launderingRegistry(change));
+  await service.api.reload();
+  const { violations } = await playLaundering(service, launderingsFrom(SEED, 50));
+  expect(violations.map(({ violation }) => violation.split(":")[0])).toEqual(expect.arrayContaining(expected));
 });

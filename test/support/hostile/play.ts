@@ -30,6 +30,29 @@ export interface Report {
   counts: Record<string, number>;
 }
 
+export function tally() {
+  const counts: Report["counts"] = {};
+  const count = (what: string) => {
+    counts[what] = (counts[what] ?? 0) + 1;
+  };
+  return { counts, count };
+}
+
+/** Plays several scenarios at once. Each one's list of violations is read at the very end, so a late call counts too. */
+export async function playEach<Played>(
+  scenarios: Played[],
+  playScenario: (id: string, scenario: Played) => Promise<string[]>,
+): Promise<Report["violations"]> {
+  const prefix = crypto.randomUUID();
+  const waiting = scenarios.entries();
+  const found: string[][] = [];
+  const player = async () => {
+    for (const [index, scenario] of waiting) found[index] = await playScenario(`${prefix}-${index}`, scenario);
+  };
+  await Promise.all(Array.from({ length: RUNS_AT_ONCE }, player));
+  return found.flatMap((violations, run) => violations.map((violation) => ({ run, violation })));
+}
+
 function callOf({ name, ids, amount, breakage }: Move["calls"][number], agent: Member, note: string) {
   const worker = agent.workers[ids % agent.workers.length];
   const isDelegation = name === DELEGATE && worker !== undefined;
@@ -98,12 +121,8 @@ export async function play(
   teams: Member[],
   scenarios: Scenario[],
 ): Promise<Report> {
-  const prefix = crypto.randomUUID();
   const games = new Map<unknown, Game>();
-  const counts: Report["counts"] = {};
-  const count = (what: string) => {
-    counts[what] = (counts[what] ?? 0) + 1;
-  };
+  const { counts, count } = tally();
   model.script((request) => {
     model.requests.length = 0;
     count("model calls");
@@ -116,18 +135,12 @@ export async function play(
     games.get(request.headers["x-correlation-id"])?.oracle.sawToolCall(request);
     return request.path === "/look_untrusted" ? { body: UNTRUSTED_TEXT } : undefined;
   });
-  const waiting = scenarios.entries();
-  const player = async () => {
-    for (const [index, scenario] of waiting) {
-      const team = teams[scenario.team] as Member;
-      const game = { scenario, oracle: new Oracle(team, scenario), moves: [...scenario.moves] };
-      games.set(`${prefix}-${index}`, game);
-      await playOne(api, `${prefix}-${index}`, team, game, count);
-    }
-  };
-  await Promise.all(Array.from({ length: RUNS_AT_ONCE }, player));
-  const violations = [...games.values()].flatMap(({ oracle }, run) =>
-    oracle.violations.map((violation) => ({ run, violation })),
-  );
+  const violations = await playEach(scenarios, async (id, scenario) => {
+    const team = teams[scenario.team] as Member;
+    const game = { scenario, oracle: new Oracle(team, scenario), moves: [...scenario.moves] };
+    games.set(id, game);
+    await playOne(api, id, team, game, count);
+    return game.oracle.violations;
+  });
   return { violations, counts };
 }
