@@ -6,6 +6,7 @@ import { Agent } from "./agents/agent.js";
 import { AgentList } from "./agents/list.js";
 import { api } from "./api/calls.js";
 import { Inbox } from "./approvals/inbox.js";
+import { firstView, statusFilter } from "./approvals/queue.js";
 import { Actions } from "./reports/actions.js";
 import { Spend } from "./reports/spend.js";
 import { RunList } from "./runs/list.js";
@@ -60,7 +61,7 @@ export function Shell({ signOut }) {
   const stops = useLoad(() => api.stops(), { pollMs: POLL_MS });
   const [revision, setRevision] = useState(0);
   const { value: pending } = useLoad(
-    async () => (seesInbox ? api.approvals({ status: "pending", limit: 1 }) : undefined),
+    async () => (seesInbox ? api.approvals({ ...statusFilter(firstView(identity)), limit: 1 }) : undefined),
     {
       revision: `${revision}/${route.section}`,
       pollMs: POLL_MS,
@@ -81,7 +82,7 @@ export function Shell({ signOut }) {
     identity.key !== null &&
     html`
     <span title="Tenant ${identity.tenant}. Roles: ${identity.roles.join(", ")}.">${line(identity.key)}</span>
-    <button type="button" class="small" onClick=${signOut}>Change key</button>`;
+    <button type="button" class="small" onClick=${signOut}>${identity.person ? "Sign out" : "Change key"}</button>`;
   return html`
     <button type="button" class="skip" onClick=${() => main.current?.focus()}>Skip to content</button>
     <header class="bar">

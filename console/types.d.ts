@@ -2,7 +2,18 @@ import type { Envelope, RunEvent } from "../src/contract/envelope.ts";
 import type { Events, EventType } from "../src/run-log/events.ts";
 
 export type { ComponentChildren as View } from "preact";
-export type { Approval, ApprovalKind, Envelope, Problem, Wait } from "../src/contract/envelope.ts";
+export type {
+  Approval,
+  ApprovalKind,
+  Envelope,
+  Escalation,
+  Need,
+  Problem,
+  Unvouched,
+  Vote,
+  Wait,
+} from "../src/contract/envelope.ts";
+export type { Identity } from "../src/contract/identity.ts";
 export type { Decision, Invocation } from "../src/contract/invocation.ts";
 export type { Json, JsonObject } from "../src/contract/json.ts";
 export type * from "../src/contract/records.ts";

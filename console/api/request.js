@@ -2,7 +2,7 @@
 import { parseJson } from "./json.js";
 import { storedKey } from "./session.js";
 
-const REQUEST_TIMEOUT_MS = 30_000;
+export const REQUEST_TIMEOUT_MS = 30_000;
 export const KEY_REFUSED = "synedrix:key-refused";
 
 export class ApiError extends Error {
@@ -39,7 +39,7 @@ export function queryString(query) {
 }
 
 /** @param {Response} response */
-async function refusalOf(response) {
+export async function refusalOf(response) {
   /** @type {Partial<Problem> | null} */
   const problem = await response.json().catch(() => null);
   if (problem?.code && problem.detail) return new ApiError(problem.code, problem.detail);

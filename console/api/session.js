@@ -1,14 +1,20 @@
 import { parseJson } from "./json.js";
 
 const KEY_ITEM = "synedrix.key";
+const IS_TOKEN_ITEM = "synedrix.is-token";
 const OWNER_ITEM = "synedrix.owner";
 const DRAFTS_ITEM = "synedrix.drafts";
 const MAX_KEPT = 50;
 
+/** An API key, or the access token of a person who has signed in. */
 export const storedKey = {
   get: () => sessionStorage.getItem(KEY_ITEM),
   /** @param {string} key */
-  set: (key) => sessionStorage.setItem(KEY_ITEM, key),
+  set(key, isToken = false) {
+    sessionStorage.setItem(KEY_ITEM, key);
+    sessionStorage.setItem(IS_TOKEN_ITEM, String(isToken));
+  },
+  isToken: () => sessionStorage.getItem(IS_TOKEN_ITEM) === "true",
   forget: () => sessionStorage.removeItem(KEY_ITEM),
 };
 
@@ -40,7 +46,7 @@ const typed = sessionMemory(
   /** @type {[string, unknown][]} */ (parseJson(sessionStorage.getItem(DRAFTS_ITEM) ?? "[]")),
 );
 
-/** What has been typed and not yet sent. It outlives a link, a reload and a key that expires. */
+/** What has been typed and not yet sent. It outlives a link, a reload, a sign-in and a key that expires. */
 export const drafts = {
   get: typed.get,
   /** @param {string} name @param {unknown} value */

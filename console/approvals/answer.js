@@ -10,9 +10,10 @@ import { actionRequestsOf } from "./kinds.js";
 
 /**
  * A form's state. `text` is there once the reviewer has typed, and belongs to the choice `typedFor`. `sent` is the
- * last decision that left this tab and may have been recorded.
+ * last decision that left this tab and may have been recorded. `digest` is that of the version which the reviewer
+ * has seen, and `isChanging` says that they have asked for the form again after voting.
  * @typedef {{ decision?: Decision["decision"], text?: string, typedFor?: Decision["decision"], type?: AnswerType,
- *   earlier?: string, comment?: string, sent?: Decision, wasAccepted?: boolean }} Draft
+ *   earlier?: string, comment?: string, sent?: Decision, wasAccepted?: boolean, digest?: string, isChanging?: boolean }} Draft
  */
 
 /** @type {[AnswerType, string][]} */
@@ -35,6 +36,15 @@ export function originalOf(approval) {
   if (approval.kind === "node") return {};
   return actionRequestsOf(approval)?.[0]?.args ?? approval.arguments ?? approval.value;
 }
+
+/**
+ * What was asked before any edit.
+ * @param {Approval} approval
+ */
+export const firstAskedOf = (approval) =>
+  ["tool_call", "output"].includes(approval.kind)
+    ? (approval.edited_from ?? originalOf(approval))
+    : originalOf(approval);
 
 /** @param {Approval} approval @param {Decision["decision"] | undefined} decision */
 export function firstText(approval, decision) {

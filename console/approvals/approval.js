@@ -1,4 +1,4 @@
-/** @import { Accepted, ApprovalDetail, Identity } from "../types.d.ts" */
+/** @import { Accepted, ApprovalDetail } from "../types.d.ts" */
 import { useEffect, useState } from "preact/hooks";
 import { api } from "../api/calls.js";
 import { conversation } from "../ui/conversation.js";
@@ -6,25 +6,21 @@ import { ForkOrigin } from "../ui/fork-origin.js";
 import { moment } from "../ui/format.js";
 import { POLL_MS, useLoad } from "../ui/hooks.js";
 import { h, html } from "../ui/html.js";
-import { lacking, useIdentity } from "../ui/identity.js";
-import { badge, card, empty, loaded, notice, part } from "../ui/parts.js";
+import { useIdentity } from "../ui/identity.js";
+import { badge, card, empty, loaded, part } from "../ui/parts.js";
 import { block, line } from "../ui/text.js";
+import { untrustedInput } from "../ui/untrusted-input.js";
+import { whyBarred } from "./barred.js";
 import { DecisionPanel } from "./decision.js";
 import { kindOf, titleOf } from "./kinds.js";
 import { request } from "./request.js";
-
-/** @param {Identity} identity @param {string | null | undefined} invokedBy */
-function whyBarred(identity, invokedBy) {
-  const isOwn = identity.key !== null && identity.key === invokedBy;
-  const own = html`The key <b>${identity.key}</b> started this run, so it cannot decide its approvals. Ask another reviewer, or change key.`;
-  return lacking(identity, "decide approvals", "approver") ?? (isOwn ? notice("info", own) : undefined);
-}
+import { people } from "./votes.js";
 
 /** @param {ApprovalDetail} approval @param {Accepted | undefined} accepted */
 function whatLedTo({ context, reply }, accepted) {
   const messages = reply ? [...context.messages, reply] : context.messages;
   const input = messages.length === 0 && accepted && !accepted.from && part("The run's input", block(accepted.input));
-  return html`<div class="stack">${conversation(messages)}${input}</div>`;
+  return html`<div class="stack">${untrustedInput(accepted)}${conversation(messages)}${input}</div>`;
 }
 
 /**
@@ -45,15 +41,15 @@ function useApproval(id) {
   return detail;
 }
 
-/** @param {{ id: string, next?: string, onClosed: () => void }} props */
-export function ApprovalView({ id, next, onClosed }) {
+/** @param {{ id: string, next?: string, onChange: () => void }} props */
+export function ApprovalView({ id, next, onChange }) {
   const identity = useIdentity();
   const detail = useApproval(id);
   if (detail.error?.code === "not_found" || detail.error?.code === "erased")
     return empty("This approval is not here", "Its run may have been erased, or it belongs to another tenant.");
   return loaded(detail, ({ approval, accepted }) => {
     const { tool_description: description } = approval;
-    const barred = whyBarred(identity, accepted?.invoked_by);
+    const barred = whyBarred(approval, identity, accepted?.invoked_by);
     return html`
     <header>
       <div class="chips"><h2 class="title">${line(titleOf(approval))}</h2>${badge(approval.status)}</div>
@@ -62,7 +58,8 @@ export function ApprovalView({ id, next, onClosed }) {
     </header>
     ${accepted?.from && h(ForkOrigin, { from: accepted.from, by: accepted.invoked_by })}
     ${request(approval)}
-    ${h(DecisionPanel, { approval, barred, next, reload: detail.reload, onClosed })}
+    ${people(approval)}
+    ${h(DecisionPanel, { approval, barred, next, reload: detail.reload, onChange })}
     ${card("What led to this", whatLedTo(approval, accepted))}`;
   });
 }

@@ -22,7 +22,7 @@ export function Inbox({ route, revision, onChange }) {
     ? html`<div class="stack">
       ${h(Stepper, { ...steps, list: linkOf(""), name: "Approvals", total: queue.total })}
       <section class="stack" aria-label="Approval" tabindex="-1" data-start>
-        ${h(ApprovalView, { key: route.id, id: route.id, next: steps.next, onClosed: onChange })}
+        ${h(ApprovalView, { key: route.id, id: route.id, next: steps.next, onChange })}
       </section>
     </div>`
     : html`<div class="stack">${!barred && empty("Choose an approval", "Then j and k go to the next and the previous, and u back to the list.")}</div>`;

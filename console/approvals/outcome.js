@@ -1,15 +1,15 @@
 /** @import { Approval } from "../types.d.ts" */
 import { diff } from "../ui/diff.js";
-import { exactTime, inWords } from "../ui/format.js";
+import { exactTime, inWords, listed } from "../ui/format.js";
 import { notice, part, toneOf } from "../ui/parts.js";
 import { block, code, line, pretty } from "../ui/text.js";
-import { originalOf } from "./answer.js";
+import { firstAskedOf } from "./answer.js";
 
 /** @param {Approval} approval */
 function whatWasGiven(approval) {
   const { kind, decision, decided_arguments: args, decided_value: value } = approval;
-  if (args) return part("Changes", diff(originalOf(approval), args));
-  if (kind === "output" && decision === "edit") return part("Changes", diff(approval.value, value));
+  if (args) return part("Changes", diff(firstAskedOf(approval), args));
+  if (kind === "output" && decision === "edit") return part("Changes", diff(firstAskedOf(approval), value));
   if (value === null) return undefined;
   if (kind === "possible_repeat")
     return part("The earlier call", code(typeof value === "string" ? value : pretty(value)));
@@ -21,11 +21,13 @@ function whatWasGiven(approval) {
  * Who closed an approval, in a few words.
  * @param {Approval} approval
  */
-export function verdict({ status, reviewer, decided_by: key }) {
+export function verdict({ status, reviewer, decided_by: key, votes = [] }) {
   if (status === "expired") return "Expired: nobody decided in time";
   if (status === "cancelled") return "Closed: its run ended first";
   const deed = status === "edited" ? "Edited and approved" : inWords(status);
-  return `${deed}${reviewer ? ` by ${reviewer}` : ""}${key ? ` with the key ${key}` : ""}`;
+  if (votes.length > 1 && (status === "approved" || status === "edited"))
+    return `${deed} by ${listed(votes.map(({ person }) => person ?? "someone"))}`;
+  return `${deed}${reviewer ? ` by ${reviewer}` : ""}${key && key !== reviewer ? ` with the key ${key}` : ""}`;
 }
 
 /** @param {Approval} approval */

@@ -1,26 +1,41 @@
-/** @import { Approval, Route } from "../types.d.ts" */
+/** @import { Approval, Identity, Route } from "../types.d.ts" */
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { api } from "../api/calls.js";
 import { anyOf, selectField, textField } from "../ui/fields.js";
 import { count, inWords, moment, plural } from "../ui/format.js";
 import { POLL_MS, useLoad, usePages } from "../ui/hooks.js";
 import { html } from "../ui/html.js";
+import { hasRole, useIdentity } from "../ui/identity.js";
 import { badge, empty, paged } from "../ui/parts.js";
 import { linkTo, linkWith, replace } from "../ui/router.js";
 import { line } from "../ui/text.js";
 import { inOneLine, summaryOf } from "../ui/value.js";
-import { originalOf } from "./answer.js";
+import { firstAskedOf } from "./answer.js";
 import { kindOf, reasonsOf, titleOf } from "./kinds.js";
+import { needsNamedPeople, stillNeeded } from "./people.js";
+import { hasStandingEdit } from "./standing-edit.js";
 
-const STATUSES = ["pending", "approved", "edited", "resolved", "rejected", "expired", "cancelled", "all"];
+const MINE = "mine";
+const STATUSES = [MINE, "pending", "approved", "edited", "resolved", "rejected", "expired", "cancelled", "all"];
 const REASON_CHARACTERS = 120;
+
+/** @param {Identity} identity */
+export const firstView = (identity) => (hasRole(identity, "approver") ? MINE : "pending");
+
+/** @param {string} view One of the choices under "Show". */
+export function statusFilter(view) {
+  return view === MINE ? { status: "pending", mine: "true" } : { status: view === "all" ? "" : view };
+}
 
 /**
  * What waits is worked from its oldest, and history is read from its newest.
- * @param {Route["query"]} query
+ * @param {Route} route
  */
-function filterOf({ status = "pending", agent_id = "", tool = "", order, search = "" }) {
-  return { status, agent_id, tool, order: order ?? (status === "pending" ? "oldest" : "newest"), search };
+function useFilter({ query }) {
+  const identity = useIdentity();
+  const { status = firstView(identity), agent_id = "", tool = "", order, search = "" } = query;
+  const isWaiting = status === MINE || status === "pending";
+  return { status, agent_id, tool, order: order ?? (isWaiting ? "oldest" : "newest"), search };
 }
 
 /** @param {Approval} approval */
@@ -28,8 +43,9 @@ function searchText(approval) {
   const { agent_id, invocation_id, correlation_id, reviewer, decided_by, comment } = approval;
   const values = [approval.arguments, approval.value, approval.decided_arguments, approval.decided_value];
   const names = [titleOf(approval), kindOf(approval).name, agent_id, invocation_id, correlation_id];
+  const people = [approval.requested_by, ...approval.votes.map(({ person }) => person)];
   const given = values.filter((value) => value !== null).map(inOneLine);
-  return [...names, ...reasonsOf(approval), ...given, reviewer, decided_by, comment].join(" ").toLowerCase();
+  return [...names, ...reasonsOf(approval), ...given, reviewer, decided_by, comment, ...people].join(" ").toLowerCase();
 }
 
 /**
@@ -37,8 +53,8 @@ function searchText(approval) {
  * @param {Route} route @param {number} revision @param {boolean} isAllowed
  */
 export function useQueue(route, revision, isAllowed) {
-  const { search, status, order, ...names } = filterOf(route.query);
-  const filter = { ...names, status: status === "all" ? "" : status, order: order === "oldest" ? order : "" };
+  const { search, status, order, ...names } = useFilter(route);
+  const filter = { ...names, ...statusFilter(status), order: order === "oldest" ? order : "" };
   const words = search.toLowerCase().split(/\s+/).filter(Boolean);
   const list = usePages(
     async (cursor) => (isAllowed ? api.approvals({ ...filter, cursor }) : { items: [], next_cursor: null }),
@@ -65,8 +81,9 @@ export function useQueue(route, revision, isAllowed) {
 /** @param {Approval} approval @param {Route} route */
 function row(approval, route) {
   const { approval_id: id, status, kind } = approval;
-  const asked = kind === "node" ? null : originalOf(approval);
-  const edited = status === "edited" ? (approval.decided_arguments ?? approval.decided_value) : null;
+  const asked = kind === "node" ? null : firstAskedOf(approval);
+  const standing = hasStandingEdit(approval) ? (approval.decided_value ?? approval.arguments ?? approval.value) : null;
+  const edited = status === "edited" ? (approval.decided_arguments ?? approval.decided_value) : standing;
   return html`<li key=${id}>
     <a class="queue-link" href=${linkTo("approvals", id, route.query)} aria-current=${id === route.id ? "true" : undefined}>
       <span class="spread"><strong>${line(titleOf(approval))}</strong><small>${moment(approval.requested_at)}</small></span>
@@ -74,6 +91,7 @@ function row(approval, route) {
       ${edited !== null && asked !== null && html`<small class="clipped">Edited from ${summaryOf(asked)}</small>`}
       ${status === "resolved" && kind !== "possible_repeat" && html`<small class="clipped">Answered ${summaryOf(approval.decided_value)}</small>`}
       <span>${line(reasonsOf(approval).join(" "), REASON_CHARACTERS)}</span>
+      ${status === "pending" && needsNamedPeople(approval) && html`<small>Needs ${line(stillNeeded(approval))}</small>`}
       <span class="spread"><small>${kindOf(approval).name} · ${line(approval.agent_id)}</small>${status !== "pending" && badge(status)}</span>
     </a>
   </li>`;
@@ -81,13 +99,15 @@ function row(approval, route) {
 
 /** @param {{ route: Route }} props */
 export function QueueFilters({ route }) {
-  const filter = filterOf(route.query);
+  const filter = useFilter(route);
   const agents = useLoad(api.agents, { subject: "agents", isKept: true }).value?.items ?? [];
   /** @param {string} name */
   const set = (name) => (/** @type {string} */ value) => replace(linkWith(route, { [name]: value }));
-  const statuses = STATUSES.map((name) => /** @type {[string, string]} */ ([name, inWords(name)]));
+  const statuses = STATUSES.map(
+    (name) => /** @type {[string, string]} */ ([name, name === MINE ? "Waiting for me" : inWords(name)]),
+  );
   return html`<div class="queue-filters" role="search">
-    ${textField("Search", filter.search, set("search"), { type: "search", placeholder: "Argument, reason, run or reviewer" })}
+    ${textField("Search", filter.search, set("search"), { type: "search", placeholder: "Argument, reason, run or person" })}
     ${selectField("Show", filter.status, set("status"), statuses)}
     ${selectField("Order", filter.order, set("order"), [
       ["oldest", "Oldest first"],
@@ -106,10 +126,18 @@ function tally({ list, items, isSearch, whole }) {
   return read === whole ? all : `The first ${count(read)} of ${all}`;
 }
 
+/** @param {string} view */
+function noneFound(view) {
+  const all = html`<a href=${linkTo("approvals", "", { status: "pending" })}>See all that are pending</a>`;
+  if (view === MINE) return empty("Nothing is waiting for you", all);
+  if (view === "pending") return empty("Nothing is waiting", "A run that needs a person's decision will appear here.");
+  return empty("No approval matches", html`<a href=${linkTo("approvals")}>Clear the filters</a>`);
+}
+
 /** @param {{ route: Route, queue: ReturnType<typeof useQueue> }} props */
 export function Queue({ route, queue }) {
   const { list, items } = queue;
-  const { status, agent_id, tool, search } = filterOf(route.query);
+  const { status, agent_id, tool, search } = useFilter(route);
   const box = useRef(/** @type {HTMLElement | null} */ (null));
   useLayoutEffect(() => {
     const open = box.current?.querySelector("[aria-current]");
@@ -118,10 +146,7 @@ export function Queue({ route, queue }) {
     const [outer, inner] = [box.current.getBoundingClientRect(), open.getBoundingClientRect()];
     box.current.scrollTop += Math.min(0, inner.top - outer.top) + Math.max(0, inner.bottom - outer.bottom);
   }, [route.id, list.value === undefined]);
-  const none =
-    status === "pending" && !(agent_id || tool || search)
-      ? empty("Nothing is waiting", "A run that needs a person's decision will appear here.")
-      : empty("No approval matches", html`<a href=${linkTo("approvals")}>Clear the filters</a>`);
+  const none = noneFound(agent_id || tool || search ? "filtered" : status);
   const rows = () => (items.length > 0 ? html`<ul class="queue">${items.map((item) => row(item, route))}</ul>` : none);
   return html`
     <small role="status" aria-label="Count">${list.value && tally(queue)}</small>

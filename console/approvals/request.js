@@ -9,16 +9,25 @@ import { block, code, countHidden, line } from "../ui/text.js";
 import { fieldsOf } from "../ui/value.js";
 import { actionRequestsOf, kindOf, reasonsOf } from "./kinds.js";
 import { NodeState } from "./node-state.js";
+import { changesOf, editorOf, hasStandingEdit } from "./standing-edit.js";
+import { unvouchedValues } from "./unvouched.js";
 
 const UNKNOWN_OUTCOME =
   "This call was sent, but nothing that came back shows whether it took effect. Check in the tool's own system before you choose.";
 const ROUNDED = "This holds a long number, and this browser may show its last digits wrongly. Use a current browser.";
 const NO_PREVIEW = "The preview failed, so what this call would do is not known.";
+const EDITED_PREVIEW = "The edited call has no preview yet. One is read, and judged, before the call is sent.";
 const WARNING_CHARACTERS = 2000;
 
 /** @param {Approval} approval */
 function warnings(approval) {
-  const shown = [approval.arguments, approval.value, approval.fixed_arguments, approval.preview];
+  const shown = [
+    approval.arguments,
+    approval.value,
+    approval.decided_value,
+    approval.fixed_arguments,
+    approval.preview,
+  ];
   const hidden = countHidden(shown);
   return [
     ...(approval.warnings ?? []).map((warning) => line(sentence(warning), WARNING_CHARACTERS)),
@@ -56,18 +65,21 @@ function earlierCalls({ earlier, arguments: args }) {
  */
 export function request(approval) {
   const { kind, fixed_arguments: fixed, invocation_id: runId, expires_at: expiry, preview } = approval;
+  const isEdited = hasStandingEdit(approval);
   return html`<section class="card stack" aria-label="Request">
     ${warnings(approval)}
-    ${part("Why it needs a person", reasonsOf(approval).map(block))}
+    ${part(isEdited ? "Why it needed a person, before the edit" : "Why it needs a person", reasonsOf(approval).map(block))}
+    ${unvouchedValues(approval)}
     ${earlierCalls(approval)}
     ${subject(approval)}
+    ${isEdited && part(html`Edited by ${line(editorOf(approval))}. A vote is for the edited version`, changesOf(approval, approval.edited_from))}
     ${fixed && Object.keys(fixed).length > 0 && part("Added by the registry, and not editable", fieldsOf(fixed))}
-    ${preview !== undefined && part("Preview of what it would do", preview === null ? notice("wait", NO_PREVIEW) : fieldsOf(preview))}
+    ${preview !== undefined && part("Preview of what it would do", preview === null ? notice("wait", approval.edited_from === undefined ? NO_PREVIEW : EDITED_PREVIEW) : fieldsOf(preview))}
     ${facts({
       Run: html`<a href=${linkTo("runs", runId)}>${line(runId)}</a>`,
       Correlation: line(approval.correlation_id),
       "Call id": kind === "unknown_outcome" && approval.call_id && code(approval.call_id),
-      Escalation: approval.escalation_path && line(approval.escalation_path),
+      "Escalation path": approval.escalation_path && line(approval.escalation_path),
       Expires: approval.status === "pending" && expiry && moment(expiry),
       Digest: html`<span class="hash">${approval.digest}</span>`,
     })}

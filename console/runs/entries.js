@@ -1,7 +1,9 @@
 /** @import { LogEvent, Query } from "../types.d.ts" */
 import { kindOf, reasonsOf, titleOf } from "../approvals/kinds.js";
 import { verdict } from "../approvals/outcome.js";
-import { count, inWords } from "../ui/format.js";
+import { stillNeeded } from "../approvals/people.js";
+import { VOTED } from "../approvals/votes.js";
+import { count, inWords, listed } from "../ui/format.js";
 import { inOneLine } from "../ui/value.js";
 import { waitInWords } from "./alerts.js";
 import { failureInWords } from "./failure.js";
@@ -35,7 +37,12 @@ function begin({ type, data }) {
     case "invocation.accepted":
       return {
         title: data.from ? "Forked" : "Accepted",
-        note: data.invoked_by ? `With the key ${data.invoked_by}` : undefined,
+        note: [
+          data.invoked_by && `With the key ${data.invoked_by}`,
+          data.requested_by && `Asked for by ${data.requested_by}`,
+        ]
+          .filter(Boolean)
+          .join(". "),
       };
     case "invocation.queued":
       return data.reason === "handover" ? { title: "Handed to another replica" } : undefined;
@@ -123,6 +130,20 @@ function begin({ type, data }) {
         note: reasonsOf(data).join(" "),
         approvalId: data.approval_id,
       };
+    case "approval.voted": {
+      const vote = data.votes.at(-1);
+      return {
+        title: "Vote",
+        name: `by ${vote?.person ?? "someone"}`,
+        status: vote && VOTED[vote.decision],
+        note: `Still needed: ${stillNeeded(data)}. ${vote?.comment ?? ""}`,
+        approvalId: data.approval_id,
+      };
+    }
+    case "approval.escalated": {
+      const entries = data.escalations?.flatMap(({ escalated, to }) => (escalated ? to.approvers : [])) ?? [];
+      return { title: "Escalated", name: `to ${listed([...new Set(entries)])}`, approvalId: data.approval_id };
+    }
     default:
       return SILENT.includes(type) ? undefined : { title: "Event", name: type, note: inOneLine(data) };
   }
@@ -179,6 +200,8 @@ export function entriesOf(events) {
     if (!begun) continue;
     const entry = { ...begun, seq: event.seq, time: event.time };
     entries.push(entry);
+    // An approval's closing completes the entry of its request, and not that of a vote.
+    if (event.type === "approval.voted" || event.type === "approval.escalated") continue;
     const ownId =
       event.type === "node.started" ? event.data.task : (entry.approvalId ?? Object.values(entry.opens ?? {})[0]);
     // A model call that was cut off is asked for again under the same id.

@@ -7,6 +7,7 @@ import { html } from "../ui/html.js";
 import { badge, card, chips, facts, folded, loaded, notice, part } from "../ui/parts.js";
 import { linkTo } from "../ui/router.js";
 import { block, line } from "../ui/text.js";
+import { untrustedInput } from "../ui/untrusted-input.js";
 
 /** @param {Envelope} run @param {View} controls */
 export function heading(run, controls) {
@@ -57,7 +58,7 @@ function authorOfOutput({ output }, accepted, events) {
 
 /** @param {Envelope} run @param {Accepted | undefined} accepted @param {LogEvent[]} events The whole log so far. */
 export function exchange(run, accepted, events) {
-  const input = accepted && !accepted.from && part("Input", block(accepted.input));
+  const input = accepted && !accepted.from && [part("Input", block(accepted.input)), untrustedInput(accepted)];
   const author = authorOfOutput(run, accepted, events);
   const output =
     run.status === "succeeded" && part("Output", [author && notice("wait", line(author)), block(run.output)]);

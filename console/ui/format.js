@@ -2,6 +2,7 @@ import { html } from "./html.js";
 
 const DAY = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 const RELATIVE = new Intl.RelativeTimeFormat("en");
+const LIST = new Intl.ListFormat("en-GB");
 const UNITS = /** @type {const} */ ([
   ["day", 86_400_000],
   ["hour", 3_600_000],
@@ -45,6 +46,9 @@ export function cost(usd) {
     usd < 0.01 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: usd < 1 ? 3 : 2 };
   return `$${usd.toLocaleString("en", digits)}`;
 }
+
+/** @param {string[]} items */
+export const listed = (items) => LIST.format(items);
 
 /** @param {string} name */
 export const inWords = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");

@@ -12,13 +12,14 @@ export const useIdentity = () => useContext(IdentityContext);
 export const hasRole = (identity, ...roles) => roles.some((role) => identity.roles.includes(role));
 
 /**
- * Says why the key cannot do something, or gives nothing if it can.
+ * Says why the key or person cannot do something, or gives nothing if they can.
  * @param {Identity} identity
  * @param {string} deed
  * @param {Role[]} roles
  */
 export function lacking(identity, deed, ...roles) {
   if (hasRole(identity, ...roles)) return undefined;
-  const needed = `That needs the role ${roles.join(" or ")}, and it has ${identity.roles.join(", ") || "none"}.`;
-  return notice("info", html`The key <b>${identity.key}</b> cannot ${deed}. ${needed}`);
+  const [who, has] = identity.person ? ["You", "you have"] : [html`The key <b>${identity.key}</b>`, "it has"];
+  const needed = `That needs the role ${roles.join(" or ")}, and ${has} ${identity.roles.join(", ") || "none"}.`;
+  return notice("info", html`${who} cannot ${deed}. ${needed}`);
 }

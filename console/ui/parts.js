@@ -41,8 +41,9 @@ export const card = (title, content) => html`<section class="card"><h2>${title}<
 /** @param {View} title @param {View} content */
 export const part = (title, content) => html`<section class="part"><h3>${title}</h3>${content}</section>`;
 
-/** @param {View} title @param {View} content */
-export const folded = (title, content) => html`<details><summary>${title}</summary>${content}</details>`;
+/** @param {View} title @param {View} content @param {boolean} [isOpen] */
+export const folded = (title, content, isOpen) =>
+  html`<details open=${isOpen}><summary>${title}</summary>${content}</details>`;
 
 /** @param {string[]} names */
 export const chips = (names) => html`<span class="chips">${names.map(code)}</span>`;

@@ -25,6 +25,17 @@ test("a file that has not changed is not sent again", async () => {
   expect((await get("/console/", { "if-none-match": etag })).status).toBe(200);
 });
 
+test("a browser keeps the files that the page names, but not the page or another release's files", async () => {
+  const page = await get("/console/");
+  const [script] = /v-\w+\/main\.js/.exec(await page.text());
+  const answers = [page, await get(`/console/${script}`), await get("/console/v-0000000000000000/main.js")];
+  expect(answers.map(({ status, headers }) => [status, headers.get("cache-control")])).toEqual([
+    [200, "no-cache"],
+    [200, "max-age=31536000, immutable"],
+    [200, "no-cache"],
+  ]);
+});
+
 test.each(["tsconfig.json", "..%2Fpackage.json", "lib/pg.js", "__proto__"])("%s is not served", async (path) => {
   expect((await get(`/console/${path}`)).status).toBe(404);
 });

@@ -1,6 +1,6 @@
 import type { Page } from "playwright-core";
 import { expect } from "vitest";
-import { expectInView, shareBrowser, type TabOptions } from "../support/browser.ts";
+import { expectInView, openTab, type TabOptions } from "../support/browser.ts";
 import { type Blueprint, callsInTurn, httpTool, iterativeAgent, shareDeployment } from "../support/deployment.ts";
 
 const ROLES = {
@@ -9,7 +9,10 @@ const ROLES = {
   gateway: ["approver"],
   audit: ["auditor"],
   root: ["admin"],
+  hub: ["approver"],
+  clerk: ["approver"],
 };
+const TRAITS = { hub: { gateway: true }, clerk: { groups: ["finance"] } };
 type KeyName = keyof typeof ROLES;
 type Paused = { approvals: { approval_id: string }[] };
 
@@ -44,9 +47,12 @@ export async function enterKey(page: Page, key: string) {
   await page.keyboard.press("Enter");
 }
 
-/** One deployment and one browser for a file. `more` is laid over three tools, and an agent that may call any tool. */
+/** One deployment for a suite. `more` is laid over three tools, and an agent that may call any tool. */
 export function shareConsole(
-  more: { tools?: object; agents?: object; budgets?: object; models?: object } & Omit<Blueprint, "registry"> = {},
+  more: { tools?: object; agents?: object; approvers?: object; budgets?: object; models?: object } & Omit<
+    Blueprint,
+    "registry"
+  > = {},
 ) {
   const { files, env, ...entries } = more;
   const parameters = { type: "object", properties: { amount: { type: "number" } } };
@@ -66,11 +72,12 @@ export function shareConsole(
     registry,
     files,
     env: (urls) => ({
-      API_KEYS: JSON.stringify(Object.entries(ROLES).map(([name, roles]) => ({ name, roles, secret: secretOf(name) }))),
+      API_KEYS: JSON.stringify(
+        Object.entries(ROLES).map(([name, roles]) => ({ name, roles, secret: secretOf(name), ...TRAITS[name] })),
+      ),
       ...(typeof env === "function" ? env(urls) : env),
     }),
   });
-  const openTab = shareBrowser();
   const as = (name: KeyName) => service.api.withKey(secretOf(name));
   const invoke = async (fields = {}, name: KeyName = "n8n") =>
     (await as(name).invoke({ active_tool_set: ["lookup", "send", "pay"], ...fields })).body;
@@ -83,7 +90,8 @@ export function shareConsole(
       await page.locator(".title:not([data-old])").waitFor();
     },
     async signIn(name: KeyName, options?: TabOptions) {
-      const page = await openTab(service.api.url, options);
+      const page = await openTab(`${service.api.url}/console/`, options);
+      if (service.env.OIDC_ISSUER) await page.getByText("Use an API key").click();
       await enterKey(page, secretOf(name));
       await see(page, "Change key");
       return page;

@@ -2,10 +2,22 @@ import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import axe from "axe-core";
 import { type Browser, type BrowserContext, chromium, type Locator, type Page } from "playwright-core";
-import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 
 const TIMEOUT_MS = 30_000;
+/**
+ * Chromium draws its toolbar and address bar as web pages, even headless, and starts a process ahead for the next page.
+ * This list replaces Playwright's, so it ends with those of Playwright's that would reach the network.
+ */
+const UNUSED_FEATURES = [
+  ...["InitialWebUI", "WebUIReloadButton", "WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "WebUIOmniboxFullPopup"],
+  ...["PreloadTopChromeWebUI", "SpareRendererForSitePerProcess", "RenderDocument", "PaintHolding"],
+  ...["AimEnabled", "HttpsUpgrades", "LensOverlay", "MediaRouter", "NetworkTimeServiceQuerying", "OptimizationHints"],
+  ...["PreconnectToSearch", "Translate", "AutofillServerCommunication"],
+];
 const FLAGS = [
+  `--disable-features=${UNUSED_FEATURES.join(",")}`,
+  "--disable-site-isolation-trials",
   "--disable-gpu",
   "--disable-quic",
   "--no-first-run",
@@ -30,44 +42,62 @@ if (!hasBrowser) {
   console.warn(`${message} Skipping them.`);
 }
 
-export type TabOptions = { expected?: RegExp; width?: Width };
+export type TabOptions = {
+  expected?: RegExp;
+  width?: Width;
+  /** An identity provider's origin. The tab may go there, and shares no cookie with any other. */
+  provider?: string;
+};
 
-/** One Chromium for a file or a `describe`. */
-export function shareBrowser() {
-  let browser: Browser;
-  let context: BrowserContext;
-  beforeAll(async () => {
-    browser = await chromium.launch({ executablePath, args: FLAGS });
-    // Tabs share only the HTTP cache, since the console keeps all else in `sessionStorage`.
-    context = await browser.newContext();
-    context.setDefaultTimeout(TIMEOUT_MS);
+let started: Promise<{ browser: Browser; shared: BrowserContext }> | undefined;
+/** A new tab costs a process, so a test takes one that an earlier test has left. */
+const idleTabs: Page[] = [];
+
+async function launch() {
+  const browser = await chromium.launch({ executablePath, args: FLAGS });
+  // Tabs share only the HTTP cache, since the console keeps all else in `sessionStorage`.
+  return { browser, shared: await browser.newContext() };
+}
+
+export async function closeBrowser(): Promise<void> {
+  await (await started)?.browser.close();
+}
+
+async function release(page: Page): Promise<void> {
+  await page.unrouteAll({ behavior: "ignoreErrors" });
+  await page.evaluate("sessionStorage.clear()");
+  await page.goto("about:blank");
+  idleTabs.push(page);
+}
+
+/**
+ * An empty tab, which fails its test on any request to another origin and on any error in the browser's console.
+ * Chromium logs each request that fails there, so a test that expects some gives their pattern.
+ */
+export async function openTab(url: string, { expected, width = "desktop", provider }: TabOptions = {}): Promise<Page> {
+  started ??= launch();
+  const { browser, shared } = await started;
+  const page = provider ? await browser.newPage() : (idleTabs.pop() ?? (await shared.newPage()));
+  page.setDefaultTimeout(TIMEOUT_MS);
+  await page.setViewportSize(WIDTHS[width]);
+  const errors: string[] = [];
+  page.on("pageerror", (error) => errors.push(String(error.stack)));
+  page.on("console", (message) => {
+    const isExpected = expected?.test(message.text());
+    if (message.type() === "error" && !isExpected) errors.push(`${message.text()} at ${message.location().url}`);
   });
-  afterAll(() => browser?.close());
-
-  /**
-   * A fresh tab, which fails its test on any request to another origin and on any error in the browser's console.
-   * Chromium logs each request that fails there, so a test that expects some gives their pattern.
-   */
-  return async function openTab(url: string, { expected, width = "desktop" }: TabOptions = {}): Promise<Page> {
-    const page = await context.newPage();
-    await page.setViewportSize(WIDTHS[width]);
-    const errors: string[] = [];
-    page.on("pageerror", (error) => errors.push(String(error.stack)));
-    page.on("console", (message) => {
-      const isExpected = expected?.test(message.text());
-      if (message.type() === "error" && !isExpected) errors.push(`${message.text()} at ${message.location().url}`);
-    });
-    page.on("request", (request) => {
-      if (new URL(request.url()).origin !== new URL(url).origin) errors.push(`outside request: ${request.url()}`);
-    });
-    onTestFinished(async () => {
-      const seen = [...errors];
-      await page.close();
-      expect(seen).toEqual([]);
-    });
-    await page.goto(url);
-    return page;
-  };
+  page.on("request", (request) => {
+    if (![new URL(url).origin, provider].includes(new URL(request.url()).origin))
+      errors.push(`outside request: ${request.url()}`);
+  });
+  onTestFinished(async ({ task }) => {
+    const seen = [...errors];
+    for (const event of ["pageerror", "console", "request"]) page.removeAllListeners(event);
+    await (provider || task.result?.state === "fail" ? page.close() : release(page));
+    expect(seen).toEqual([]);
+  });
+  await page.goto(url);
+  return page;
 }
 
 /** Waits for the element, which must then lie wholly inside the viewport although the test has not scrolled to it. */

@@ -8,6 +8,7 @@ import * as openid from "openid-client";
 export const PEOPLE = {
   fay: { email: "fay@example.com", email_verified: true, groups: ["finance"] },
   finn: { email: "finn@example.com", email_verified: true, groups: ["Finance", "staff"] },
+  fred: { email: "fred@example.com", email_verified: true, groups: ["finance"] },
   lee: { email: "lee@example.com", email_verified: true, groups: ["support-leads"] },
   /** An approver who is in no group that a rule asks for. */
   otto: { email: "otto@example.com", email_verified: true, groups: ["staff"] },
@@ -33,11 +34,12 @@ const LOGIN_PAGE = `<!doctype html><html lang="en"><title>Test provider</title><
 const isLogin = (name: string): name is Login => Object.hasOwn(PEOPLE, name);
 const claimsOf = (name: string) => (isLogin(name) ? PEOPLE[name] : undefined);
 
-/** Shows the form unless the browser has a session already, and consents to whatever was asked. */
+/** Shows the form if the provider wants a login, and consents to whatever was asked. */
 async function interact(provider: Provider, request: IncomingMessage, response: ServerResponse) {
-  const { params, session } = await provider.interactionDetails(request, response);
+  const { params, prompt, session } = await provider.interactionDetails(request, response);
   const form = new URLSearchParams(await text(request));
-  const accountId = session?.accountId ?? (form.get("password") === PASSWORD ? form.get("login") : null);
+  const accountId =
+    prompt.name === "login" ? form.get("password") === PASSWORD && form.get("login") : session?.accountId;
   if (!accountId || !isLogin(accountId)) {
     response.writeHead(200, { "content-type": "text/html" }).end(LOGIN_PAGE);
     return;

@@ -111,7 +111,12 @@ describe.skipIf(!hasBrowser)("stops, spend and actions in the console", { timeou
     await checkScreen(page, "actions");
     await page.getByRole("combobox", { name: "Status" }).selectOption("succeeded");
     await seeCount(page, "1 action");
-    expect((await page.locator("td").allInnerTexts()).slice(0, 4)).toEqual(["pay", "Succeeded", "amount: 50", "Ana"]);
+    expect((await page.locator("td").allInnerTexts()).slice(0, 4)).toEqual([
+      "pay",
+      "Succeeded",
+      "amount: 50",
+      "gateway",
+    ]);
     await follow(page, "pay");
     await page.getByRole("dialog").getByText("Edited and approved by Ana").waitFor();
     await page.goBack();

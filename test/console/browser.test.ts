@@ -1,0 +1,12 @@
+// The suites share one file, since loading the service and starting Chromium for each would cost more than its tests.
+import { afterAll } from "vitest";
+import { closeBrowser } from "../support/browser.ts";
+import "./people.suite.ts";
+import "./deciding.suite.ts";
+import "./approval-kinds.suite.ts";
+import "./governance.suite.ts";
+import "./inbox.suite.ts";
+import "./runs.suite.ts";
+import "./oversight.suite.ts";
+
+afterAll(closeBrowser);
