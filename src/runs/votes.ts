@@ -2,7 +2,8 @@ import type { Approval, ApprovalStatus, Vote } from "../contract/envelope.ts";
 import { Refusal } from "../contract/errors.ts";
 import type { Decision } from "../contract/invocation.ts";
 import { canonicalJson, digestOf, isJsonObject, type Json } from "../contract/json.ts";
-import { areNeedsMet, type Needs } from "../policy/quorum.ts";
+import { answerOf } from "../langgraph/hitl-middleware.ts";
+import { areNeedsMet, fitsSomeNeed, type Needs } from "../policy/quorum.ts";
 import { asObject, isSameDecision } from "./decision-rules.ts";
 import { type Voter, voteOf } from "./voters.ts";
 
@@ -27,8 +28,13 @@ function standingEdit(approval: Approval): Pick<Decision, "arguments" | "value">
 function repeatsEdit(approval: Approval, decision: Decision): boolean {
   const edit = standingEdit(approval);
   if (!edit || decision.decision !== "edit") return false;
-  return [decision.value, asObject(decision.value)].some(
-    (value) => canonicalJson([decision.arguments, value]) === canonicalJson([edit.arguments, edit.value]),
+  // An edit of the call that LangChain's middleware asks about is kept as the whole answer.
+  const given: Pick<Decision, "arguments" | "value"> =
+    approval.kind === "input" && decision.arguments
+      ? { value: answerOf(decided(approval, decision, "edited").approval) }
+      : decision;
+  return [given.value, asObject(given.value)].some(
+    (value) => canonicalJson([given.arguments, value]) === canonicalJson([edit.arguments, edit.value]),
   );
 }
 
@@ -55,16 +61,18 @@ function checkDigest(approval: Approval, { decision, digest }: Decision): void {
 /** Refuses a decision that comes too late or is about something else, and says whether it is a harmless repeat. */
 export function isRepeat(approval: Approval, decision: Decision, voter: Voter): boolean {
   const earlier = voteOf(approval, voter);
+  const edit = standingEdit(approval);
+  const isEditStanding =
+    approval.status === "pending" || (edit !== undefined && isSameDecision(approval, { decision: "edit", ...edit }));
   // An edit that is sent again still has the digest from before it.
-  if (earlier && repeatsEdit(approval, decision) && (approval.status === "pending" || approval.status === "edited"))
-    return true;
+  if (earlier && isEditStanding && repeatsEdit(approval, decision)) return true;
   checkDigest(approval, decision);
   if (hasExpired(approval)) throw new Refusal("approval_closed", `The approval expired at ${approval.expires_at}.`);
   if (approval.status === "cancelled")
     throw new Refusal("approval_closed", "The approval was closed when its run ended.");
   if (approval.status === "pending") return earlier !== undefined && decision.decision === "approve";
   const isOwnVote = earlier?.decision === "approve" && decision.decision === "approve" && approval.status === "edited";
-  if (isOwnVote || isSameDecision(approval, decision)) return true;
+  if (isOwnVote || (fitsSomeNeed(voter, approval) && isSameDecision(approval, decision))) return true;
   const who = approval.reviewer ?? approval.decided_by;
   throw new Refusal("already_decided", `The approval has already been ${approval.status}${who ? ` by ${who}` : ""}.`);
 }

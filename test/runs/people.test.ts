@@ -7,6 +7,10 @@ const secretOf = (name: string) => `${name}-0123456789abcdef0123456789abcdef`;
 const key = (name: string, more: object = {}) => ({ name, secret: secretOf(name), roles: ["approver"], ...more });
 const FINANCE = ["fay", "finn", "fred", "flo"];
 
+const ASKING = `import { createAgent, humanInTheLoopMiddleware } from "langchain";
+export default ({ model, tools }) =>
+  createAgent({ model, tools, middleware: [humanInTheLoopMiddleware({ interruptOn: { send: true } })] });`;
+
 const blueprint = (escalateMs = 3_600_000) => ({
   registry: {
     tools: {
@@ -18,6 +22,8 @@ const blueprint = (escalateMs = 3_600_000) => ({
           { when: "args.amount == 2000", ask: "anyone" },
         ],
       }),
+      wire: httpTool("wire", { rules: ["managers", "anyone"].map((ask) => ({ when: "true", ask })) }),
+      send: httpTool("send"),
       pay: httpTool("pay", { approval: "always" }),
     },
     approvers: {
@@ -26,10 +32,12 @@ const blueprint = (escalateMs = 3_600_000) => ({
       managers: { group: "managers" },
     },
     agents: {
-      agent: iterativeAgent(["refund", "pay"]),
+      agent: iterativeAgent(["refund", "pay", "wire"]),
+      asking: iterativeAgent(["send"], { graph: "./asking.mjs", escalation_path: "finance" }),
       routed: iterativeAgent(["pay"], { escalation_path: "finance" }),
     },
   },
+  files: { "asking.mjs": ASKING },
   env: ({ TOOL_URL }) => ({
     HITL_GATEWAY_URL: `${TOOL_URL}/gateway`,
     API_KEYS: JSON.stringify([
@@ -67,7 +75,7 @@ describe("on one replica", () => {
     expect(approval.needs).toEqual([{ approvers: "finance", group: "finance", quorum: 2 }]);
     expect(await statuses(approval, "fred", "otto", "fay", "fay")).toEqual([403, 403, 202, 202]);
     expect(paid()).toEqual([]);
-    expect(await statuses(approval, "finn", "fay")).toEqual([200, 200]);
+    expect(await statuses(approval, "finn", "fay", "otto")).toEqual([200, 200, 409]);
     expect(paid()).toEqual([4000]);
     const { items } = (await as("n8n").get("/v1/actions?subject_id=s")).body;
     expect(items).toMatchObject([{ status: "succeeded", approved_by: ["fay", "finn"] }]);
@@ -116,6 +124,34 @@ describe("on one replica", () => {
     expect([edited.votes.map(({ person }) => person), paid()]).toEqual([["finn"], []]);
   });
 
+  test("an edit that another has replaced is not answered as if it had been sent", async () => {
+    service.model.script(callsInTurn([["wire", { amount: 1 }]]));
+    const [approval] = (await as("n8n").invoke({ active_tool_set: ["wire"] })).body.approvals;
+    const [{ digest }] = (await as("otto").decide(approval, edit(2))).body.approvals;
+    await as("max").decide(approval, edit(3, { digest }));
+    expect((await as("max").decide(approval, edit(2, { digest }))).body.code).toBe("already_decided");
+    expect(service.tools.at("/wire").map(({ body }) => body)).toEqual([{ amount: 3 }]);
+  });
+
+  test("an edit of a call that LangChain's middleware asks about takes a quorum, and can be repeated", async () => {
+    service.model.script(callsInTurn([["send", { amount: 1 }]]));
+    const [approval] = (await as("n8n").invoke({ agent_id: "asking", active_tool_set: ["send"] })).body.approvals;
+    const decision = edit(2, { digest: approval.digest });
+    const [{ digest }] = (await as("fay").decide(approval, decision)).body.approvals;
+    expect((await as("fay").decide(approval, decision)).status).toBe(202);
+    await as("finn").decide(approval, { decision: "approve", digest });
+    expect(service.tools.at("/send").map(({ body }) => body)).toEqual([{ amount: 2 }]);
+  });
+
+  test("with a plain key and a plain gate, one decision closes it and its reviewer is a label", async () => {
+    service.model.script(callsInTurn([["pay"]]));
+    const [approval] = (await as("n8n").invoke({ active_tool_set: ["pay"] })).body.approvals;
+    const { status, body } = await as("otto").decide(approval, { decision: "approve", reviewer: "n8n" });
+    expect([status, body.events.map(({ type }) => type)]).toEqual([200, ["approval.requested", "approval.closed"]]);
+    expect(body.events[1].data).toMatchObject({ status: "approved", decided_by: "otto", reviewer: "n8n" });
+    expect([await statuses(approval, "fay"), service.tools.at("/pay").length]).toEqual([[200], 1]);
+  });
+
   test("only a gateway speaks for others, and it must say for whom", async () => {
     const approval = await ask(4000, { requested_by: "ann@example.com" });
     const vote = (name: string, reviewer?: string) =>
@@ -134,6 +170,18 @@ describe("on one replica", () => {
     const [again] = (await as("lee").decide(approval)).body.approvals;
     expect(again).toMatchObject({ kind: "unknown_outcome", needs: [{ approvers: "leads" }] });
     expect([await statuses(again, "otto"), paid()]).toEqual([[403], [60]]);
+  });
+
+  test("sending an edited call again has the needs that the edit added", async () => {
+    service.tools.handle(({ path }) => (path === "/refund" ? { status: 500 } : undefined));
+    const approval = await ask(60);
+    const [{ digest }] = (await as("lee").decide(approval, edit(4999))).body.approvals;
+    await as("fay").decide(approval, { decision: "approve", digest });
+    const [again] = (await as("finn").decide(approval, { decision: "approve", digest })).body.approvals;
+    expect(again).toMatchObject({
+      arguments: { amount: 4999 },
+      needs: [{ approvers: "leads" }, { approvers: "finance" }],
+    });
   });
 
   test.each([
