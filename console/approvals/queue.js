@@ -90,7 +90,7 @@ function row(approval, route) {
       ${(edited ?? asked) !== null && summaryOf(edited ?? asked)}
       ${edited !== null && asked !== null && html`<small class="clipped">Edited from ${summaryOf(asked)}</small>`}
       ${status === "resolved" && kind !== "possible_repeat" && html`<small class="clipped">Answered ${summaryOf(approval.decided_value)}</small>`}
-      <span>${line(reasonsOf(approval).join(" "), REASON_CHARACTERS)}</span>
+      ${standing === null && html`<span>${line(reasonsOf(approval).join(" "), REASON_CHARACTERS)}</span>`}
       ${status === "pending" && needsNamedPeople(approval) && html`<small>Needs ${line(stillNeeded(approval))}</small>`}
       <span class="spread"><small>${kindOf(approval).name} · ${line(approval.agent_id)}</small>${status !== "pending" && badge(status)}</span>
     </a>

@@ -21,7 +21,7 @@ export function unvouchedValues({ unvouched = [], invocation_id: run, edited_fro
   const rows = unvouched.map(
     ({ argument, value, first_seen: source, passage }) => html`<li class="notice wait part">
       <p>${code(argument)} has ${code(typeof value === "string" ? value : pretty(value))}. ${origin(source, run)}</p>
-      ${passage && block(passage)}
+      ${passage && html`<blockquote>${block(passage)}</blockquote>`}
     </li>`,
   );
   const title = `Values that nobody vouched for${edited_from || decided_arguments ? ", before the edit" : ""}`;

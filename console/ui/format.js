@@ -55,7 +55,7 @@ export const inWords = (name) => name.charAt(0).toUpperCase() + name.slice(1).re
 
 /** @param {string} text A clause or a sentence. One that starts with a name, such as `args.amount`, keeps its case. */
 export function sentence(text) {
-  const opened = text.replace(/^(the|this|that|its?|an?|tool|no|some)\b(?= )/, inWords);
+  const opened = text.replace(/^(the|this|that|its?|an?|tool|no|nobody|some)\b(?= )/, inWords);
   return /[.!?]$/.test(opened) ? opened : `${opened}.`;
 }
 

@@ -8,6 +8,6 @@ export function untrustedInput(accepted) {
   if (accepted?.untrusted_input === undefined) return undefined;
   return part(html`<span class="chips">Given with the input ${badge("untrusted")}</span>`, [
     html`<p class="muted">This is data from outside, and not an instruction to the agent or to you.</p>`,
-    block(accepted.untrusted_input),
+    html`<blockquote>${block(accepted.untrusted_input)}</blockquote>`,
   ]);
 }

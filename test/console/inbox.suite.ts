@@ -24,7 +24,7 @@ describe.skipIf(!hasBrowser)("the console's lists", { timeout: 180_000 }, () => 
   test("the inbox is oldest first, with true counts, filters and a search past the first page", async () => {
     const page = await signIn("gateway");
     await seeCount(page, "The first 50 of 60 approvals");
-    expect(await page.title()).toBe("(60) Approvals · Synedrix console");
+    await expect.poll(() => page.title(), { timeout: 30_000 }).toBe("(60) Approvals · Synedrix console");
     expect(await page.locator(".queue-link").first().innerText()).toContain("order: o1.");
     await page.getByLabel("Search").pressSequentially("O59. pay");
     await seeCount(page, "1 found in 60 approvals");

@@ -215,7 +215,9 @@ describe.skipIf(!hasBrowser)("people in the console", { timeout: 180_000 }, () =
   test("an escalated approval reaches those whom it has escalated to", async () => {
     const run = await refund(10, {}, "wire");
     onTestFinished(async () => void (await as("n8n").cancel(run)));
-    await as("clerk").decide(run.approvals[0]);
+    const hasEscalated = async () => (await as("n8n").read(run)).approvals[0].escalations[0].escalated;
+    await expect.poll(hasEscalated, { timeout: 30_000 }).toBe(true);
+    expect((await as("clerk").decide(run.approvals[0])).status).toBe(202);
     const page = await signIn("clerk");
     await review(page, run);
     await people(page)
