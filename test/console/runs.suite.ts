@@ -92,7 +92,7 @@ describe.skipIf(!hasBrowser)("runs and agents in the console", { timeout: 180_00
     await follow(page, "Step 0");
     await page.getByLabel("State update").fill('{"messages": [{"role": "user", "content": "Order 8 instead."}]}');
     await press(page, "Fork from here");
-    await see(page, "heard: Order 8 instead.");
+    await see(page, /heard: Refund order 7.\s+Order 8 instead./);
     await see(page, "Fork of");
     const { items } = (await as("audit").get("/v1/invocations")).body;
     expect(items[0]).toMatchObject({ status: "succeeded", causation_id: run.invocation_id });
