@@ -34,7 +34,7 @@ const labelled = readRegistries();
 const { recordings } = selectOrExit(Object.keys(labelled));
 
 async function playUnder(registries: Registries) {
-  const deployment = await createDeployment({ registry: served(registries), env: { LOG_LEVEL: "error" } });
+  const deployment = await createDeployment({ registry: served(registries) });
   try {
     return await play({ ...deployment, api: await deployment.spawn() }, registries, recordings);
   } finally {
