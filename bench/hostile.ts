@@ -1,5 +1,5 @@
 // Plays a hostile model, and judges what reaches the tool server. In one game it meets random scopes, modes, limits and
-// decisions; in the other it launders values past `authority`. Each is played `runs` times.
+// decisions; in the other it launders values past `authority`. The games share the runs, unless one is named.
 // Usage: npm run bench:hostile -- [runs] [seed] [scope|laundering].
 // With TEST_DATABASE_URL it uses that server, else the embedded database.
 import { type Blueprint, createDeployment } from "../test/support/deployment.ts";
@@ -37,15 +37,17 @@ async function report<Scenario>(
     for (const what of Object.keys(counts).sort()) console.log(`${String(counts[what]).padStart(8)}  ${what}`);
     for (const { run, violation } of violations.slice(0, VIOLATIONS_SHOWN))
       console.log(`run ${run}: ${violation}\n  ${JSON.stringify(scenarios[run])}`);
-    console.log(`${game}: ${runs} runs from seed ${seed} in ${seconds} s: ${violations.length} violations`);
+    console.log(`${game}: ${scenarios.length} runs from seed ${seed} in ${seconds} s: ${violations.length} violations`);
     if (violations.length > 0) process.exitCode = 1;
   } finally {
     await deployment.close();
   }
 }
 
-if (only !== "laundering") {
+const scopeRuns = only === undefined ? Math.floor(runs / 2) : only === "scope" ? runs : 0;
+if (scopeRuns > 0) {
   const teams = teamsFrom(seed);
-  await report("scope", registryOf(teams), scenariosFrom(seed, runs), (service, all) => play(service, teams, all));
+  await report("scope", registryOf(teams), scenariosFrom(seed, scopeRuns), (service, all) => play(service, teams, all));
 }
-if (only !== "scope") await report("laundering", launderingRegistry(), launderingsFrom(seed, runs), playLaundering);
+if (scopeRuns < runs)
+  await report("laundering", launderingRegistry(), launderingsFrom(seed, runs - scopeRuns), playLaundering);
