@@ -1,4 +1,4 @@
-// npm run build && npx tsx bench/queries.ts. It exits with 1 if a bound is missed.
+// npm run bench:queries. It exits with 1 if a bound is missed.
 // It times a week's usage and actions among 100,000 and 1,000,000 runs. Both are spread over the same ten weeks, so
 // the larger has ten times the runs in the week too. The runs are copies of one real run, made in SQL.
 

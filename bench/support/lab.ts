@@ -32,8 +32,8 @@ export async function openLab() {
     cluster,
     stopServers,
     /** With default settings, and keys on. */
-    product: (env: Env = {}, nodeFlags: string[] = []) =>
-      start([...nodeFlags, ...BUILT_SERVICE], { PORT: "0", GRAPHS_DIR: inBench("registry"), API_KEYS, ...env }),
+    product: (env: Env = {}, nodeFlags: string[] = [], command = BUILT_SERVICE) =>
+      start([...nodeFlags, ...command], { PORT: "0", GRAPHS_DIR: inBench("registry"), API_KEYS, ...env }),
     tracing: { OTEL_EXPORTER_OTLP_ENDPOINT: outside.url },
     tracedBytes: async () => Number(await (await fetch(`${outside.url}/traced-bytes`)).text()),
     peer: (name: "stock" | "dbos") => start([inBench(`peers/${name}.mjs`)], {}),
