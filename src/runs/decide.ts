@@ -128,7 +128,10 @@ export async function decide(
     const record = recorder?.ledger.approvals.get(approvalId.toLowerCase());
     if (!run || !recorder || !record) throw notFound("approval", approvalId);
     // Nobody is turned away only because the sweep is a moment late.
-    if (escalated(record.approval) && (await expireApprovals(runtime, run.id))) return attempt();
+    if (run.status === "awaiting_approval" && escalated(record.approval)) {
+      await expireApprovals(runtime, run.id);
+      return attempt();
+    }
     requireNotOwnRun(recorder.ledger.plan, caller, voter);
     if (isRepeat(record.approval, given, voter)) return { run };
     await recordVote(runtime, run, recorder, record, { caller, voter, given });

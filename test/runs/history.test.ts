@@ -131,7 +131,7 @@ describe("a fork", () => {
     expect(
       service.model.requests.slice(2).map(({ messages }) => messages.slice(1).map(({ content }) => content)),
     ).toEqual([
-      ["one", "ok", "two", "aside"],
+      ["one", "ok", "two\n\naside"],
       ["one", "ok", "two", "ok", "three"],
     ]);
   });
