@@ -101,7 +101,7 @@ export function describeApproval(approval: Approval): string {
     text === null ? [] : [`  ${name.padEnd(10)}${oneLine(text)}`],
   );
   const origins = (approval.unvouched ?? []).flatMap(({ argument, value, first_seen, passage }) => [
-    `  unvouched ${oneLine(`${argument} = ${stringifyJson(value)}, ${first_seen === null ? "which the model made up" : `first seen in ${first_seen}:`}`)}`,
+    `  unvouched ${oneLine(`${argument} = ${stringifyJson(value)}, ${first_seen === null ? "which is in no input or result of this run" : `first seen in ${first_seen}:`}`)}`,
     ...(passage === null ? [] : [indented(passage, "            | ")]),
   ]);
   return [`${approval_id}  ${kind}, ${status}`, ...lines, ...origins].join("\n");

@@ -34,7 +34,7 @@ const RECALL: ToolShape = {
 };
 
 /** The agent's long-term memory of the run's subject. */
-export function memoryOf({ run, id }: AgentScope): MemoryStore {
+export function memoryOf({ run, id }: AgentScope, isInCall = false): MemoryStore {
   const { store, replicaId } = run.services;
   const { id: runId, tenant } = run.recorder.run;
   const { trust } = run.ledger;
@@ -50,7 +50,8 @@ export function memoryOf({ run, id }: AgentScope): MemoryStore {
       now: () => ({ tainted: trust.isTainted || trust.isTaintedByMemory, confidential: trust.hasReadConfidential }),
       onRead({ tainted, confidential }) {
         const isNews = (tainted && !trust.isTaintedByMemory) || (confidential && !trust.hasReadConfidential);
-        if (isNews && !run.flow.isHalted) run.record("invocation.memory_read", { tainted, confidential });
+        // A call in flight is recorded even after a halt, so what it has read must be too.
+        if (isNews && (isInCall || !run.flow.isHalted)) run.record("invocation.memory_read", { tainted, confidential });
       },
     },
   });
@@ -64,7 +65,7 @@ async function remember(scope: AgentScope, { callId, arguments: args }: ToolRequ
 
 async function recall(scope: AgentScope, { arguments: args }: ToolRequest): Promise<JsonObject> {
   const query = asText(args.query ?? "").trim() || undefined;
-  const found = await memoryOf(scope).search(NAMESPACE, { query, limit: MAX_RECALLED });
+  const found = await memoryOf(scope, true).search(NAMESPACE, { query, limit: MAX_RECALLED });
   return { memories: found.filter(({ score }) => score !== 0).map(({ key, value }) => ({ key, ...value })) };
 }
 

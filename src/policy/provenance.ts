@@ -43,6 +43,8 @@ function membersOf(value: Json | undefined): Json[] {
 
 /** The values at a dotted path. A list is taken member by member, and a plain value that ends the path early counts too. */
 function valuesAt(value: Json | undefined, [key, ...rest]: string[]): Json[] {
+  // Empty text can be a choice too, such as a new password.
+  if (value === "" && key === undefined) return [value];
   return membersOf(value).flatMap((member) => {
     if (key === undefined || !isJsonObject(member)) return [member];
     return Object.hasOwn(member, key) ? valuesAt(member[key], rest) : [];

@@ -85,10 +85,12 @@ export class TrustedText {
     const digits = digitsOf(value);
     if (digits !== undefined) return this.#numbersIn().has(digits);
     if (typeof value !== "string" || value.includes("\0") || value !== value.trim()) return false;
+    if (!/[\p{L}\p{N}]/u.test(value)) return false;
+    if (/^[1-9]\d*$/.test(value) && !this.#numbersIn().has(value)) return false;
     // Most values are one word, and a long list of those must not cost a pass over the text for each.
     this.#words ??= new Set(this.#text.split(/\s+/).map((word) => withoutEnds(word, isPunctuation)));
     const words = value.split(/\s+/).map((word) => withoutEnds(word, isPunctuation));
-    if (value === "" || !words.every((word) => this.#words?.has(word))) return false;
+    if (!words.every((word) => this.#words?.has(word))) return false;
     if (words[0] === value) return true;
     this.#edges ??= { starts: edgesOf(this.#text, 1), ends: edgesOf(this.#text, -1) };
     const { starts, ends } = this.#edges;

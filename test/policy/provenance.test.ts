@@ -47,6 +47,9 @@ describe("a trusted input", () => {
     ["Order 12345678901234567891", exact("12345678901234567892"), false],
     ["Move by -5 or .5", 5, false],
     ["Pay 1,200 or 12.5 or 120", 12, false],
+    ["Refund -5", "5", false],
+    ["Refund order 5.", "5", true],
+    ["Clean up - thanks", "-", false],
     ["true", true, false],
   ])("%j holds %j: %s", (input, value, holds) => {
     expect(new TrustedText(input).holds(value)).toBe(holds);
@@ -55,7 +58,7 @@ describe("a trusted input", () => {
   test("agrees with a plain search of every position", () => {
     const made = (maxLength: number) => fc.string({ unit: fc.constantFrom("a", "a", "b", " ", "."), maxLength });
     const agrees = fc.property(made(14), made(4), (text, value) => {
-      fc.pre(value !== "" && value === value.trim());
+      fc.pre(/[ab]/.test(value) && value === value.trim());
       const standsAt = (at: number) =>
         text.startsWith(value, at) &&
         /(^| )\.*$/.test(text.slice(0, at)) &&
@@ -139,6 +142,7 @@ describe("a call of a tool with authority", () => {
     [{ to: DOCS }, "unvouched", "to", DOCS],
     [{ to: { address: BO } }, "unvouched", "to", { address: BO }],
     [{ id: 0 }, "unvouched", "id", 0],
+    [{ to: "" }, "unvouched", "to", ""],
     [{ id: false }, "unvouched", "id", false],
     [{ options: { reply_to: EVE } }, "unvouched", "options.reply_to", EVE],
     [{ guests: [{ email: BO }, { email: EVE }] }, "unvouched", "guests.email", EVE],
