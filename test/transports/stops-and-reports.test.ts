@@ -96,9 +96,9 @@ describe("queries across runs", () => {
     expect((await as("admin").cancel(cancelled)).body.status).toBe("cancelled");
 
     const paid = { tool: "pay", status: "succeeded", arguments: { amount: 4 }, approved_by: ["approver"] };
-    const dropped = { agent_id: "payer", status: "rejected" };
+    const dropped = { agent_id: "payer", status: "failed" };
     expect(await list("tool=pay")).toMatchObject([dropped, paid]);
-    for (const filter of ["status=rejected", "agent_id=payer"]) expect(await list(filter)).toMatchObject([dropped]);
+    for (const filter of ["status=failed", "agent_id=payer"]) expect(await list(filter)).toMatchObject([dropped]);
     for (const filter of ["subject_id=ada", `to=${middle}`]) expect(await list(filter)).toMatchObject([paid, {}]);
     expect((await as("stranger").get("/v1/actions")).body.items).toEqual([]);
     const { items, next_cursor } = await audit(`/v1/actions?from=${from}&limit=2`);
@@ -118,7 +118,7 @@ describe("queries across runs", () => {
       { name: "payer", max_cost_usd: null, spent: { tokens: input_tokens + output_tokens, cost_usd } },
     ]);
     expect((await cli("auditor", "usage", "--from", from)).out).toMatch(/agent +4 .*\npayer +1 /);
-    expect((await cli("auditor", "actions", "--from", from)).out).toMatch(/rejected +pay in .*\{"amount":5\}/);
+    expect((await cli("auditor", "actions", "--from", from)).out).toMatch(/failed +pay in .*\{"amount":5\}/);
   });
 
   test("approvals and runs are listed by time, approvals also by agent and tool, oldest first and with a total", async () => {
