@@ -190,6 +190,9 @@ describe("readDecision", () => {
       { decision: "resolve", value: false },
       { decision: "resolve", value: false },
     ],
+    // Only a `possible_repeat` takes these two, and the approval's kind is not known here.
+    [{ decision: "resolve" }, { decision: "resolve" }],
+    [{ decision: "resolve", value: "" }, { decision: "resolve" }],
   ])("takes %j", (given, expected) => {
     expect(readDecision(given)).toStrictEqual(expected);
   });
@@ -205,8 +208,6 @@ describe("readDecision", () => {
     { decision: "edit" },
     { decision: "edit", arguments: "{" },
     { decision: "edit", arguments: {}, value: 1 },
-    { decision: "resolve" },
-    { decision: "resolve", value: "" },
     { decision: "resolve", value: 1, arguments: {} },
   ];
   test.each(doubtful.map((body) => [body]))("refuses %j", (body) => {
