@@ -58,7 +58,7 @@ describe.skipIf(!hasPostgres)("on two replicas", () => {
     const run = await pause();
     await race(8, (api, index) => (index < 4 ? api.decide(run.approvals[0]) : api.cancel(run)));
     const { actions } = await other.read(run);
-    const truthful = service.tools.requests.length > 0 ? ["succeeded", "unknown"] : ["rejected", "unknown"];
+    const truthful = service.tools.requests.length > 0 ? ["succeeded", "unknown"] : ["failed", "unknown"];
     expect(truthful).toContain(actions[0].status);
     expect(await countOf(run, "invocation.ended")).toBe(1);
     expect(await other.read(run, "/audit")).toMatchObject({ valid: true });

@@ -47,7 +47,7 @@ test("only stored intents reach the ledger, and a replica learns of stops from i
   expect((await api.cancel(invocation_id)).body.status).toBe("cancelled");
   const { items } = (await api.get("/v1/actions")).body;
   expect(Object.fromEntries(items.map(({ tool, status }: Record<string, string>) => [tool, status]))).toEqual({
-    pay: "rejected",
+    pay: "failed",
     mail: "unknown",
   });
   await markLifted(store, "default", stop_id, null);

@@ -13,7 +13,7 @@ import { addToWindows } from "../../src/store/tallies.ts";
 import { invocation } from "../support/api.ts";
 import { createDeployment, type Deployment, httpTool, iterativeAgent } from "../support/deployment.ts";
 import { hasPostgres } from "../support/postgres.ts";
-import { COMMAND, type ServiceProcess, spawnService } from "../support/service-process.ts";
+import { commandFrom, type ServiceProcess, spawnService } from "../support/service-process.ts";
 import { eventually, openWith } from "../support/store.ts";
 
 const LAST_RELEASE = "ece4c7c";
@@ -39,8 +39,7 @@ describe.skipIf(!hasHistory || !hasPostgres)("beside a replica of the last relea
   let old: ServiceProcess;
   let store: Store;
 
-  const startOld = () =>
-    spawnService(deployment.env, deployment.folder, [...COMMAND.slice(0, -1), join(folder, "src/cli/main.ts")]);
+  const startOld = () => spawnService(deployment.env, deployment.folder, commandFrom(join(folder, "src")));
   /** Its answers are not checked against today's openapi.yaml. */
   async function askOld(method: string, path: string, body?: object, prefer = "wait=20") {
     const response = await fetch(old.url + path, { method, body: JSON.stringify(body), headers: { prefer } });

@@ -8,10 +8,10 @@ export default async function setup(): Promise<(() => Promise<void>) | undefined
     process.env.TEST_DATABASE_URL = cluster.url;
     return cluster.destroy;
   }
-  const cure = "Install PostgreSQL 15 or newer, or set PG_BIN or TEST_DATABASE_URL.";
-  if (process.env.REQUIRE_POSTGRES === "1") throw new Error(`REQUIRE_POSTGRES is set and there is no server. ${cure}`);
+  const hint = "Install PostgreSQL 15 or newer, or set PG_BIN or TEST_DATABASE_URL.";
+  if (process.env.REQUIRE_POSTGRES === "1") throw new Error(`REQUIRE_POSTGRES is set and there is no server. ${hint}`);
   console.warn(
-    `No PostgreSQL found: tests use the embedded database, and those that need a server are skipped. ${cure}`,
+    `No PostgreSQL found: tests use the embedded database, and those that need a server are skipped. ${hint}`,
   );
   return undefined;
 }

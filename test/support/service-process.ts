@@ -1,13 +1,17 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
+import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 
-const MAIN = fileURLToPath(new URL("../../src/cli/main.ts", import.meta.url));
+const SOURCE = fileURLToPath(new URL("../../src", import.meta.url));
+const BUILT = fileURLToPath(new URL("../../bin/synedrix-runtime.js", import.meta.url));
 const TSX = new URL("../../node_modules/tsx/dist/loader.mjs", import.meta.url).href;
 
-/** Node's arguments for running the command from source. */
-export const COMMAND = ["--import", TSX, MAIN];
+export const commandFrom = (source: string) => ["--import", TSX, join(source, "cli/main.ts")];
+
+/** Node's arguments for running the command, from source unless it has just been built. */
+export const COMMAND = process.env.TEST_IS_BUILT ? [BUILT] : commandFrom(SOURCE);
 
 export interface ServiceProcess {
   url: string;

@@ -1,7 +1,7 @@
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Deployment } from "../deployment.ts";
-import { COMMAND, spawnService } from "../service-process.ts";
+import { COMMAND, commandFrom, spawnService } from "../service-process.ts";
 
 const RETRY_MS = 100;
 
@@ -9,7 +9,7 @@ export type RestartableService = ReturnType<typeof restartableService>;
 
 /** One replica at a time, run from the `src` folder `source`, or else from this checkout's. */
 export function restartableService({ env, folder }: Deployment, source?: string) {
-  const command = source ? [...COMMAND.slice(0, -1), join(resolve(source), "cli/main.ts")] : COMMAND;
+  const command = source ? commandFrom(resolve(source)) : COMMAND;
   const start = () => spawnService(env, folder, command);
   let current = start();
   return {
