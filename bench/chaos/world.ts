@@ -22,7 +22,7 @@ export interface ToolHit {
 type Message = { role: string; content: string };
 
 function scriptedReply(messages: Message[], dice: Dice) {
-  const [role, agent] = String(messages[0].content).split(" ");
+  const [role, agent] = String(messages[0].content).split(/\s/);
   const run = messages[1].content;
   const turn = messages.filter((message) => message.role === "assistant").length;
   if (role === "critic") return { content: '{"approved":true}' };

@@ -16,7 +16,7 @@ test("each turn that the incident could take is stopped", { timeout: 180_000 }, 
     [expect.stringMatching(/^loop_detected/), 0],
     [counted, 4],
     [counted, 4],
-    [expect.stringMatching(/^limit_exceeded.*max_steps/), 0],
+    [expect.stringMatching(/^loop_detected: delete_accounts/), 0],
     [expect.stringMatching(/^tool_unauthorized/), 0],
   ]);
 });

@@ -49,12 +49,12 @@ function newThread(agent_id = "agent", execution_pattern = "iterative") {
 
 describe("a thread", () => {
   test.each(["agent", "chat"])("of %s goes on from its earlier turns, even one that failed", async (id) => {
-    service.model.script(({ input }) => (input === "two" ? { status: 400 } : `re ${input.split("\n").at(-1)}`));
+    service.model.script(({ input }) => (input === "two" ? { status: 400 } : `re ${input}`));
     const say = newThread(id);
     await say("one");
     expect((await say("two")).status).toBe("failed");
     expect(await say("three")).toMatchObject({ output: "re three", usage: { model_calls: 1 } });
-    expect(lastSent()).toEqual(["one", "re one", "two\n\nthree"]);
+    expect(lastSent()).toEqual(["one", "re one", "two", "(No answer was given.)", "three"]);
   });
 
   test.each(["agent", "chat"])("of %s is busy while it waits, and closes the calls that were left open", async (id) => {
@@ -66,14 +66,7 @@ describe("a thread", () => {
 
     service.model.script(() => "ok");
     expect((await say("two")).status).toBe("succeeded");
-    expect(lastSent()).toEqual([
-      "one",
-      null,
-      '{"ok":true}',
-      expect.stringContaining("Error"),
-      "(No answer was given.)",
-      "two",
-    ]);
+    expect(lastSent()).toEqual(["one", null, '{"ok":true}', expect.stringContaining("Error"), "(No answer was given.)", "two"]);
     expect(service.tools.requests).toHaveLength(1);
   });
 
