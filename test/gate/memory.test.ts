@@ -66,7 +66,14 @@ describe("a thread", () => {
 
     service.model.script(() => "ok");
     expect((await say("two")).status).toBe("succeeded");
-    expect(lastSent()).toEqual(["one", null, '{"ok":true}', expect.stringContaining("Error"), "(No answer was given.)", "two"]);
+    expect(lastSent()).toEqual([
+      "one",
+      null,
+      '{"ok":true}',
+      expect.stringContaining("Error"),
+      "(No answer was given.)",
+      "two",
+    ]);
     expect(service.tools.requests).toHaveLength(1);
   });
 
