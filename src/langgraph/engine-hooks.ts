@@ -13,6 +13,10 @@ import { inputText } from "./plain-state.ts";
 /** The value is a function, so that a library which turns a config into JSON does not walk into the run. */
 const SURROUNDINGS_KEY = "__synedrix_surroundings";
 
+export function surroundingsOf(config: RunnableConfig): Surroundings | undefined {
+  return config.configurable?.[SURROUNDINGS_KEY]?.();
+}
+
 interface EngineNode {
   bound: Runnable;
   getNode(): Runnable | undefined;
@@ -57,7 +61,7 @@ function hookNodes(prototype: EngineNode): void {
     return (
       node &&
       withInvoke(node, (input, config) => {
-        const surroundings: Surroundings | undefined = config.configurable?.[SURROUNDINGS_KEY]?.();
+        const surroundings = surroundingsOf(config);
         if (!surroundings) return node.invoke(input, config);
         return runTask(surroundings, { input, config, subgraph }, (own) => node.invoke(input, own));
       })

@@ -17,6 +17,7 @@ import { leaveNode } from "../gate/node-entry.ts";
 import { slotsAround, type Task, waitsWithin } from "../gate/tasks.ts";
 import { lastModelCallId } from "../run-log/approvals.ts";
 import { isTurnedDown } from "../run-log/records.ts";
+import { surroundingsOf } from "./engine-hooks.ts";
 import { toFailure } from "./graph-failure.ts";
 import { answerOf } from "./hitl-middleware.ts";
 import { JournalCheckpointer, singleThread } from "./journal-checkpointer.ts";
@@ -54,7 +55,9 @@ export class RunCheckpointer extends JournalCheckpointer {
 
   override async putWrites(config: RunnableConfig, writes: PendingWrite[], taskId: string, taskPath?: string) {
     const task = this.run.flow.tasks.running(taskId);
-    if (task) this.noteEnd(task, config, writes, taskId);
+    // A subgraph that a retry has left behind uses the same task ids as the retry's own, and must not end those tasks.
+    const isLeftBehind = surroundingsOf(config)?.parent?.isSuperseded;
+    if (task && !isLeftBehind) this.noteEnd(task, config, writes, taskId);
     if (!this.run.flow.isHalted) await super.putWrites(config, writes, taskId, taskPath);
   }
 

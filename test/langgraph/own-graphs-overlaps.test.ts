@@ -45,6 +45,15 @@ const { service, start } = shareGraphs({
   failedBesideTask: stalled(`
     const send = task("send", (n) => use("send", { n, at: performance.now() }));
     return row(["n", () => failBeside(async () => { await send(1); await stall(); return { log: await send(2) }; }), { ${RETRY} }]);`),
+  failsLeftBehind: stalled(`
+    const inner = row(["a", async () => {
+      const isFirst = tries === 0;
+      await stall();
+      if (isFirst) throw new Error("late");
+      await turn();
+      return { log: await use("send", { n: 1 }) };
+    }]).compile();
+    return row(["n", () => failBeside(() => inner.invoke({})), { ${RETRY} }]);`),
   failedWithinTask: stalled(`
     const send = task("send", () => use("send", { n: 1 }));
     const { retryPolicy: retry } = { ${RETRY} };
@@ -120,3 +129,8 @@ test.each(["reordered", "reorderedAndStamped"])(
     expect([sent(), service.tools.at("/pay").length, body.status]).toEqual([[1], 1, "succeeded"]);
   },
 );
+
+test("a subgraph that a retry has left behind fails without ending the retry's own", async () => {
+  expect((await start("failsLeftBehind")).status).toBe("succeeded");
+  expect(service.tools.at("/send")).toHaveLength(1);
+});
