@@ -1,7 +1,7 @@
 import type { Ledger } from "../run-log/ledger.ts";
 import type { ModelCallRecord, ToolCallRecord } from "../run-log/records.ts";
 import { subtreeOf } from "../run-log/task-tree.ts";
-import { ancestryOf, type Task } from "./tasks.ts";
+import { ancestryOf, type Task, type Tasks } from "./tasks.ts";
 
 type CallRecord = ModelCallRecord | ToolCallRecord;
 
@@ -11,11 +11,13 @@ type CallRecord = ModelCallRecord | ToolCallRecord;
  */
 export class Claims {
   readonly #ledger: Pick<Ledger, "tasks">;
+  readonly #tasks: Pick<Tasks, "lastTryOf">;
   readonly #holders = new Map<string, Task>();
   readonly #watchers = new Set<() => void>();
 
-  constructor(ledger: Pick<Ledger, "tasks">) {
+  constructor(ledger: Pick<Ledger, "tasks">, tasks: Pick<Tasks, "lastTryOf">) {
     this.#ledger = ledger;
+    this.#tasks = tasks;
   }
 
   claim(call: CallRecord, task: Task): void {
@@ -33,7 +35,20 @@ export class Claims {
   }
 
   isClaimed(call: CallRecord): boolean {
-    return this.#holders.get(call.id)?.isSuperseded === false;
+    const holder = this.#holders.get(call.id);
+    if (!holder?.isSuperseded) return holder !== undefined;
+    return holder.isUnsaved === true && this.#outlivesRetry(holder);
+  }
+
+  /** Within an unsaved subgraph, a retried node's own subgraphs and tasks still go on where they were, and keep their calls. */
+  #outlivesRetry(task: Task): boolean {
+    const { parent, slot } = task;
+    const current = parent && this.#tasks.lastTryOf(parent.key);
+    if (!current || this.#tasks.lastTryOf(task.key) !== task) return false;
+    if (current === parent) return parent.isSuperseded && this.#outlivesRetry(parent);
+    const isResumed =
+      task.isKeptOnRetry === true && current.id === parent.id && (!slot || current.slots.has(slot.slot));
+    return isResumed && (!current.isSuperseded || this.#outlivesRetry(current));
   }
 
   /** The unclaimed calls of earlier tries that a call of this task could be, its own first. */

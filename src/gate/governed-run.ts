@@ -118,7 +118,7 @@ export class GovernedRun {
     this.earlierTurns = parts.earlierTurns;
     this.variables = invocationVariables(this.plan, this.recorder.run.tenant);
     this.deadline = Date.now() + this.plan.limits.timeout_ms - this.ledger.activeMs;
-    this.claims = new Claims(this.ledger);
+    this.claims = new Claims(this.ledger, this.flow.tasks);
   }
 
   get authority(): Authority {

@@ -6,7 +6,8 @@ import { Halted } from "./flow.ts";
 import { type AgentScope, agentsAbove, type GovernedRun } from "./governed-run.ts";
 import { newTask, slotsAround, type Task, waitsWithin } from "./tasks.ts";
 
-export interface NodeStart extends Pick<Task, "id" | "key" | "node" | "parent" | "slot" | "isUnsaved"> {
+export interface NodeStart
+  extends Pick<Task, "id" | "key" | "node" | "parent" | "slot" | "isUnsaved" | "isKeptOnRetry"> {
   /** Nodes that run side by side share a step. */
   step: string;
   /** The graph itself asks for approval before the node. */
@@ -39,11 +40,11 @@ function supersedeLastTry(run: GovernedRun, key: string): void {
 
 /** Lets a node start, and gives its task. It gives nothing if the node must not run: the run has halted, or must wait. */
 export function enterNode(scope: AgentScope, start: NodeStart): Task | undefined {
-  const { id, key, node, parent, slot, isUnsaved, step } = start;
+  const { id, key, node, parent, slot, isUnsaved, isKeptOnRetry, step } = start;
   const { run } = scope;
   supersedeLastTry(run, key);
   if (run.flow.isHalted) return undefined;
-  const task = newTask({ id, key, node, parent, slot, isUnsaved, agentId: scope.id });
+  const task = newTask({ id, key, node, parent, slot, isUnsaved, isKeptOnRetry, agentId: scope.id });
   task.isRerun = run.ledger.tasks.get(key) !== undefined;
   run.flow.tasks.start(task);
   try {

@@ -39,6 +39,8 @@ export interface Task {
   slot?: Slot;
   /** The task is in a subgraph that keeps no checkpoints. */
   isUnsaved?: boolean;
+  /** If it has finished, a retry of its parent does not run it again. That can hold within an unsaved subgraph too. */
+  isKeptOnRetry?: boolean;
   /** The log shows an earlier try of it. */
   isRerun: boolean;
   /** The subgraphs and Functional API tasks that its code has started. */
@@ -58,7 +60,9 @@ export function taskKeyOf(taskId: string): string {
   return taskId.slice(-KEY_LENGTH);
 }
 
-export function newTask(fields: Pick<Task, "id" | "key" | "node" | "agentId" | "parent" | "slot" | "isUnsaved">): Task {
+export function newTask(
+  fields: Pick<Task, "id" | "key" | "node" | "agentId" | "parent" | "slot" | "isUnsaved" | "isKeptOnRetry">,
+): Task {
   const { parent, agentId } = fields;
   return {
     ...fields,

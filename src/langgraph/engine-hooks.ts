@@ -101,8 +101,15 @@ function hookGraphs(prototype: Engine): void {
     const { counter = 0, slot = undefined } = isOutermost ? {} : numberOf(this, [input, givenIn(options)], code);
     // Subgraphs that start side by side must not share one counter.
     if (scratchpad && !isOutermost) configurable.__pregel_scratchpad = { ...scratchpad, subgraphCounter: counter };
-    const isUnsaved = code.task.isUnsaved || this.checkpointer === false || !configurable.__pregel_checkpointer;
-    const surroundings: Surroundings = { ...code, parent: isOutermost ? code.task.parent : code.task, slot, isUnsaved };
+    const hasCheckpoints = this.checkpointer !== false && Boolean(configurable.__pregel_checkpointer);
+    const isUnsaved = code.task.isUnsaved || !hasCheckpoints;
+    const surroundings: Surroundings = {
+      ...code,
+      parent: isOutermost ? code.task.parent : code.task,
+      slot,
+      isUnsaved,
+      isKeptOnRetry: hasCheckpoints,
+    };
     configurable[SURROUNDINGS_KEY] = () => surroundings;
     return streamIterator.call(this, input, { ...options, configurable });
   };

@@ -15,7 +15,7 @@ import { inputText } from "./plain-state.ts";
 
 /** What the tasks of one graph, or one Functional API task, have in common. */
 export type Surroundings = Pick<GraphCode, "scope" | "gatedNodes" | "graphTool"> &
-  Pick<Task, "parent" | "slot" | "isUnsaved">;
+  Pick<Task, "parent" | "slot" | "isUnsaved" | "isKeptOnRetry">;
 
 type TaskFunction = ((...input: unknown[]) => unknown) & { isInline?: true };
 type StartTask = (work: TaskFunction, name: string, input: unknown[], options: unknown) => Promise<unknown>;
@@ -61,7 +61,7 @@ function withGovernedTasks(config: RunnableConfig, code: GraphCode): RunnableCon
         resolve();
       };
     });
-    const surroundings = { ...code, parent, slot, isUnsaved: parent.isUnsaved };
+    const surroundings = { ...code, parent, slot, isUnsaved: parent.isUnsaved, isKeptOnRetry: true };
     const inConfig = (own: RunnableConfig) =>
       AsyncLocalStorageProviderSingleton.runWithConfig(own, () => work(...input));
     const wrapped = () => Promise.race([abandoned, runTask(surroundings, { input, config: getConfig() }, inConfig)]);
@@ -80,7 +80,7 @@ export async function runTask(
   { input, config, subgraph }: { input: unknown; config: RunnableConfig; subgraph?: object },
   work: (config: RunnableConfig) => unknown,
 ): Promise<unknown> {
-  const { scope, gatedNodes, graphTool, parent, slot, isUnsaved } = surroundings;
+  const { scope, gatedNodes, graphTool, parent, slot, isUnsaved, isKeptOnRetry } = surroundings;
   const { run } = scope;
   if (parent?.isSuperseded) return never();
   makeRoomForTask(config);
@@ -90,7 +90,7 @@ export async function runTask(
   const task =
     start.node === START
       ? detachedTask({ key: start.key, agentId: scope.id, parent })
-      : enterNode(scope, { ...start, isGatedByGraph });
+      : enterNode(scope, { ...start, isKeptOnRetry, isGatedByGraph });
   if (!task) return never();
   // What an inner task is given comes from the outermost node's own code, which may have read the clock for it.
   if (task.inputs !== parent?.inputs) task.inputs.add(() => ({ text: inputText(input) }));

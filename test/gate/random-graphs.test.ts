@@ -7,7 +7,8 @@ import { sourceOf } from "../support/graph-judge/source.ts";
 import { hasPostgres } from "../support/postgres.ts";
 
 const SEED = 1;
-const GRAPHS = Array.from({ length: 40 }, (_, number) => number);
+/** The last two retry a node within a subgraph that keeps no checkpoints, which none of the first 40 does. */
+const GRAPHS = [...Array.from({ length: 40 }, (_, number) => number), 50, 381];
 
 test.skipIf(!hasPostgres)(
   "random graphs keep every promise under pauses, a kill and a restart",
