@@ -125,7 +125,8 @@ function forgivingSecondRelease(pool: pg.Pool): pg.Pool {
     return pool.connect((error, client, release) => {
       let isReleased = false;
       onConnect(error, client, (cause) => {
-        if (!isReleased) release(cause);
+        // A pool that has ended gives no client, and nothing to release it with.
+        if (client && !isReleased) release(cause);
         isReleased = true;
       });
     });
