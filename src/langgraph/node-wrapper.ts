@@ -25,7 +25,7 @@ function unanswerable({ node }: Task): RunFailure {
   return new RunFailure("graph_invalid", `${cause} Compile the subgraph without \`checkpointer: false\`.`);
 }
 
-/** A task that has thrown goes on until its writes arrive, since a retry policy may yet start it again. */
+/** A task that has thrown goes on until its writes arrive, since a retry may yet start it again. An unsaved one has no writes. */
 function noteThrow({ scope: { run } }: Surroundings, task: Task, error: unknown): void {
   if (error instanceof Error && isGraphInterrupt(error)) {
     if (task.isUnsaved) run.flow.halt({ kind: "failure", failure: unanswerable(task) });
@@ -33,7 +33,10 @@ function noteThrow({ scope: { run } }: Surroundings, task: Task, error: unknown)
     leaveNode(run, task);
   } else {
     task.error = error;
-    if (task.isUnsaved) leaveNode(run, task, { error });
+    if (!task.isUnsaved) return;
+    // Its other branches may run on. Anything that they started in a try that has ended would never be ended itself.
+    run.flow.tasks.supersede(task);
+    leaveNode(run, task, { error });
   }
 }
 

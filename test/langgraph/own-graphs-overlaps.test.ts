@@ -71,6 +71,15 @@ const { service, start } = shareGraphs({
       await use("lookup");
       return { log: [await use("send", { n: 1 }), await use("send", { n: 2 })] };
     }, { ${RETRY} }]);`),
+  startsBetweenTries: graphFile(`
+    let tries = 0;
+    const linger = task("linger", () => new Promise(() => {}));
+    const inner = row(["a", async () => {
+      if (++tries > 1) return { log: await use("pay") };
+      setTimeout(() => linger(), 0);
+      throw new Error("flaky");
+    }, { retryPolicy: { initialInterval: 100, jitter: false, logWarning: false } }]).compile({ checkpointer: false });
+    return row(["n", inner]);`),
   reordered: chains("{ n: 1 }"),
   reorderedAndStamped: chains("{ n: 1, at: performance.now() }"),
   batches: graphFile(`
@@ -133,4 +142,9 @@ test.each(["reordered", "reorderedAndStamped"])(
 test("a subgraph that a retry has left behind fails without ending the retry's own", async () => {
   expect((await start("failsLeftBehind")).status).toBe("succeeded");
   expect(service.tools.at("/send")).toHaveLength(1);
+});
+
+test("a task that a failed try of an unsaved node starts before the retry does not keep the run from pausing", async () => {
+  const { status, approvals } = await start("startsBetweenTries");
+  expect([status, approvals.map(({ tool }) => tool)]).toEqual(["awaiting_approval", ["pay"]]);
 });
