@@ -26,6 +26,8 @@ export const toolSchema = z.discriminatedUnion("kind", [
     url,
     method: z.enum(["GET", "POST", "PUT", "PATCH", "DELETE"]).default("POST"),
     headers,
+    /** How long a call that was answered 202 waits for its callback. The most is a year. */
+    callback: z.strictObject({ timeout_ms: positive.max(366 * 86_400_000) }).optional(),
   }),
   z.strictObject({
     ...common,

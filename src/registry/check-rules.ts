@@ -82,6 +82,8 @@ export function checkRuleReferences(
   if (preview && preview.effect !== "read") {
     entry.report(["preview"], `names ${tool.preview}, which runs before any approval and so must have effect: read`);
   }
+  if (preview?.kind === "http" && preview.callback)
+    entry.report(["preview"], `names ${tool.preview}, which calls back: a preview must answer at once`);
   if (preview?.preview) entry.report(["preview"], `names ${tool.preview}, which has a preview of its own`);
 }
 

@@ -28,6 +28,10 @@ export function httpTool(name: string, definition: ToolOfKind<"http">, http: Htt
 
   const call = async (request: ToolRequest) => {
     const response = await ask(service, request, questionFor(template, definition.method, request));
+    if (request.callbackUrl && response.status === 202) {
+      response.body.destroy();
+      return { ...succeeded("HTTP 202. The result will come by callback."), willCallBack: true as const };
+    }
     const text = await readableBody(response, definition.max_result_bytes);
     if (saysN8nIsStarting(text))
       return failed(`${service.subject} did not run: n8n is starting up. Try again shortly.`);
@@ -57,7 +61,10 @@ function slotParameters({ slots }: UrlTemplate): JsonObject {
 function questionFor(template: UrlTemplate, method: string, request: ToolRequest): Question {
   const values = { ...request.arguments, ...request.fixed };
   const url = fillSlots(template, values);
-  const headers = { "idempotency-key": request.callId };
+  const headers = {
+    "idempotency-key": request.callId,
+    ...(request.callbackUrl && { "callback-url": request.callbackUrl }),
+  };
   if (method !== "GET") return { url, method, headers, body: stringifyJson(values) };
   const more = remainingQuery(template, request.arguments, request.fixed);
   return { url: more ? `${url}${template.query ? "&" : "?"}${more}` : url, method, headers };

@@ -29,6 +29,8 @@ export interface ToolRequest extends ToolContext {
   /** The values of `fixed_args`. They win over `arguments`. */
   fixed: JsonObject;
   invocation?: InvocationInfo;
+  /** Where a tool with `callback` may send its result later. */
+  callbackUrl?: string;
 }
 
 /**
@@ -40,6 +42,8 @@ export interface ToolOutcome {
   text: string;
   /** The tool gave a final answer that is no success, and that does not show that it did nothing. */
   mayHaveActed?: true;
+  /** The tool has only taken the call on, and will send its result to `callbackUrl`. */
+  willCallBack?: true;
 }
 
 export interface Tool {
