@@ -41,7 +41,16 @@ export function shareStores(setup: string) {
 }
 
 /** Stores a run that is `running` on `owner`, and gives its journal. */
-export async function startRun(store: Store, tenant: string, owner = randomUUID(), needs = ["agent:agent"]) {
+export function startRun(store: Store, tenant: string, owner = randomUUID(), needs = ["agent:agent"]) {
+  return storeRun(store, tenant, { owner, needs, maxQueued: 1000 });
+}
+
+/** With no `owner`, the run is queued. */
+export async function storeRun(
+  store: Store,
+  tenant: string,
+  { owner, needs, maxQueued }: { owner?: string; needs: string[]; maxQueued: number },
+) {
   const id = randomUUID();
   const journal = new Journal(store, newJournalPosition(id));
   const identity = {
@@ -50,7 +59,7 @@ export async function startRun(store: Store, tenant: string, owner = randomUUID(
     ...{ trace_id: "", thread_id: null, turn: null, parent_id: null, created_at: new Date() },
   };
   journal.append("invocation.started", {});
-  const run = { identity, subjectId: null, needs, callbackUrl: undefined, maxQueued: 1000 };
-  await journal.commit({ status: "running", owner, run });
+  const run = { identity, subjectId: null, needs, callbackUrl: undefined, maxQueued };
+  await journal.commit({ status: owner ? "running" : "queued", owner, run });
   return journal;
 }
