@@ -271,6 +271,7 @@ declare
   stopped json;
   replies json[] := '{}';
   queued integer;
+  refused_tenant text;
   wakes_run boolean := false;
   wakes_deliverer boolean := false;
 begin
@@ -340,7 +341,12 @@ begin
         if queued is null then
           select count(*) into queued from (select from synedrix.runs where status = 'queued' limit c.max_queued) q;
         end if;
-        if queued >= c.max_queued then outcome := 'queue_full'; end if;
+        if queued >= c.max_queued then
+          if c.tenant = refused_tenant or not synedrix.has_queue_share(c.tenant, c.max_queued) then
+            outcome := 'queue_full';
+            refused_tenant := c.tenant;
+          end if;
+        end if;
       end if;
       if c.parent_id is not null then
         -- The lock keeps an erasure from missing the run that is about to depend on this one.

@@ -58,7 +58,7 @@ function identityOf(
 
 function refusalOf({ outcome }: CommitRefused, { thread_id }: Invocation, maxQueued: number): Refusal {
   if (outcome === "queue_full") {
-    const message = `${maxQueued} runs are queued already. Send the same request again later.`;
+    const message = `${maxQueued} runs are queued already, and this tenant has its share of them. Send the same request again later.`;
     return new Refusal("queue_full", message, { retryAfterSeconds: QUEUE_FULL_RETRY_SECONDS });
   }
   if (outcome === "parent_erased")

@@ -1,4 +1,5 @@
 import { FORMAT_2, queryRuns, RUN_COLUMNS, type RunRow } from "./run-rows.ts";
+import { chooseInTurn } from "./shares.ts";
 import type { Store } from "./store.ts";
 
 export interface ReplicaRecord {
@@ -79,7 +80,7 @@ export async function requeueOrphansAndDue(
 }
 
 /**
- * Takes the oldest queued runs. One that needs an agent or graph file that this replica lacks is left for a replica
+ * Takes queued runs, in turn. One that needs an agent or graph file that this replica lacks is left for a replica
  * that has it; if there is none, and this one `judgesOthers`, it is taken all the same, so that it comes to an end.
  */
 export function claimQueued(
@@ -87,14 +88,10 @@ export function claimQueued(
   replica: ReplicaRecord,
   { count, judgesOthers }: { count: number; judgesOthers: boolean },
 ): Promise<RunRow[]> {
+  const isEligible = `needs <@ $2::text[] or $4 and not ${IS_SERVED}`;
   return queryRuns(
     database,
-    `with chosen as materialized (
-       select id as chosen_id from synedrix.runs r
-       where status = 'queued' and (
-         needs <@ $2::text[]
-         or $4 and not exists (select from synedrix.replicas p where r.needs <@ p.offers and ${IS_ALIVE}))
-       order by created_at limit $3 for update skip locked)
+    `with ${chooseInTurn(isEligible, "$3::integer")}
      update synedrix.runs set status = 'running', owner = $1, ${NEXT_REVISION}
      from chosen where id = chosen_id
      returning ${RUN_COLUMNS}`,
