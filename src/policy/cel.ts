@@ -3,7 +3,9 @@ import { messageOf } from "../contract/errors.ts";
 import { exactDigitsOf, isExactNumber, numberFrom } from "../contract/exact-numbers.ts";
 import type { Json } from "../contract/json.ts";
 import { boundedCache } from "./bounded-cache.ts";
+import { worstCaseOfCel } from "./cel-cost.ts";
 import { LongDecimal, longNumberOf, mayMisjudgeLongNumbers, tooLong, withNumberOperators } from "./cel-numbers.ts";
+import { charge, sizeOf, withTimeLimit } from "./time-limit.ts";
 
 export type CelProgram = (variables: Record<string, unknown>) => Json;
 
@@ -14,13 +16,21 @@ const environment = withNumberOperators(
   new Environment({ unlistedVariablesAreDyn: true, homogeneousAggregateLiterals: false, enableOptionalTypes: true }),
 );
 
-/** Throws on a syntax error. The program throws where it cannot be evaluated, or its result is not JSON. */
+/** Throws on a syntax error. The program throws where it cannot be evaluated in time, or its result is not JSON. */
 export function compileCel(source: string): CelProgram {
   return cached(source, () => {
     const evaluate = withShortErrors(() => environment.parse(source));
     const refusesLong = mayMisjudgeLongNumbers(source);
+    const worstCase = worstCaseOfCel(evaluate.ast);
+    const run: CelProgram = (variables) => toJson(evaluate(toCel(variables, refusesLong) as Record<string, unknown>));
+    if (!worstCase) return (variables) => withShortErrors(() => run(variables));
     return (variables) =>
-      withShortErrors(() => toJson(evaluate(toCel(variables, refusesLong) as Record<string, unknown>)));
+      withShortErrors(() =>
+        withTimeLimit(variables, () => {
+          charge(worstCase(source.length + sizeOf(variables)));
+          return run(variables);
+        }),
+      );
   });
 }
 

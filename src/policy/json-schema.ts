@@ -4,11 +4,13 @@ import { Ajv2020 } from "ajv/dist/2020.js";
 import formats from "ajv-formats";
 import { type FieldError, messageOf } from "../contract/errors.ts";
 import { hasExactNumber } from "../contract/exact-numbers.ts";
-import { isJsonObject, type Json, type JsonObject } from "../contract/json.ts";
+import { isJsonObject, isNestedDeeperThan, type Json, type JsonObject } from "../contract/json.ts";
 import { clip, pathText } from "../contract/wording.ts";
 import { boundedCache } from "./bounded-cache.ts";
 import { type Originals, useExactKeywords, withStandIns } from "./exact-keywords.ts";
+import { searchFor } from "./pattern-search.ts";
 import { type Draft, draftOf, patternOf, standardized } from "./schema-dialects.ts";
+import { charge, TimeLimitExceeded, withTimeLimit } from "./time-limit.ts";
 
 /** Gives what is wrong with a value: nothing, if it fits. */
 export type Validator = (value: Json) => FieldError[];
@@ -18,6 +20,10 @@ const MAX_ERRORS = 10;
 const MAX_MESSAGE_LENGTH = 300;
 /** Gathering every error costs memory for each one, so a value with more parts than this gets only its first. */
 const MAX_PARTS_FULLY_REPORTED = 5000;
+/** Where a schema refers to itself under `anyOf` or the like, each level of a value can multiply the work. */
+const MAX_UNTIMED_DEPTH = 4;
+const REFERENCE = /"\$(ref|dynamicRef|recursiveRef)":/;
+const TOO_SLOW = "took too long to check against its schema: shorten it, or simplify the schema's patterns";
 
 const OPTIONS: Options = { strict: false, strictNumbers: true, ownProperties: true, logger: false };
 
@@ -25,7 +31,11 @@ type Dialect = typeof Ajv | typeof Ajv2019 | typeof Ajv2020;
 
 const DIALECTS: Record<Draft, Dialect> = { "07": Ajv, "2019-09": Ajv2019, "2020-12": Ajv2020 };
 /** Ajv wants `code` only to write a validator out as source, which is never done here. */
-const regExp = Object.assign((pattern: string) => patternOf(pattern), { code: "patternOf" });
+const regExp = Object.assign(
+  // Ajv tells patterns apart by their `toString`.
+  (pattern: string) => ({ test: searchFor(patternOf(pattern)).test, toString: () => pattern }),
+  { code: "patternOf" },
+);
 
 const byIdentity = new WeakMap<JsonObject, Validator>();
 const byText = boundedCache<Validator>(MAX_CACHED_SCHEMAS);
@@ -49,15 +59,28 @@ function createValidator(schema: JsonObject): Validator {
   assertWellFormed(dialect, withStandIns(body) as JsonObject);
   const check = compile(dialect, body, false);
   let checkAll: ValidateFunction | undefined;
+  const mayRecurse = REFERENCE.test(JSON.stringify(body));
   return (value) => {
     const isLong = hasExactNumber(value);
     const data = isLong ? withStandIns(value) : value;
     const originals: Originals = isLong ? { at: (pointer) => follow(pointer, value).value } : {};
-    if (check.call(originals, data)) return [];
-    if (countParts(value) > MAX_PARTS_FULLY_REPORTED) return describeAll(check.errors, value);
+    const errorsFrom = (validate: ValidateFunction): FieldError[] | undefined => {
+      try {
+        const fits = withTimeLimit(value, () => {
+          if (mayRecurse && isNestedDeeperThan(value, MAX_UNTIMED_DEPTH)) charge(Number.POSITIVE_INFINITY);
+          return validate.call(originals, data);
+        });
+        return fits ? [] : describeAll(validate.errors, value);
+      } catch (error) {
+        if (error instanceof TimeLimitExceeded) return undefined;
+        throw error;
+      }
+    };
+    const first = errorsFrom(check);
+    if (!first) return [{ path: "", message: TOO_SLOW }];
+    if (first.length === 0 || countParts(value) > MAX_PARTS_FULLY_REPORTED) return first;
     checkAll ??= compile(dialect, body, true);
-    checkAll.call(originals, data);
-    return describeAll(checkAll.errors, value);
+    return errorsFrom(checkAll) ?? first;
   };
 }
 
@@ -81,11 +104,23 @@ function compile(dialect: Dialect, schema: JsonObject, allErrors: boolean): Vali
   });
   useExactKeywords(ajv);
   formats.default(ajv);
+  chargeForFormats(ajv);
   try {
     return ajv.compile(schema);
   } catch (error) {
     const hint = error instanceof Ajv.MissingRefError ? ": a $ref must point within the schema" : "";
     throw new Error(messageOf(error) + hint, { cause: error });
+  }
+}
+
+/** Some formats, such as `url`, backtrack. Those for dates and numbers are objects, and do not. */
+function chargeForFormats(ajv: Ajv): void {
+  for (const [name, format] of Object.entries(ajv.formats)) {
+    if (!(format instanceof RegExp) && typeof format !== "function") continue;
+    ajv.addFormat(name, (text: string) => {
+      charge(text.length ** 3, text.length);
+      return format instanceof RegExp ? format.test(text) : format(text);
+    });
   }
 }
 

@@ -1,15 +1,14 @@
-export const MASK = "[redacted]";
+import type { Search, Span } from "./pattern-search.ts";
 
-/** From `start` up to, but not including, `end`. */
-export type Span = { start: number; end: number };
+export const MASK = "[redacted]";
 
 /** JSON within JSON is common (a call's arguments, an MCP result); deeper nesting is not. */
 const MAX_ESCAPE_LEVELS = 2;
 const JSON_ESCAPE = /\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])/g;
 
-/** Where any of the global expressions match, in order and with overlaps joined, looking through JSON's escapes. */
-export function findSpans(text: string, expressions: readonly RegExp[]): Span[] {
-  const spans = findThroughEscapes(text, expressions, MAX_ESCAPE_LEVELS);
+/** Where any of the searches match, in order and with overlaps joined, looking through JSON's escapes. */
+export function findSpans(text: string, searches: readonly Search[]): Span[] {
+  const spans = findThroughEscapes(text, searches, MAX_ESCAPE_LEVELS);
   if (spans.length === 0) return spans;
   // An earlier mask counts as one piece, so that masking twice changes nothing.
   for (let at = text.indexOf(MASK); at !== -1; at = text.indexOf(MASK, at + 1)) {
@@ -36,18 +35,16 @@ export function maskSpans(text: string, spans: readonly Span[], from = 0, to = t
   return masked + text.slice(at, to);
 }
 
-function findThroughEscapes(text: string, expressions: readonly RegExp[], levels: number): Span[] {
-  const spans: Span[] = [];
-  for (const expression of expressions) {
-    if (text.search(expression) === -1) continue;
-    for (const { 0: match, index } of text.matchAll(expression)) {
-      if (match) spans.push({ start: index, end: index + match.length });
-    }
+function findThroughEscapes(text: string, searches: readonly Search[], levels: number): Span[] {
+  let spans: Span[] = [];
+  for (const search of searches) {
+    const found = search.spans(text);
+    if (found.length > 0) spans = spans.concat(found);
   }
   if (levels === 0 || !text.includes("\\")) return spans;
   const unescaped = text.replace(JSON_ESCAPE, unescapeOne);
   if (unescaped.length === text.length) return spans;
-  const inner = findThroughEscapes(unescaped, expressions, levels - 1);
+  const inner = findThroughEscapes(unescaped, searches, levels - 1);
   if (inner.length === 0) return spans;
   const offsets = escapedOffsets(text, unescaped.length);
   return spans.concat(inner.map(({ start, end }) => ({ start: offsets[start] ?? 0, end: offsets[end] ?? 0 })));

@@ -1,6 +1,8 @@
 import { type Json, type JsonObject, parseJson } from "../contract/json.ts";
 import { boundedCache } from "./bounded-cache.ts";
-import { findSpans, maskSpans } from "./redaction-spans.ts";
+import { type Search, searchFor } from "./pattern-search.ts";
+import { findSpans, MASK, maskSpans } from "./redaction-spans.ts";
+import { TimeLimitExceeded, withTimeLimit } from "./time-limit.ts";
 
 export interface RedactingStream {
   /** The text that can be released so far, which may be none. */
@@ -27,6 +29,8 @@ export const PATTERN_WINDOW = 256;
 /** A match still growing at this length is masked as it stands, and no longer held. */
 const MAX_HELD_LENGTH = 16_384;
 const MAX_CACHED_REDACTORS = 200;
+/** Stands for the whole of a text that could not be searched. */
+export const WITHHELD = `${MASK} (all of this text: a redact pattern took too long over it)`;
 
 const STARTS_AS_JSON = /^\s*[[{"]/;
 // A string that was cut off matches too, so that the quotes within it are not each tried as a start.
@@ -35,31 +39,36 @@ const JSON_STRING_OR_NUMBER = /"[^"\\]*(?:\\[\s\S][^"\\]*)*"?|-?\d[\d.eE+-]*/g;
 /** Throws if a pattern is not a regular expression. */
 export function createRedactor(secrets: readonly string[], patterns: readonly string[] = []): Redactor {
   const forms = [...new Set(secrets.filter((secret) => secret.length >= MIN_SECRET_LENGTH).flatMap(formsOf))];
-  const expressions = [...(forms.length > 0 ? [anyOf(forms)] : []), ...patterns.map(compilePattern)];
-  const shortestMatch = patterns.length > 0 ? 1 : Math.min(...forms.map((form) => form.length));
-  const window = patterns.length > 0 ? PATTERN_WINDOW : 0;
+  const searches = [
+    // A list of literals is searched in linear time.
+    ...(forms.length > 0 ? [searchFor(anyOf(forms), () => 0)] : []),
+    ...patterns.map((pattern) => searchFor(compilePattern(pattern))),
+  ];
+  const hasPatterns = patterns.length > 0;
+  const shortestMatch = hasPatterns ? 1 : Math.min(...forms.map((form) => form.length));
+  const window = hasPatterns ? PATTERN_WINDOW : 0;
   const derived = boundedCache<Redactor>(MAX_CACHED_REDACTORS);
 
   const mask = (text: string): string => {
-    const spans = findSpans(text, expressions);
+    const spans = findSpans(text, searches);
     return spans.length === 0 ? text : maskSpans(text, spans);
   };
-  const text = (source: string): string => {
-    if (source.length < shortestMatch) return source;
-    return mask(patterns.length > 0 ? maskWithinJson(source, mask) : source);
+  const maskText = (text: string): string => {
+    if (text.length < shortestMatch) return text;
+    return mask(hasPatterns ? maskWithinJson(text, mask) : text);
   };
+  const maskBeginning = (text: string): string =>
+    withoutEnd(mask(hasPatterns && STARTS_AS_JSON.test(text) ? maskValues(text, mask) : text), forms, window);
+  const inTime = hasPatterns ? maskInTime : maskJson;
   const redactor: Redactor = {
-    text,
-    beginning(source) {
-      const masked = mask(patterns.length > 0 && STARTS_AS_JSON.test(source) ? maskValues(source, mask) : source);
-      return withoutEnd(masked, forms, window);
-    },
-    json: (value) => (expressions.length === 0 ? value : (maskJson(value, text) as typeof value)),
+    text: (text) => inTime(text, maskText) as string,
+    beginning: (text) => inTime(text, maskBeginning) as string,
+    json: (value) => (searches.length === 0 ? value : (inTime(value, maskText) as typeof value)),
     with: (more) =>
       more.length === 0
         ? redactor
         : derived(JSON.stringify(more), () => createRedactor(secrets, [...patterns, ...more])),
-    stream: () => createStream(expressions, forms, window),
+    stream: () => createStream(searches, forms, window),
   };
   return redactor;
 }
@@ -99,6 +108,29 @@ function maskValues(text: string, mask: (text: string) => string): string {
   });
 }
 
+/**
+ * Masks every string of a value within the time limit. If the patterns are stopped in some string, all that are as long
+ * are withheld whole. If they are stopped again, every string is.
+ */
+function maskInTime(value: Json, mask: (text: string) => string): Json {
+  let withheldFrom = Number.POSITIVE_INFINITY;
+  let lastLength = 0;
+  const maskOrWithhold = (text: string) => {
+    if (text.length >= withheldFrom) return WITHHELD;
+    lastLength = text.length;
+    return mask(text);
+  };
+  for (let pass = 0; pass < 2; pass += 1) {
+    try {
+      return withTimeLimit(value, () => maskJson(value, maskOrWithhold));
+    } catch (error) {
+      if (!(error instanceof TimeLimitExceeded)) throw error;
+      withheldFrom = lastLength;
+    }
+  }
+  return maskJson(value, () => WITHHELD);
+}
+
 function maskJson(value: Json, mask: (text: string) => string): Json {
   if (typeof value === "string") return mask(value);
   if (typeof value !== "object" || value === null) return value;
@@ -125,15 +157,15 @@ function maskObject(object: JsonObject, mask: (text: string) => string): JsonObj
   return changed ? Object.fromEntries(entries) : object;
 }
 
-function createStream(expressions: readonly RegExp[], forms: readonly string[], window: number): RedactingStream {
-  if (expressions.length === 0) return { push: (chunk) => chunk, end: () => "" };
+function createStream(searches: readonly Search[], forms: readonly string[], window: number): RedactingStream {
+  if (searches.length === 0) return { push: (chunk) => chunk, end: () => "" };
   // `buffer` starts with `released` characters that have gone out, kept for what a pattern looks behind at.
   let buffer = "";
   let released = 0;
   const release = (holdBack: number): string => {
     let cut = Math.max(released, buffer.length - holdBack);
     if (cut === released) return "";
-    const spans = findSpans(buffer, expressions);
+    const spans = withTimeLimit(buffer, () => findSpans(buffer, searches));
     const straddling = spans.find(({ start, end }) => start < cut && cut < end);
     if (straddling) {
       cut = buffer.length - released > MAX_HELD_LENGTH ? straddling.end : Math.max(released, straddling.start);
@@ -144,12 +176,22 @@ function createStream(expressions: readonly RegExp[], forms: readonly string[], 
     buffer = buffer.slice(cut - released);
     return text;
   };
+  let hasGivenUp = false;
+  const releaseInTime = (holdBack: number): string => {
+    try {
+      return hasGivenUp ? "" : release(holdBack);
+    } catch (error) {
+      if (!(error instanceof TimeLimitExceeded)) throw error;
+      hasGivenUp = true;
+      return WITHHELD;
+    }
+  };
   return {
     push(chunk) {
-      buffer += chunk;
-      return release(Math.max(window, ...forms.map((form) => unfinishedLength(buffer, form))));
+      if (!hasGivenUp) buffer += chunk;
+      return releaseInTime(Math.max(window, ...forms.map((form) => unfinishedLength(buffer, form))));
     },
-    end: () => release(0),
+    end: () => releaseInTime(0),
   };
 }
 

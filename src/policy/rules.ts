@@ -7,6 +7,7 @@ import type { Rule } from "../definitions/rules.ts";
 import { compileCel } from "./cel.ts";
 import { pathsRead } from "./cel-paths.ts";
 import { durationInWords, inWords, valueInWords } from "./rule-wording.ts";
+import { TimeLimitExceeded } from "./time-limit.ts";
 
 /** A rule of `rules`, or the tool's `approval` written as one. */
 export type ToolRule = Rule & { isApproval?: true };
@@ -31,7 +32,7 @@ export interface Counter {
 
 export type Reading =
   | { rule: ToolRule; is: "silent" | "firing" }
-  | { rule: ToolRule; is: "broken"; source: string; cause: string }
+  | { rule: ToolRule; is: "broken"; source: string; cause: string; isTooSlow?: boolean }
   | { rule: ToolRule; is: "counting"; counter: Counter; per: Json | undefined };
 
 const ALWAYS = "true";
@@ -68,16 +69,22 @@ export function readRule(rule: ToolRule, variables: RuleVariables): Reading {
     return { rule, is: "counting", counter, per };
   } catch (error) {
     const lacksPreview = variables.preview === undefined && pathsRead(source, "preview").length > 0;
-    return { rule, is: "broken", source, cause: lacksPreview ? "the preview failed" : messageOf(error) };
+    const cause = lacksPreview ? "the preview failed" : messageOf(error);
+    const isTooSlow = error instanceof Error && error.cause instanceof TimeLimitExceeded;
+    return { rule, is: "broken", source, cause, ...(isTooSlow && { isTooSlow }) };
   }
 }
 
 /** The total of a rule with no window, over the calls that came before this one in its run. */
 export function totalInRun(rule: ToolRule, counter: Counter, earlierCalls: readonly RuleVariables[]): number {
-  return earlierCalls.reduce((total, variables) => {
+  let total = counter.amount;
+  for (const variables of earlierCalls) {
     const reading = readRule(rule, variables);
-    return reading.is === "counting" && reading.counter.per === counter.per ? total + reading.counter.amount : total;
-  }, counter.amount);
+    // The call may have been counted in time when it was made, so it cannot be taken to add nothing.
+    if (reading.is === "broken" && reading.isTooSlow) return Number.POSITIVE_INFINITY;
+    if (reading.is === "counting" && reading.counter.per === counter.per) total += reading.counter.amount;
+  }
+  return total;
 }
 
 /** Sums of decimals gather binary noise, which must not tip an exact total over its bound. */
