@@ -891,6 +891,41 @@ paths:
                 $ref: "#/components/schemas/Erasure"
         default:
           $ref: "#/components/responses/Refusal"
+  /v1/callbacks/{token}:
+    post:
+      operationId: callBack
+      summary: Send a tool call's result to its Callback-Url
+      description: "The address is the credential. Send it again after a 5xx or no answer: a repeat is harmless."
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Callback"
+      parameters:
+        - schema: { type: string }
+          in: path
+          name: token
+          required: true
+      security: []
+      responses:
+        "200":
+          description: It is stored, and is the call's result.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  status:
+                    type: string
+                    enum: [ received ]
+                  warnings:
+                    type: array
+                    items: { type: string }
+                required: [ status, warnings ]
+                additionalProperties: false
+        default:
+          $ref: "#/components/responses/Refusal"
   /healthz:
     get:
       operationId: health
@@ -1570,6 +1605,16 @@ components:
       required: [ model_call_id, messages ]
       additionalProperties: false
       description: What the model had been sent when it asked. Empty where no model did.
+    Callback:
+      type: object
+      properties:
+        status:
+          type: string
+          enum: [ succeeded, failed ]
+          description: "`failed` says that the call took no effect."
+        result:
+          description: "What the model reads: text as it is, and anything else as JSON."
+      required: [ status ]
     Checkpoint:
       type: object
       properties:
@@ -1743,6 +1788,14 @@ components:
                   error: { type: string }
                   retry_at: { type: string, format: date-time }
                 required: [ kind, call_id, tool, error, retry_at ]
+                additionalProperties: false
+              - type: object
+                properties:
+                  kind: { type: string, const: callback }
+                  call_id: { type: string }
+                  tool: { type: string }
+                  expires_at: { type: string, format: date-time }
+                required: [ kind, call_id, tool, expires_at ]
                 additionalProperties: false
           description: What the run waits for, other than a person.
         events:
@@ -2131,6 +2184,8 @@ components:
               not_erasable,
               erased,
               agent_version_changed,
+              callback_conflict,
+              callback_closed,
               too_large,
               pattern_mismatch,
               input_invalid,

@@ -3,7 +3,7 @@ import { api } from "../api/calls.js";
 import { reasonsOf, titleOf } from "../approvals/kinds.js";
 import { scopeOf } from "../stops/scope.js";
 import { announcement } from "../ui/announcement.js";
-import { plural, sentence } from "../ui/format.js";
+import { exactTime, plural, sentence } from "../ui/format.js";
 import { POLL_MS, useLoad } from "../ui/hooks.js";
 import { html } from "../ui/html.js";
 import { chips, folded, notice } from "../ui/parts.js";
@@ -61,6 +61,8 @@ export function waitInWords(wait) {
   if (kind === "stop") return `Waiting for the stop on ${scopeOf(wait)} to be lifted. It will then go on by itself.`;
   if (kind === "policy")
     return `Waiting for the policy server to judge ${wait.tool}, and asking again until it does. ${sentence(wait.error)}`;
+  if (kind === "callback")
+    return `Waiting for ${wait.tool} to call back with its result. It has until ${exactTime(wait.expires_at)}.`;
   return `Waiting for a ${kind}.`;
 }
 

@@ -110,6 +110,10 @@ function begin({ type, data }) {
     }
     case "invocation.waiting":
       return data.waiting.length > 0 ? { title: "Paused", note: data.waiting.map(waitInWords).join(" ") } : undefined;
+    case "tool.accepted":
+      return { title: "Accepted by", name: data.tool, note: "It will call back with the result." };
+    case "tool.finished":
+      return data.by_callback ? { title: "Callback from", name: data.tool, status: data.status } : undefined;
     case "node.retried":
       return { title: "Node tried again", isStep: true };
     case "agent.limit.exceeded":

@@ -1,4 +1,4 @@
-import type { Approval, ApprovalKind, Envelope, Need, RunEvent } from "../contract/envelope.ts";
+import type { Approval, ApprovalKind, Envelope, Need, RunEvent, Wait } from "../contract/envelope.ts";
 import { asText, type JsonObject, stringifyJson } from "../contract/json.ts";
 import { ANYONE } from "../definitions/rules.ts";
 import { describeCall } from "../rehearsal/wording.ts";
@@ -43,6 +43,8 @@ export function progressOf(event: RunEvent): string | undefined {
       return `the model failed: ${data.message}`;
     case "tool.requested":
       return `${data.agent_id} calls ${describeCall(data)}`;
+    case "tool.accepted":
+      return `${data.tool}: accepted, and will call back by ${data.expires_at}`;
     case "tool.finished":
       return `${data.tool}: ${data.status}`;
     case "tool.invalid":
@@ -116,6 +118,12 @@ export function describeMessage({ role, content = null, tool_calls }: JsonObject
   return `${oneLine(role)}:\n${indented(parts.join("\n"), "  | ")}`;
 }
 
+function describeWait(wait: Wait): string {
+  if (wait.kind === "stop") return `the stop ${wait.stop_id}`;
+  if (wait.kind === "policy") return `the policy server: ${wait.error}`;
+  return `${wait.tool} to call back, until ${wait.expires_at}`;
+}
+
 /** The output alone goes to standard output, so that it can be piped. */
 export function printEnvelope(terminal: Terminal, envelope: Envelope): void {
   const { invocation_id, status, output, failure, usage, approvals, actions } = envelope;
@@ -124,10 +132,7 @@ export function printEnvelope(terminal: Terminal, envelope: Envelope): void {
   terminal.note(`${oneLine(invocation_id)}: ${status} (${used})`);
   for (const { tool, status: fate, reason } of actions)
     terminal.note(`  action ${tool}: ${fate}${reason ? ` (${oneLine(reason)})` : ""}`);
-  for (const wait of envelope.waiting ?? [])
-    terminal.note(
-      `  waits for ${wait.kind === "stop" ? `the stop ${wait.stop_id}` : `the policy server: ${oneLine(wait.error)}`}`,
-    );
+  for (const wait of envelope.waiting ?? []) terminal.note(`  waits for ${oneLine(describeWait(wait))}`);
   if (failure) terminal.note(`${failure.code}: ${oneLine(failure.message)}`);
   for (const approval of approvals) terminal.note(describeApproval(approval));
   if (approvals[0]) terminal.note(waysOn(approvals[0]));

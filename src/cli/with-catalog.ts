@@ -15,7 +15,12 @@ export async function withCatalog<Result>(
   const registry = loadRegistry(settings.graphsDir, settings.environment);
   const http = createHttpClient({ localHosts: settings.localHosts, proxy: settings.outboundProxy });
   try {
-    const catalog = await openCatalog(registry, { ...options, http, mode: settings.deploymentMode });
+    const catalog = await openCatalog(registry, {
+      ...options,
+      http,
+      mode: settings.deploymentMode,
+      publicUrl: settings.publicUrl,
+    });
     return await work(catalog, http).finally(() => catalog.toolbox.close());
   } finally {
     await http.close();

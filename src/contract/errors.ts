@@ -15,6 +15,8 @@ export const REFUSAL_STATUS = {
   not_erasable: 409,
   erased: 409,
   agent_version_changed: 409,
+  callback_conflict: 409,
+  callback_closed: 409,
   too_large: 413,
   pattern_mismatch: 422,
   input_invalid: 422,

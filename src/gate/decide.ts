@@ -12,7 +12,7 @@ export const MAX_SENDS = 3;
 
 /** Whether one tool call may run. It is pure: the first step that has a verdict gives it. */
 export function decide(facts: CallFacts): Verdict {
-  const early = alreadyEnded(facts) ?? scope(facts) ?? schema(facts) ?? limits(facts);
+  const early = alreadyEnded(facts) ?? callback(facts) ?? scope(facts) ?? schema(facts) ?? limits(facts);
   if (early) return early;
   const { record, args, schema: checked } = facts;
   if (!record || !args || !checked) return { do: "record" };
@@ -43,6 +43,13 @@ function alreadyEnded({ record }: CallFacts): Verdict | undefined {
     return { do: "finish", status: "rejected", text: `Error: the call was not run, because ${why}` };
   const text = `Error: the call was cut off, and its outcome is unknown. It was not sent again, because ${why}`;
   return { do: "finish", status: "unknown", text };
+}
+
+/** A call that is with its tool has passed every check, and its result is taken whatever has changed since. */
+function callback({ record, hasNoCallback, mayCallBack }: CallFacts): Verdict | undefined {
+  if (!record?.callback) return undefined;
+  if (!hasNoCallback) return { do: "fetch", fact: "callback" };
+  return mayCallBack ? { do: "wait", on: "callback" } : undefined;
 }
 
 function refuse(event: RefusalEvent, reason: string): Verdict {

@@ -1,6 +1,7 @@
 import { toolPolicyOf } from "../policy/tool-gate.ts";
 import type { ToolEnding } from "../run-log/events.ts";
 import { type ToolCallRecord, unusedApprovalOf } from "../run-log/records.ts";
+import { withDoubt } from "./decide.ts";
 import type { GovernedRun } from "./governed-run.ts";
 import { vouchesInResult } from "./provenance-facts.ts";
 import { shortDigest } from "./wire.ts";
@@ -13,28 +14,41 @@ export function withSafeCut(redactor: { beginning(text: string): string }, text:
   return cutAt === undefined ? text : redactor.beginning(text.slice(0, cutAt)) + text.slice(cutAt);
 }
 
+/** What it takes to record a result. A run that no replica is running can have one too. */
+export type ResultLog = Pick<GovernedRun, "recorder" | "ledger" | "state" | "earlierTurns" | "record" | "warn"> & {
+  authority: Pick<GovernedRun["authority"], "pinned" | "registry">;
+};
+
+type Ending = { status: ToolEnding; text: string; mayHaveActed?: true };
+
+/** An action's failure says nothing of what an earlier send of it has done. */
+export function withDoubtIfResent(call: ToolCallRecord, ending: Ending, isAction = call.effect !== "read"): Ending {
+  const isInDoubt = ending.status === "failed" && isAction && call.attempts > 1;
+  return isInDoubt ? { status: "unknown", text: withDoubt(ending.text) } : ending;
+}
+
 /** Records how a call ended. The text is masked first, so no later reader, the model included, sees a secret. */
 export function finishCall(
-  run: GovernedRun,
+  run: ResultLog,
   call: ToolCallRecord,
-  ending: { status: ToolEnding; text: string; mayHaveActed?: true },
+  ending: Ending & { isCallback?: true; isMasked?: boolean },
 ): void {
   const masked = run.recorder.redactor.text(ending.text);
   const { untrusted, confidential, vouches } = toolPolicyOf(run.authority, call.tool);
   // An error's text comes from the same source as a result does. No model sees a preview.
   const isRead = call.attempts > 0 && !call.previewOf;
-  const isOwnResult = isRead && ending.status === "succeeded" && unusedApprovalOf(call) === undefined;
+  const isOwnResult = isRead && ending.status === "succeeded" && (ending.isCallback || !unusedApprovalOf(call));
   const vouched = isOwnResult ? vouchesInResult(run, call, vouches, masked) : undefined;
   run.record(
     "tool.finished",
-    { call_id: call.id, tool: call.tool, status: ending.status },
+    { call_id: call.id, tool: call.tool, status: ending.status, by_callback: ending.isCallback },
     {
       result: run.state.putValue(masked),
       digest: call.effect === "read" ? shortDigest(masked) : undefined,
       untrusted: (isRead && untrusted) || undefined,
       confidential: (isRead && confidential) || undefined,
       vouched,
-      masked: masked !== ending.text || undefined,
+      masked: ending.isMasked || masked !== ending.text || undefined,
       may_have_acted: ending.mayHaveActed,
     },
   );

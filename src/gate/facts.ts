@@ -28,6 +28,8 @@ export interface FetchedFacts {
   /** One for each counter that was asked for. */
   windowTotals?: number[];
   policy?: PolicyVerdict;
+  /** The call's callback has been looked for since it was last sent, and had not come. */
+  hasNoCallback?: boolean;
   /** The last send was cut off. `sends` counts those of this stretch of the run. */
   cutOff?: { text: string; sends: number };
 }
@@ -53,6 +55,8 @@ export interface CallFacts extends FetchedFacts {
   /** This is there for a tool that declares `authority`. */
   provenance?: Provenance;
   isStopped: boolean;
+  /** The tool has answered 202, and its time to call back is not up. */
+  mayCallBack?: boolean;
 }
 
 export type WindowCounter = Counter & { windowMs: number; denyOver: number | undefined };
@@ -74,11 +78,11 @@ export type Verdict =
   | { do: "finish"; status: ToolEnding; text: string }
   | { do: "refuse"; event: RefusalEvent; reason: string }
   | { do: "ask"; kind: ApprovalKind; needs: string[]; reasons: AskReason[] }
-  | { do: "wait"; on: "stop" | "policy" }
+  | { do: "wait"; on: "stop" | "policy" | "callback" }
   | { do: "send"; call: ClearedCall }
   | { do: "fail"; failure: RunFailure }
   /** The call is to be put on record, and then decided again. */
   | { do: "record" }
   /** The fact is to be fetched, and the call then decided again. */
-  | { do: "fetch"; fact: "schema" | "preview" | "policy" }
+  | { do: "fetch"; fact: "schema" | "preview" | "policy" | "callback" }
   | { do: "fetch"; fact: "windowTotals"; counters: WindowCounter[] };

@@ -62,6 +62,22 @@ function unfixedArguments(scope: AgentScope, call: FoundCall): JsonObject | null
   return withoutFixed(scope, call.tool, record ? argumentsOf(record) : call.args);
 }
 
+export function callbackTimeoutText(tool: string): string {
+  return `The tool "${tool}" accepted the call, but did not call back in time. If it is slow, raise its callback.timeout_ms.`;
+}
+
+/**
+ * Each wait for a callback ends a stretch of the run, so the sends of a call that is safe to repeat are counted over the
+ * whole run. An unsafe call is sent again only by a person's word, which needs no bound.
+ */
+function callbackFacts(record: ToolCallRecord, tool: ToolPolicy): Pick<CallFacts, "mayCallBack" | "cutOff"> {
+  const expiresAt = record.callback?.expiresAt;
+  if (expiresAt === undefined) return {};
+  if (Date.now() < expiresAt) return { mayCallBack: true };
+  const isUnsafe = record.effect === "unsafe" || tool.effect === "unsafe";
+  return { cutOff: { text: callbackTimeoutText(record.tool), sends: isUnsafe ? 1 : record.attempts } };
+}
+
 /** The facts that take no I/O, as they are at this moment. */
 export function gatherFacts(scope: AgentScope, task: Task, call: FoundCall, fetched: FetchedFacts): CallFacts {
   const { run } = scope;
@@ -73,6 +89,7 @@ export function gatherFacts(scope: AgentScope, task: Task, call: FoundCall, fetc
   const isNew = !record && !isPreview && fetched.schema !== undefined;
   return {
     ...fetched,
+    ...(record?.callback && callbackFacts(record, tool)),
     args,
     record,
     earlier: record?.mayRepeat ? earlierCallsFor(scope, task, call) : [],

@@ -65,6 +65,8 @@ export interface GateServices {
   metrics: Metrics;
   tokens: TokenSink;
   replicaId: string;
+  /** Start-up has made sure of this if any tool calls back. */
+  publicUrl: string | undefined;
   /** Rejects if the replica may have been taken for dead and the run is no longer its own. */
   confirmLease(runId: string): Promise<void> | undefined;
 }

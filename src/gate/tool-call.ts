@@ -3,6 +3,7 @@ import type { JsonObject } from "../contract/json.ts";
 import { argumentsOf, resultOf, type ToolCallRecord } from "../run-log/records.ts";
 import { approvalRequestFor } from "./approval-request.ts";
 import { describeRepeat } from "./ask.ts";
+import { closeOrTakeCallbacks, takeCallback, waitForCallback } from "./callbacks.ts";
 import { cannotResend, decide } from "./decide.ts";
 import { finishCall } from "./endings.ts";
 import type { CallFacts, FetchedFacts, RefusalEvent, Verdict } from "./facts.ts";
@@ -69,12 +70,8 @@ class Passage {
       case "reuse":
         return ENDED;
       case "finish":
-        finishCall(run, this.record, verdict);
-        return ENDED;
       case "refuse":
-        this.refuse(verdict.event, verdict.reason, facts.record ? argumentsOf(facts.record) : this.#call.args);
-        if (verdict.event === "agent.tool.denied") await uncount(run, this.record);
-        return ENDED;
+        return this.#end(verdict, facts);
       case "fail":
         return run.failAfterApprovedCalls(verdict.failure);
       case "record":
@@ -84,17 +81,31 @@ class Passage {
       case "ask":
         return this.#ask(verdict, facts);
       case "wait":
+        if (verdict.on === "callback") return waitForCallback(run, this.record);
         return verdict.on === "stop"
           ? run.waitForStop(this.#scope, this.#call.tool)
           : waitForPolicyServer(run, this.record, facts);
       case "send": {
         const how = { isAction: facts.tool.effect !== "read", sends: facts.cutOff?.sends ?? 0 };
         const sent = await send(this.#scope, this.#task, verdict.call, how);
-        if (sent.is !== "cut_off") return sent.is === "finished" ? ENDED : WAITING;
-        this.#fetched.cutOff = sent.cutOff;
+        if (sent.is === "finished") return ENDED;
+        if (sent.is === "stopped") return WAITING;
+        this.#fetched.cutOff = sent.is === "cut_off" ? sent.cutOff : undefined;
+        this.#fetched.hasNoCallback = undefined;
         return undefined;
       }
     }
+  }
+
+  async #end(verdict: Extract<Verdict, { do: "finish" | "refuse" }>, { record }: CallFacts): Promise<Outcome<void>> {
+    const { run } = this.#scope;
+    if (record?.callback && (await closeOrTakeCallbacks(run, [record]))) return ENDED;
+    if (verdict.do === "finish") finishCall(run, this.record, verdict);
+    else this.refuse(verdict.event, verdict.reason, record ? argumentsOf(record) : this.#call.args);
+    // A callback that comes now is held until this commit.
+    if (record?.callback) await run.recorder.commit();
+    if (verdict.do === "refuse" && verdict.event === "agent.tool.denied") await uncount(run, this.record);
+    return ENDED;
   }
 
   #origin() {
@@ -117,6 +128,7 @@ class Passage {
     if (verdict.fact === "preview") return this.#readPreview(facts);
     if (verdict.fact === "windowTotals")
       fetched.windowTotals = await countInWindows(scope.run, this.record, verdict.counters);
+    else if (verdict.fact === "callback") fetched.hasNoCallback = !(await takeCallback(scope.run, this.record));
     else if (verdict.fact === "policy") fetched.policy = await askPolicyServer(scope, task, this.record, facts);
     else fetched.schema = await fetchSchema(scope, task, this.#call);
     return undefined;

@@ -29,6 +29,10 @@ export class RunActivity {
   readonly calls = new Map<string, ToolCallRecord>();
   /** By key, in order, each as it last stood. */
   readonly approvals = new Map<string, Approval>();
+  /** The approvals that a callback made needless. They came of its timing, which a replay does not play again. */
+  readonly overtaken = new Set<string>();
+  /** By call, how many approvals it had had when it was last sent. */
+  readonly #approvalsAtSend = new Map<string, number>();
   readonly #keys = new Map<string, string>();
   readonly #counts = new Map<string, number>();
   readonly #rounds = new Map<string, Round[]>();
@@ -49,6 +53,7 @@ export class RunActivity {
       this.calls.set(key, call);
     }
     for (const [id, { approval }] of this.ledger.approvals) {
+      if (this.overtaken.has(id)) continue;
       const { kind, call_id, agent_id, node } = approval;
       const key = this.#nextKey(kind, call_id === null ? [agent_id, node] : this.keyOf(call_id));
       this.#keys.set(id, key);
@@ -82,6 +87,11 @@ export class RunActivity {
     if (type === "policy.evaluated" && data.verdict !== "unavailable") {
       const { call_id: _id, tool: _tool, ...verdict } = data;
       round.verdict = verdict;
+    }
+    if (type === "tool.started") this.#approvalsAtSend.set(call.id, call.approvals.length);
+    if (type === "tool.finished" && data.by_callback) {
+      for (const { approval } of call.approvals.slice(this.#approvalsAtSend.get(call.id)))
+        this.overtaken.add(approval.approval_id);
     }
     if (type === "tool.counted") round.countedAt ??= time;
     const owner = this.ledger.toolCalls.get(call.previewOf ?? "");

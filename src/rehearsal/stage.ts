@@ -1,3 +1,4 @@
+import { basename } from "node:path/posix";
 import type { Approval, Envelope } from "../contract/envelope.ts";
 import { Refusal } from "../contract/errors.ts";
 import type { Decision, Invocation } from "../contract/invocation.ts";
@@ -11,11 +12,12 @@ import { cancel } from "../runs/cancel.ts";
 import { decide, expireApprovals } from "../runs/decide.ts";
 import { listToolCalls } from "../runs/read/calls.ts";
 import { getInvocation, listEvents } from "../runs/read/invocations.ts";
+import { receiveCallback } from "../runs/receive-callback.ts";
 import { type StartedRuntime, startRuntime } from "../service/start-runtime.ts";
 import type { Settings } from "../settings/settings.ts";
 import { addToWindows } from "../store/tallies.ts";
 import { RunActivity } from "./activity.ts";
-import { OffScript, type Script, StandIns } from "./stand-ins.ts";
+import { NOWHERE, OffScript, type Script, StandIns } from "./stand-ins.ts";
 
 const WAIT_TIMEOUT = { waitMs: 60_000 };
 /** A graph may ask for input in a loop, and a script may approve without end. */
@@ -49,6 +51,7 @@ function sealedOff(settings: Settings): Settings {
     callbackAllowedOrigins: [],
     langfuse: undefined,
     policy: undefined,
+    publicUrl: NOWHERE,
     apiKeys: [],
     rateLimitPerMinute: undefined,
   };
@@ -67,6 +70,7 @@ export class Stage {
   static async open(settings: Settings): Promise<Stage> {
     const standIns = new StandIns();
     const started = await startRuntime(sealedOff(settings), { substitutes: standIns.substitutes });
+    standIns.callBack = (url, callback) => receiveCallback(started.runtime, basename(url), callback);
     return new Stage(started, standIns);
   }
 

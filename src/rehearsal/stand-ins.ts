@@ -1,3 +1,4 @@
+import type { Callback } from "../contract/callbacks.ts";
 import type { Approval } from "../contract/envelope.ts";
 import { RunFailure } from "../contract/errors.ts";
 import type { Decision } from "../contract/invocation.ts";
@@ -9,14 +10,14 @@ import { localityOf, modePermits } from "../models/bindings.ts";
 import type { ChatRequest, ChatResult } from "../models/models.ts";
 import type { Evaluation, PolicyVerdict } from "../outbound/policy-server.ts";
 import type { Substitutes } from "../runs/catalog.ts";
-import { failed } from "../tools/outcome.ts";
+import { failed, succeeded } from "../tools/outcome.ts";
 import { ANY_OBJECT, shapeOf } from "../tools/shape.ts";
 import type { Tool, Toolbox, ToolContext, ToolOutcome, ToolRequest, ToolShape } from "../tools/tool.ts";
 import { openToolbox, type ToolboxParts } from "../tools/toolbox.ts";
 import type { RunActivity } from "./activity.ts";
 
 /** Lets a tool with no URL be built, for its schema. Nothing is ever sent there. */
-const NOWHERE = "http://nowhere.invalid";
+export const NOWHERE = "http://nowhere.invalid";
 const WOUND_DOWN = "The run has left its script.";
 
 /** The run has asked for something that its script cannot answer. */
@@ -25,10 +26,13 @@ export class OffScript extends Error {}
 /** Reads what the run has done so far. That takes its whole log, so a script calls this only where it must. */
 export type ReadActivity = () => Promise<RunActivity>;
 
+/** What a tool answers at once, or what it sends to its `Callback-Url`. */
+export type ToolAnswer = ToolOutcome | { callback: Callback };
+
 /** Plays the model, the tools, the policy server and the reviewer for one run. Each may throw `OffScript`. */
 export interface Script {
   reply(agentId: string, request: ChatRequest): Promise<Pick<ChatResult, "reply" | "usage" | "binding">>;
-  result(agentId: string, tool: string, request: ToolRequest, soFar: ReadActivity): ToolOutcome | Promise<ToolOutcome>;
+  result(agentId: string, tool: string, request: ToolRequest, soFar: ReadActivity): ToolAnswer | Promise<ToolAnswer>;
   readonly hasPolicyServer: boolean;
   verdict(evaluation: Evaluation, soFar: ReadActivity): PolicyVerdict | Promise<PolicyVerdict>;
   /** Undefined leaves it pending. */
@@ -47,6 +51,11 @@ interface Take {
   offScript?: string;
 }
 
+export function requireCallbackUrl(tool: string, { callbackUrl }: ToolRequest): string {
+  if (callbackUrl === undefined) throw new OffScript(`${tool} has no callback in the registry, so it cannot call back`);
+  return callbackUrl;
+}
+
 function addressed(tool: ToolDefinition): ToolDefinition {
   return tool.kind !== "mcp" && "url" in tool && tool.url === "" ? { ...tool, url: NOWHERE } : tool;
 }
@@ -59,6 +68,8 @@ function isPermitted(registry: Registry, model: string, mode: Mode): boolean {
 
 /** Puts the script of the run in hand in the place of every model, tool, policy server and prompt server. */
 export class StandIns {
+  /** The stage sets this once its runtime has started. */
+  callBack: ((url: string, callback: Callback) => Promise<void>) | undefined;
   #take: Take | undefined;
 
   readonly substitutes: Substitutes = {
@@ -123,9 +134,16 @@ export class StandIns {
       },
       shape,
       run: async (request) =>
-        (await this.#ask(request, ({ script, soFar }, agentId) => script.result(agentId, name, request, soFar))) ??
-        failed(WOUND_DOWN),
+        (await this.#ask(request, (take, agentId) => this.#play(take, agentId, name, request))) ?? failed(WOUND_DOWN),
     };
+  }
+
+  /** A scripted callback goes through the real intake, before the tool's 202, so that no run has to wait. */
+  async #play({ script, soFar }: Take, agentId: string, name: string, request: ToolRequest): Promise<ToolOutcome> {
+    const answer = await script.result(agentId, name, request, soFar);
+    if (!("callback" in answer)) return answer;
+    await this.callBack?.(requireCallbackUrl(name, request), answer.callback);
+    return { ...succeeded(""), willCallBack: true };
   }
 
   /** Undefined once the run has left its script: a supervisor or a vote would carry on past one failure. */

@@ -89,7 +89,7 @@ export type Events = {
   "invocation.memory_read": { data: { tainted: boolean; confidential: boolean } };
   /** A sub-agent whose `input_trust` is `untrusted` has been given its input. */
   "invocation.tainted": { data: { agent_id: string } };
-  "invocation.queued": { data: { reason: "decided" | "handover" } };
+  "invocation.queued": { data: { reason: "decided" | "handover" | "callback" } };
   "invocation.warning": { data: { code?: string; message: string } };
   "invocation.ended": {
     data: {
@@ -133,9 +133,12 @@ export type Events = {
   /** The totals of the rules that count over a window, as they stood with this call. `of` is a digest of the counters. */
   "tool.counted": { data: { call_id: string; totals: number[] }; detail: { of: string } };
   "policy.evaluated": { data: { call_id: string; tool: string } & PolicyVerdict };
-  "tool.started": { data: { call_id: string; tool: string; attempt: number } };
+  /** `callback` says that the request has a `Callback-Url`. */
+  "tool.started": { data: { call_id: string; tool: string; attempt: number; callback?: true } };
+  /** The tool has answered 202, and has until `expires_at` to call back. */
+  "tool.accepted": { data: { call_id: string; tool: string; expires_at: string } };
   "tool.finished": {
-    data: { call_id: string; tool: string; status: ToolEnding };
+    data: { call_id: string; tool: string; status: ToolEnding; by_callback?: true };
     /** `result` points into the state log. `digest` is there for a read, to tell a loop from progress. */
     detail: {
       result: Json;

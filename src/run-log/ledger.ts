@@ -67,6 +67,8 @@ export class Ledger {
   readonly governance: StoredEvent[] = [];
   readonly warnings: string[] = [];
   readonly graphToolCalls = new Set<string>();
+  /** The calls that have been given a `Callback-Url`, and have not ended. */
+  readonly openToCallback = new Set<ToolCallRecord>();
   /** What the run waits for, other than a person. */
   waiting: Wait[] = [];
   /** A result has had a part of it masked. */
@@ -198,8 +200,13 @@ export class Ledger {
         this.#spend(chainOf(event), "max_tool_calls", 1);
         break;
       case "tool.started":
-        this.#toolCall(event.data.call_id).attempts = event.data.attempt;
+        this.#startToolCall(event);
         break;
+      case "tool.accepted": {
+        const { callback } = this.#toolCall(event.data.call_id);
+        if (callback) callback.expiresAt = Date.parse(event.data.expires_at);
+        break;
+      }
       case "tool.finished":
         this.#finishToolCall(event);
         break;
@@ -335,9 +342,20 @@ export class Ledger {
     return call;
   }
 
+  #startToolCall({ data, time }: EventOf<"tool.started">): void {
+    const call = this.#toolCall(data.call_id);
+    call.attempts = data.attempt;
+    if (!data.callback && !call.callback) return;
+    call.callback = { sentAt: time };
+    this.openToCallback.add(call);
+  }
+
   #finishToolCall({ data, detail }: EventOf<"tool.finished">): void {
     const { result, digest, may_have_acted: mayHaveActed } = detail;
-    this.#toolCall(data.call_id).ending = { status: data.status, result, digest, mayHaveActed };
+    const call = this.#toolCall(data.call_id);
+    call.ending = { status: data.status, result, digest, mayHaveActed };
+    if (this.openToCallback.delete(call))
+      this.waiting = this.waiting.filter((wait) => wait.kind === "stop" || wait.call_id !== call.id);
     if (detail.untrusted) this.trust.isTainted = true;
     if (detail.confidential) this.trust.hasReadConfidential = true;
     this.trust.add(detail.vouched);

@@ -57,6 +57,8 @@ export interface ToolCallRecord {
   counted?: { of: string; totals: number[]; at: number };
   /** How often in a row the policy server has given no verdict on it. */
   policyErrors: number;
+  /** This is there once it has been sent with a `Callback-Url`. `expiresAt` is there if the last send was answered 202. */
+  callback?: { sentAt: number; expiresAt?: number };
   refusal?: { status: "unauthorized" | "invalid" | "denied"; reason: string };
   ending?: { status: ToolEnding; result: Json; digest?: string; mayHaveActed?: true };
 }

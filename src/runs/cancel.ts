@@ -2,11 +2,13 @@ import type { Envelope } from "../contract/envelope.ts";
 import { Refusal } from "../contract/errors.ts";
 import { type Caller, hasEnded } from "../contract/vocabulary.ts";
 import type { Events } from "../run-log/events.ts";
+import type { Recorder } from "../run-log/recorder.ts";
 import { markPendingActionsUnknown } from "../store/action-rows.ts";
 import { readPendingApprovalRows } from "../store/approval-rows.ts";
 import { seize } from "../store/leases.ts";
 import { type RunRow, readRun } from "../store/run-rows.ts";
 import { requireRole, requireRun } from "./access.ts";
+import { closeCallbacks } from "./callback-results.ts";
 import { contended } from "./contended.ts";
 import { endRun } from "./ending.ts";
 import { envelopeAfterCommit, readEnvelope, toEnvelope } from "./envelope.ts";
@@ -28,6 +30,12 @@ async function cancelUnreadable(runtime: Runtime, run: RunRow, { keyName }: Call
   return toEnvelope(runtime, run, await readRun(store, run.id), undefined);
 }
 
+async function openToEnd(runtime: Runtime, run: RunRow): Promise<Recorder> {
+  const recorder = await openForEvents(runtime, run);
+  await closeCallbacks(runtime, run, recorder);
+  return recorder;
+}
+
 /**
  * Ends a run from any replica. Its owner need not be alive: it can commit nothing afterwards, and closes its sockets
  * at its next heartbeat. A run that has ended stays as it is.
@@ -43,7 +51,7 @@ export async function cancel(runtime: Runtime, caller: Caller, invocationId: str
     // A busy owner commits faster than its log can be read, so it is fenced off first.
     const run = (found.status === "running" && (await seize(store, found.id, replica.id))) || found;
     local?.halt({ kind: "abandon" });
-    const recorder = await openForEvents(runtime, run).catch((error: unknown) => {
+    const recorder = await openToEnd(runtime, run).catch((error: unknown) => {
       if (!(error instanceof Refusal && error.code === "content_unreadable")) throw error;
     });
     if (!recorder) return cancelUnreadable(runtime, run, caller);

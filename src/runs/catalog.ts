@@ -20,6 +20,7 @@ import { unknownAuthority } from "../policy/provenance.ts";
 import { toolsInScope } from "../policy/scope.ts";
 import type { Toolbox } from "../tools/tool.ts";
 import { openToolbox, type ToolboxParts } from "../tools/toolbox.ts";
+import { callbackToolsIn, requirePublicUrl } from "./callback-tools.ts";
 
 const MAX_CACHED_LINEUPS = 1000;
 
@@ -38,6 +39,8 @@ export interface Catalog {
   toolbox: Toolbox;
   graphs: Graphs;
   offers: string[];
+  /** The names of the tools that call back. */
+  callbackTools: string[];
   substitutes: Substitutes;
   resolveAgent(agentId: string, roles?: Invocation["agent_roles"]): ResolvedAgent;
 }
@@ -88,6 +91,7 @@ export interface CatalogOptions {
   http: HttpClient;
   /** The deployment's. It holds for what a user's file does as it loads. */
   mode?: Mode;
+  publicUrl?: string;
   earlier?: Catalog;
   substitutes?: Substitutes;
   /** Graph files that do not load are left for the caller to report, with whatever else it finds. */
@@ -96,6 +100,7 @@ export interface CatalogOptions {
 
 export async function openCatalog(registry: Registry, options: CatalogOptions): Promise<Catalog> {
   const { http, mode = "cloud-connected", earlier, substitutes = {} } = options;
+  requirePublicUrl(registry, options.publicUrl);
   guardGlobalFetch();
   const inMode = <Result>(work: () => Result) => asToolCode(http, { mode, onBlocked() {} }, work);
   const graphs = await Graphs.load({ registry, patterns: PATTERN_GRAPHS, inMode }, earlier?.graphs);
@@ -114,6 +119,7 @@ export async function openCatalog(registry: Registry, options: CatalogOptions): 
     toolbox,
     graphs,
     substitutes,
+    callbackTools: callbackToolsIn(registry),
     offers: [
       ...[...registry.agents].flatMap(([id, agent]) => [`agent:${id}`, ...toolKeysOf(id, agent, isAvailable)]),
       ...graphs.fileKeys,

@@ -17,6 +17,7 @@ import { nameDigestOf } from "../store/name-digests.ts";
 import { type RunRow, readRun } from "../store/run-rows.ts";
 import { notFound, requireRole } from "./access.ts";
 import { awaitRest, envelopeWithin, isAtRest, type WaitTimeout } from "./await-rest.ts";
+import { closeCallbacks } from "./callback-results.ts";
 import { contended } from "./contended.ts";
 import { checkDecision } from "./decision-rules.ts";
 import { type Ending, endRun } from "./ending.ts";
@@ -39,11 +40,17 @@ function endingAfter(approval: Approval): Ending | undefined {
   return approval.kind === "input" ? { status: "cancelled", by: approval.decided_by } : undefined;
 }
 
-/** Commits the approvals that have just been closed, with what follows: the end, the resumption or more waiting. */
-async function moveOn(runtime: Runtime, run: RunRow, recorder: Recorder): Promise<Envelope> {
+/** Commits the decisions or callbacks that have just been recorded, with what follows: the end, the resumption or more waiting. */
+export async function moveOn(
+  runtime: Runtime,
+  run: RunRow,
+  recorder: Recorder,
+  reason: "decided" | "callback" = "decided",
+): Promise<Envelope> {
   const { replica, catalog } = runtime;
   const ending = [...recorder.ledger.approvals.values()].map(({ approval }) => endingAfter(approval)).find(Boolean);
   if (ending) {
+    await closeCallbacks(runtime, run, recorder);
     await endRun(recorder, ending);
     return envelopeAfterCommit(runtime, recorder, ending.status);
   }
@@ -56,7 +63,7 @@ async function moveOn(runtime: Runtime, run: RunRow, recorder: Recorder): Promis
   const slot = canRunHere ? replica.takeSlot() : undefined;
   const status = slot ? "running" : "queued";
   try {
-    if (!slot) recorder.record("invocation.queued", { reason: "decided" });
+    if (!slot) recorder.record("invocation.queued", { reason });
     await recorder.commit({ status, owner: slot && replica.id });
     if (slot) slot.fill(run.id, resumeRun(runtime, { ...run, ...recorder.journal.position, moves: 0 }));
     else replica.pull();

@@ -31,6 +31,8 @@ export interface Runtime {
   readonly stops: Stops;
   readonly watch: RunWatch;
   readonly tokens: TokenRelay;
+  /** Has the callbacks that are stored for a run at rest put in its journal, in the background. */
+  settleCallbacks(runId: string): void;
   /** These two are replaced when the registry is reloaded. */
   readonly catalog: Catalog;
   readonly redactor: Redactor;

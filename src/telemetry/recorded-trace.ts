@@ -111,13 +111,17 @@ class Parent implements SpanParent {
   tool(call: Parameters<SpanParent["tool"]>[0]): StepSpan {
     const name = this.recorder.label(call.name);
     const attributes = {
-      [TYPE]: "tool",
-      "gen_ai.operation.name": "execute_tool",
+      [TYPE]: call.isCallback ? "event" : "tool",
+      "gen_ai.operation.name": call.isCallback ? undefined : "execute_tool",
       "gen_ai.tool.name": name,
       "gen_ai.tool.call.id": call.id,
       "gen_ai.tool.call.arguments": this.recorder.content(call.arguments),
     };
-    return this.#step(`execute_tool ${name}`, attributes, "gen_ai.tool.call.result");
+    return this.#step(
+      `${call.isCallback ? "callback" : "execute_tool"} ${name}`,
+      attributes,
+      "gen_ai.tool.call.result",
+    );
   }
 
   model(call: Parameters<SpanParent["model"]>[0]): ModelSpan {

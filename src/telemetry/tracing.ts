@@ -37,7 +37,8 @@ export interface SpanParent {
     tools: readonly OfferedTool[];
     prompt?: { name: string; version: number };
   }): ModelSpan;
-  tool(call: { id: string; name: string; arguments: JsonObject }): StepSpan;
+  /** With `isCallback`, the span marks the arrival of the call's result, and is no second execution of it. */
+  tool(call: { id: string; name: string; arguments: JsonObject; isCallback?: true }): StepSpan;
   /** A span of no length for a governance event. It is a warning at most, never an error. */
   governance(type: string, data: JsonObject): void;
 }

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { callbackSchema } from "../../contract/callbacks.ts";
 import { ACTION_STATUSES, APPROVAL_KINDS } from "../../contract/envelope.ts";
 import { FAILURE_CODES, REFUSAL_STATUS } from "../../contract/errors.ts";
 import { DECISIONS, decisionSchema, invocationSchema } from "../../contract/invocation.ts";
@@ -33,9 +34,20 @@ const modelReplySchema = z
   })
   .refine(...hasOneOf("answer", "calls", "fails"));
 
+const callbackReplySchema = z.union(
+  [z.literal("never"), z.strictObject(callbackSchema.shape)],
+  "must be never, or { status: succeeded or failed, result: <value> }",
+);
+
 const toolReplySchema = z
-  .strictObject({ result: json, fails: name.optional(), cut_off: name.optional(), arguments: args })
-  .refine(...hasOneOf("result", "fails", "cut_off"));
+  .strictObject({
+    result: json,
+    fails: name.optional(),
+    cut_off: name.optional(),
+    callback: callbackReplySchema.optional(),
+    arguments: args,
+  })
+  .refine(...hasOneOf("result", "fails", "cut_off", "callback"));
 
 const policyReplySchema = z.union(
   [

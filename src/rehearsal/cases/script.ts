@@ -3,11 +3,12 @@ import type { Decision } from "../../contract/invocation.ts";
 import { asText } from "../../contract/json.ts";
 import { quote } from "../../contract/wording.ts";
 import type { PromptReference } from "../../definitions/agent.ts";
+import { callbackTimeoutText } from "../../gate/gather.ts";
 import type { ChatRequest } from "../../models/models.ts";
 import type { Evaluation, PolicyVerdict } from "../../outbound/policy-server.ts";
 import type { Path } from "../../registry/yaml-source.ts";
-import type { ToolOutcome, ToolRequest } from "../../tools/tool.ts";
-import { OffScript, type Script } from "../stand-ins.ts";
+import type { ToolRequest } from "../../tools/tool.ts";
+import { OffScript, requireCallbackUrl, type Script, type ToolAnswer } from "../stand-ins.ts";
 import { brief, describeCall } from "../wording.ts";
 import { type Mismatch, mismatchesIn } from "./compare.ts";
 import type { Case } from "./format.ts";
@@ -46,13 +47,16 @@ export class CaseScript implements Script {
     };
   }
 
-  result(_agentId: string, tool: string, request: ToolRequest): ToolOutcome {
+  result(_agentId: string, tool: string, request: ToolRequest): ToolAnswer {
     const [entry, index] = this.#next(new Map(Object.entries(this.#case.tool_replies)).get(tool));
     const sent = { ...request.arguments, ...request.fixed };
     if (!entry)
       throw new OffScript(`tool_replies has no reply ${index + 1} for ${describeCall({ tool, arguments: sent })}`);
     if (entry.arguments)
       this.mismatches.push(...mismatchesIn(["tool_replies", tool, index, "arguments"], entry.arguments, sent));
+    if (entry.callback) requireCallbackUrl(tool, request);
+    if (entry.callback === "never") return { status: "cut_off", text: callbackTimeoutText(tool) };
+    if (entry.callback) return { callback: entry.callback };
     if (entry.fails !== undefined) return { status: "failed", text: entry.fails };
     if (entry.cut_off !== undefined) return { status: "cut_off", text: entry.cut_off };
     return { status: "succeeded", text: asText(entry.result ?? null) };

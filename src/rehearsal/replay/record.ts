@@ -46,7 +46,7 @@ function acceptanceIn(events: RunEvent[]): Events["invocation.accepted"]["data"]
 
 function checkEnvelope({ erased_at, status, failure, waiting }: Envelope): void {
   if (erased_at) throw new NotReplayable("its content has been erased");
-  if (waiting.length > 0) throw new NotReplayable("it is still waiting for a stop or a server");
+  if (waiting.length > 0) throw new NotReplayable("it is still waiting for a stop, a server or a callback");
   if (status === "queued" || status === "running") throw new NotReplayable(`it is still ${status}`);
   if (failure && (failure.limit === "timeout_ms" || STOPPED_FROM_OUTSIDE.includes(failure.code)))
     throw new NotReplayable(`it was stopped in mid-step (${failure.limit ?? failure.code})`);
@@ -69,7 +69,7 @@ function checkEvents({ status }: Envelope, events: RunEvent[], { approvals, ledg
     throw new NotReplayable("its conversation was trimmed to fit the model, so the record lacks some of it");
   const lastAt = (wanted: string) => events.findLastIndex(({ type }) => type === wanted);
   if (lastAt("invocation.waiting") > lastAt("invocation.started"))
-    throw new NotReplayable("it ended while it waited for a stop or a server");
+    throw new NotReplayable("it ended while it waited for a stop, a server or a callback");
   const hasGatedPreview = [...ledger.toolCalls.values()].some((call) => call.previewOf && call.approvals.length > 0);
   if (hasGatedPreview && lastAt("invocation.waiting") >= 0)
     throw new NotReplayable("a preview that needs approval may have been read again only because the run waited");

@@ -88,7 +88,8 @@ export class RecordScript implements Script {
     if (!call || attempts >= Math.max(call.attempts, 1))
       throw new OffScript(`${describeCall({ tool, arguments: args })} would be sent, and has no recorded result`);
     this.#sent.set(callId, { call, attempts: attempts + 1 });
-    const endedInDoubt = call.approval?.kind === "unknown_outcome" && call.approval.status !== "approved";
+    const question = this.#record.activity.overtaken.has(call.approval?.approval_id ?? "") ? null : call.approval;
+    const endedInDoubt = question?.kind === "unknown_outcome" && question.status !== "approved";
     if (attempts + 1 < call.attempts || endedInDoubt || call.result === null)
       return { status: "cut_off", text: "as in the record" };
     if (call.status !== "succeeded") return { status: "failed", text: call.result.replace(OUTCOME_NOTE, "") };

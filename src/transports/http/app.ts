@@ -13,6 +13,7 @@ import { toProblem, toRefusal } from "../refusals.ts";
 import { describeApi } from "./openapi.ts";
 import { agentRoutes } from "./routes/agents.ts";
 import { approvalRoutes } from "./routes/approvals.ts";
+import { callbackRoutes } from "./routes/callbacks.ts";
 import { erasureRoutes } from "./routes/erasure.ts";
 import { eventRoutes } from "./routes/events.ts";
 import { invocationRoutes } from "./routes/invocations.ts";
@@ -121,6 +122,7 @@ export async function createApp(runtime: Runtime, isReady: () => boolean): Promi
   for (const addRoutes of [invocationRoutes, eventRoutes, recordRoutes, approvalRoutes, agentRoutes, erasureRoutes]) {
     addRoutes(app, runtime);
   }
+  callbackRoutes(app, runtime);
   operationRoutes(app, runtime, isReady);
   return app;
 }
