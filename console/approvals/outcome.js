@@ -21,9 +21,10 @@ function whatWasGiven(approval) {
  * Who closed an approval, in a few words.
  * @param {Approval} approval
  */
-export function verdict({ status, reviewer, decided_by: key, votes = [] }) {
+export function verdict({ status, decision, reviewer, decided_by: key, votes = [] }) {
   if (status === "expired") return "Expired: nobody decided in time";
   if (status === "cancelled") return "Closed: its run ended first";
+  if (status === "resolved" && decision === null) return "Closed: the tool called back";
   const deed = status === "edited" ? "Edited and approved" : inWords(status);
   if (votes.length > 1 && (status === "approved" || status === "edited"))
     return `${deed} by ${listed(votes.map(({ person }) => person ?? "someone"))}`;

@@ -89,7 +89,7 @@ function row(approval, route) {
       <span class="spread"><strong>${line(titleOf(approval))}</strong><small>${moment(approval.requested_at)}</small></span>
       ${(edited ?? asked) !== null && summaryOf(edited ?? asked)}
       ${edited !== null && asked !== null && html`<small class="clipped">Edited from ${summaryOf(asked)}</small>`}
-      ${status === "resolved" && kind !== "possible_repeat" && html`<small class="clipped">Answered ${summaryOf(approval.decided_value)}</small>`}
+      ${approval.decision === "resolve" && kind !== "possible_repeat" && html`<small class="clipped">Answered ${summaryOf(approval.decided_value)}</small>`}
       ${standing === null && html`<span>${line(reasonsOf(approval).join(" "), REASON_CHARACTERS)}</span>`}
       ${status === "pending" && needsNamedPeople(approval) && html`<small>Needs ${line(stillNeeded(approval))}</small>`}
       <span class="spread"><small>${kindOf(approval).name} · ${line(approval.agent_id)}</small>${status !== "pending" && badge(status)}</span>

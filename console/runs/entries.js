@@ -27,7 +27,6 @@ const SILENT = [
   "model.replied",
   "model.failed",
   "tool.started",
-  "tool.finished",
   "approval.closed",
 ];
 
