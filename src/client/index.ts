@@ -1,3 +1,4 @@
+export type { Callback } from "../contract/callbacks.ts";
 export type { Approval, Envelope, Failure, Need, RunEvent, Vote, Wait } from "../contract/envelope.ts";
 export type { FailureCode, RefusalCode } from "../contract/errors.ts";
 export type { Identity } from "../contract/identity.ts";

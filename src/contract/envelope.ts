@@ -75,6 +75,7 @@ const waitSchema = z.discriminatedUnion("kind", [
     agent_id: z.string().nullable(),
   }),
   z.object({ kind: z.literal("policy"), call_id: z.string(), tool: z.string(), error: z.string(), retry_at: time }),
+  z.object({ kind: z.literal("callback"), call_id: z.string(), tool: z.string(), expires_at: time }),
 ]);
 /** Something other than a person that a run waits for. */
 export type Wait = z.infer<typeof waitSchema>;

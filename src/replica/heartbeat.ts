@@ -21,6 +21,8 @@ export class Heartbeat {
   isConnected = false;
   /** Whether the last heartbeat found commits of format 1 replicas that are not indexed yet. */
   hasUnindexed = false;
+  /** Whether it found callbacks that are stored, and should be in their runs' journals by now. */
+  hasDueCallbacks = false;
   readonly intervalMs: number;
   readonly #parts: HeartbeatParts;
   #timer: NodeJS.Timeout | undefined;
@@ -56,7 +58,7 @@ export class Heartbeat {
     const { replica, store, tokens, stops } = this.#parts;
     const sentAt = performance.now();
     const activeBefore = [...replica.active];
-    const { runs: rows, stops_version, has_unindexed } = await heartbeat(store, replica.record);
+    const { runs: rows, stops_version, has_unindexed, has_due_callbacks } = await heartbeat(store, replica.record);
     const owned = new Set(rows.map(({ id }) => id));
     for (const [id, execution] of activeBefore) if (!owned.has(id)) execution.halt({ kind: "abandon" });
     tokens.setWantedElsewhere(rows.filter((row) => row.wants_tokens).map(({ id }) => id));
@@ -65,6 +67,7 @@ export class Heartbeat {
     this.#strays = idle.filter((id) => this.#suspects.has(id));
     this.#suspects = new Set(idle);
     this.hasUnindexed = has_unindexed;
+    this.hasDueCallbacks = has_due_callbacks;
     await stops.follow(stops_version);
     replica.lease.renew(sentAt);
     this.isConnected = true;

@@ -27,6 +27,8 @@ interface SweeperParts {
   expireApprovals(runId: string): Promise<boolean>;
   /** Indexes a batch of the runs that format 1 replicas have written to, and says whether there were any. */
   backfill(): Promise<boolean>;
+  /** Puts a batch of stored callbacks in their runs' journals, and says whether there were any. */
+  settleDueCallbacks(): Promise<boolean>;
 }
 
 /** Finds the work that has no owner: orphaned and queued runs, deliveries, expiries and old content. */
@@ -38,6 +40,12 @@ export class Sweeper {
   readonly #backfill: () => void = coalesced(
     async () => {
       if (!this.#isStopped && (await this.#parts.backfill())) this.#backfill();
+    },
+    (error) => this.#logError(error),
+  );
+  readonly #settleCallbacks: () => void = coalesced(
+    async () => {
+      if (!this.#isStopped && (await this.#parts.settleDueCallbacks())) this.#settleCallbacks();
     },
     (error) => this.#logError(error),
   );
@@ -91,6 +99,7 @@ export class Sweeper {
     deliverer.wake();
     this.expire();
     if (this.#parts.heartbeat.hasUnindexed) this.#backfill();
+    if (this.#parts.heartbeat.hasDueCallbacks) this.#settleCallbacks();
   }
 
   async #expire(): Promise<void> {

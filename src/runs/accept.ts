@@ -77,6 +77,7 @@ function usesFormat2(
   );
   return (
     isUnderBudget ||
+    catalog.callbackTools.some((tool) => pinned.gates.has(tool)) ||
     settings.policy !== undefined ||
     accepted.requested_by !== undefined ||
     accepted.untrusted_input !== undefined ||

@@ -2,6 +2,7 @@ import type { Envelope } from "../contract/envelope.ts";
 import { Refusal, RunFailure } from "../contract/errors.ts";
 import type { Json } from "../contract/json.ts";
 import type { Status } from "../contract/vocabulary.ts";
+import { closeOrTakeCallbacks } from "../gate/callbacks.ts";
 import type { Halt } from "../gate/flow.ts";
 import { type GateServices, GovernedRun } from "../gate/governed-run.ts";
 import { toFailure } from "../langgraph/graph-failure.ts";
@@ -18,7 +19,7 @@ import { forgiveMoves } from "../store/leases.ts";
 import { nameDigestOf } from "../store/name-digests.ts";
 import type { RunRow } from "../store/run-rows.ts";
 import type { Catalog } from "./catalog.ts";
-import { endRun } from "./ending.ts";
+import { type Ending, endRun } from "./ending.ts";
 import { envelopeAfterCommit } from "./envelope.ts";
 import { type OpenRun, openForRunning } from "./open.ts";
 import type { Runtime } from "./runtime.ts";
@@ -48,6 +49,7 @@ function gateServicesOf(runtime: Runtime): GateServices {
     policyServer:
       catalog.substitutes.policyServer?.() ?? (settings.policy && createPolicyServer(http, settings.policy)),
     replicaId: replica.id,
+    publicUrl: settings.publicUrl,
     confirmLease: (runId) => replica.confirmLease(runId),
   };
 }
@@ -113,6 +115,8 @@ export class Execution implements ActiveRun {
       const halt = await run.flow.settled;
       run.flow.dropGraph();
       const status = await conclude(run, halt);
+      // A callback that came while this replica had the run was left for it.
+      if (run.ledger.openToCallback.size > 0 && !run.ledger.ending) this.#runtime.settleCallbacks(recorder.run.id);
       return status && envelopeAfterCommit(this.#runtime, recorder, status);
     } finally {
       clearTimeout(timer);
@@ -183,12 +187,19 @@ async function pause({
     return "awaiting_approval";
   }
   const stopIds = waiting.flatMap((wait) => (wait.kind === "stop" ? [wait.stop_id] : []));
-  const times = waiting.flatMap((wait) => (wait.kind === "policy" ? [Date.parse(wait.retry_at)] : []));
+  const times = waiting.flatMap((wait) =>
+    wait.kind === "stop" ? [] : [Date.parse(wait.kind === "policy" ? wait.retry_at : wait.expires_at)],
+  );
   await recorder.commit({
     status: "running",
     waitsFor: { stopIds, wakeAt: times.length > 0 ? Math.min(...times) : undefined },
   });
   return undefined;
+}
+
+async function end(run: GovernedRun, ending: Ending): Promise<void> {
+  if (run.ledger.openToCallback.size > 0) await closeOrTakeCallbacks(run, run.ledger.openToCallback);
+  await endRun(run.recorder, ending);
 }
 
 /** Stores the change of state that the halt calls for, and gives the new status if the run is at rest. */
@@ -202,7 +213,7 @@ async function conclude(run: GovernedRun, halt: Halt): Promise<Status | undefine
   }
   const failure = halt.kind === "failure" ? halt.failure : deferredFailure;
   if (failure) {
-    await endRun(recorder, { status: "failed", failure });
+    await end(run, { status: "failed", failure });
     return "failed";
   }
   if (halt.kind === "done" && waits.size === 0) requestOutputApproval(run, halt.output);
@@ -213,7 +224,7 @@ async function conclude(run: GovernedRun, halt: Halt): Promise<Status | undefine
       failure: new RunFailure("graph_invalid", "The graph stopped with nothing for anyone to decide."),
     });
   }
-  await endRun(recorder, { status: "succeeded", output: halt.output });
+  await end(run, { status: "succeeded", output: halt.output });
   return "succeeded";
 }
 

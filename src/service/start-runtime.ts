@@ -10,6 +10,7 @@ import { Replica } from "../replica/replica.ts";
 import { Stops } from "../replica/stops.ts";
 import { Sweeper } from "../replica/sweeper.ts";
 import { backfillIndexes } from "../runs/backfill.ts";
+import { maskingAddresses } from "../runs/callback-tools.ts";
 import { openCatalog, type Substitutes } from "../runs/catalog.ts";
 import { expireApprovals } from "../runs/decide.ts";
 import { Definitions } from "../runs/definitions.ts";
@@ -17,6 +18,7 @@ import { loadPayload } from "../runs/delivery-payload.ts";
 import { resumeRun } from "../runs/execute.ts";
 import { RateLimiter } from "../runs/rate-limiter.ts";
 import type { Runtime } from "../runs/runtime.ts";
+import { settleCallbacks, settleDueCallbacks } from "../runs/settle-callbacks.ts";
 import { TokenRelay } from "../runs/token-relay.ts";
 import { warnOfUnservedRuns } from "../runs/unserved.ts";
 import { RunWatch } from "../runs/watch.ts";
@@ -51,7 +53,7 @@ type Closer = () => unknown;
 type Writable<Shape> = { -readonly [Key in keyof Shape]: Shape[Key] };
 
 function redactorOf(settings: Settings, registry: Registry) {
-  return createRedactor([...settings.secrets, ...registry.secrets]);
+  return maskingAddresses(createRedactor([...settings.secrets, ...registry.secrets]), registry);
 }
 
 async function assemble(settings: Settings, options: RuntimeOptions, closers: Closer[]) {
@@ -70,6 +72,7 @@ async function assemble(settings: Settings, options: RuntimeOptions, closers: Cl
   runtime.catalog = await openCatalog(registry, {
     http,
     mode: settings.deploymentMode,
+    publicUrl: settings.publicUrl,
     substitutes: options.substitutes,
   });
   closers.push(() => runtime.catalog.toolbox.close());
@@ -114,6 +117,7 @@ async function assemble(settings: Settings, options: RuntimeOptions, closers: Cl
     }),
     watch: new RunWatch(store),
     tokens: new TokenRelay(store),
+    settleCallbacks: (runId) => void settleCallbacks(runtime, runId),
   };
   return { runtime: Object.assign(runtime, parts), pool: database.pool };
 }
@@ -134,8 +138,10 @@ export async function startRuntime(settings: Settings, options: RuntimeOptions =
     const { replica, store, metrics, http } = runtime;
     metrics.gauge("runs_active", "Runs that this replica is running.", () => replica.active.size);
     metrics.gauge("runs_queued", "Runs that wait for a slot, in the whole deployment.", () => countQueued(store));
-    metrics.gauge("runs_waiting", "Runs that wait for a stop or the policy server, in the whole deployment.", () =>
-      countParked(store),
+    metrics.gauge(
+      "runs_waiting",
+      "Runs that wait for a stop, the policy server or a callback, in the whole deployment.",
+      () => countParked(store),
     );
     metrics.gauge("stops_in_force", "Stops that have not been lifted, in all tenants.", () => runtime.stops.count);
     if (!pool) await retireAll(store);
@@ -144,6 +150,7 @@ export async function startRuntime(settings: Settings, options: RuntimeOptions =
       ...runtime,
       heartbeat,
       expireApprovals: (runId) => expireApprovals(runtime, runId),
+      settleDueCallbacks: () => settleDueCallbacks(runtime),
       backfill: () => backfillIndexes(runtime),
     });
     closers.push(
@@ -169,6 +176,7 @@ export async function startRuntime(settings: Settings, options: RuntimeOptions =
         runtime.catalog = await openCatalog(registry, {
           http,
           mode: settings.deploymentMode,
+          publicUrl: settings.publicUrl,
           earlier,
           substitutes: options.substitutes,
         });

@@ -21,6 +21,7 @@ export interface HeartbeatAnswer {
   stops_version: number;
   /** Commits of format 1 replicas are waiting to be indexed. */
   has_unindexed: boolean;
+  has_due_callbacks: boolean;
 }
 
 /** Marks the replica alive. The answer carries all that an idle replica must keep learning. */
@@ -34,6 +35,7 @@ export async function heartbeat(
        on conflict (id) do update set seen_at = now(), offers = excluded.offers)
      select version as stops_version,
        coalesce((select min(due_at) from synedrix.unindexed) <= now(), false) as has_unindexed,
+       coalesce((select min(due_at) from synedrix.callbacks) <= now(), false) as has_due_callbacks,
        (select coalesce(json_agg(r), '[]') from (
           select id, tokens_wanted_until > now() as wants_tokens from synedrix.runs
           where status = 'running' and owner = $1) r) as runs

@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ConfigurationError } from "../contract/errors.ts";
+import { callbackPlace } from "./callbacks.ts";
 import { type Codec, MAX_HEADER_BYTES } from "./codec.ts";
 import type { Queryable } from "./database.ts";
 import { memoryPlace } from "./memories.ts";
@@ -35,6 +36,7 @@ const SEALED_COLUMNS: SealedColumn[] = [
   { table: "prompt_copies", column: "body", key: ["id"], idType: "text", place: promptCopyPlace },
   { table: "stops", column: "body", key: ["id"], idType: "uuid", place: placeOf.stop },
   { table: "stops", column: "lifted_by", key: ["id"], idType: "uuid", place: placeOf.stopLifter },
+  { table: "callbacks", column: "body", key: ["id"], idType: "text", place: callbackPlace },
   { table: "secrets", column: "body", key: ["id"], idType: "text", place: placeOf.secret },
 ];
 
