@@ -2,11 +2,12 @@
 import { api } from "../api/calls.js";
 import { cost, count, duration, exactTime, moment, plural, stepName, UNKNOWN } from "../ui/format.js";
 import { POLL_MS, usePages } from "../ui/hooks.js";
-import { html } from "../ui/html.js";
+import { h, html } from "../ui/html.js";
 import { badge, chips, empty, folded, paged, table } from "../ui/parts.js";
 import { linkWith } from "../ui/router.js";
 import { code, line } from "../ui/text.js";
 import { summaryOf } from "../ui/value.js";
+import { RetryDelivery } from "./retry-delivery.js";
 
 /** @param {RunProps} props */
 export function ToolCalls({ run, route, revision }) {
@@ -73,7 +74,8 @@ export function Deliveries({ run, revision }) {
   return paged(list, empty("No deliveries", "This run has sent no callback or webhook."), (deliveries) =>
     table(deliveries, {
       Event: ({ type }) => code(type),
-      Status: ({ status }) => badge(status),
+      Status: (delivery) =>
+        html`<div class="chips">${badge(delivery.status)}${h(RetryDelivery, { invocationId: run.invocation_id, delivery, onRetried: list.reload })}</div>`,
       To: ({ target }) => line(target),
       "Last answer": ({ last_answer }) => answerOf(last_answer),
       Attempts: attemptsOf,

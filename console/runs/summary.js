@@ -89,6 +89,7 @@ export function record(run, accepted, audit) {
         : html`<span class="hash">${run.trace_id}</span>`,
       "Chain head": html`<span class="hash">${run.audit_head}</span>`,
     })}
+    ${run.receipt && folded("Signed receipt", html`<p class="hash">${run.receipt}</p>`)}
     ${Object.keys(metadata).length > 0 && folded("Metadata", block(metadata))}
   </div>`,
   );

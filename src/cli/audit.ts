@@ -8,9 +8,16 @@ import { pathText } from "../contract/wording.ts";
 import { readText } from "./arguments.ts";
 import { connect } from "./connect.ts";
 import { EXIT, type ExitCode, UsageError } from "./exit.ts";
+import { describeProof, prepareProof } from "./receipts.ts";
 import { counted, type Terminal } from "./terminal.ts";
 
 const MAX_EXPORT_BYTES = 256 * 1024 * 1024;
+
+interface VerifyOptions {
+  head?: string;
+  jwks?: string;
+  receipt?: string;
+}
 
 export async function exportChain(terminal: Terminal, invocationId: string): Promise<ExitCode> {
   terminal.json(await connect(terminal.host).exportAudit(invocationId));
@@ -44,19 +51,42 @@ function errorIn(chain: AuditExport, badSeq: number | undefined, anchor: string 
   return `--head vouches only for events 1 to ${anchored.seq} of ${chain.events.length}. Use the final envelope's.`;
 }
 
-export async function verifyChain(terminal: Terminal, file: string, { head }: { head?: string }): Promise<ExitCode> {
+function adviceOn(chain: AuditExport, { head, jwks, receipt }: VerifyOptions): string | undefined {
+  if (head !== undefined || receipt !== undefined) return undefined;
+  if (jwks !== undefined)
+    return "The receipt came with the export. One that you kept when the run ended, given as --receipt, also shows a run that was reopened and signed again.";
+  return `A chain rewritten from end to end would pass too. ${chain.receipt ? "--jwks" : "--head"} rules that out.`;
+}
+
+export async function verifyChain(terminal: Terminal, file: string, options: VerifyOptions): Promise<ExitCode> {
+  const { head, jwks, receipt } = options;
   if (head !== undefined && !/^sha256:[0-9a-f]{64}$/.test(head))
     throw new UsageError("--head takes an envelope's audit_head: sha256: and 64 hexadecimal digits.");
+  if (receipt !== undefined && jwks === undefined) throw new UsageError("--receipt needs --jwks, the public keys.");
+  const prove = jwks === undefined ? undefined : await prepareProof(terminal, { jwks, receipt });
   const { stdin, cwd } = terminal.host;
   const [name, source] = file === "-" ? ["standard input", stdin] : [file, createReadStream(resolve(cwd, file))];
   const chain = exportIn(name, await readText(name, source, MAX_EXPORT_BYTES));
   const { first_bad_seq } = verifyAudit(chain);
-  const error = errorIn(chain, first_bad_seq, head);
+  const chainError = errorIn(chain, first_bad_seq, head);
+  const { proof, error = chainError } = (chainError === undefined && (await prove?.(chain))) || {};
   const { invocation_id, erased, events } = chain;
   terminal.say(error ? `Not valid. ${error}` : `Valid: ${counted(events.length, "event")}, ending in ${chain.head}.`);
+  if (proof) terminal.say(describeProof(proof));
   if (!error && erased) terminal.say("The run is marked as erased, so content that is missing was not checked.");
-  if (!error && !head) terminal.note("A chain rewritten from end to end would pass too. --head rules that out.");
-  const anchored = !error && head !== undefined;
-  terminal.data({ valid: !error, anchored, invocation_id, head: chain.head, erased, first_bad_seq, fault: error });
+  const advice = error ? undefined : adviceOn(chain, options);
+  if (advice) terminal.note(advice);
+  const anchored = !error && (head !== undefined || proof !== undefined);
+  const signed = proof && { key_id: proof.keyId, receipt: proof.claims, actions: proof.actions };
+  terminal.data({
+    valid: !error,
+    anchored,
+    invocation_id,
+    head: chain.head,
+    erased,
+    first_bad_seq,
+    fault: error,
+    ...signed,
+  });
   return error ? EXIT.failed : EXIT.ok;
 }

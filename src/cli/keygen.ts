@@ -37,7 +37,15 @@ function encryptionKey(bytes: Buffer, { name = `k${randomBytes(3).toString("hex"
   return { variable: "ENCRYPTION_KEYS", value: `${name}:${secret}`, secret, advice };
 }
 
-const MAKERS = { api: apiKey, webhook: webhookSecret, encryption: encryptionKey };
+/** Any 32 bytes are an Ed25519 private key. */
+function signingKey(bytes: Buffer, { name = `s${randomBytes(3).toString("hex")}` }: KeygenOptions) {
+  const secret = bytes.toString("base64");
+  const advice =
+    "The first key in the list signs. Keep old keys after it, so that /.well-known/jwks.json still publishes them.";
+  return { variable: "SIGNING_KEYS", value: `${name}:${secret}`, secret, advice };
+}
+
+const MAKERS = { api: apiKey, webhook: webhookSecret, encryption: encryptionKey, signing: signingKey };
 
 export function keygen(terminal: Terminal, kind: keyof typeof MAKERS, options: KeygenOptions): ExitCode {
   const { name, tenant, roles } = options;

@@ -14,8 +14,8 @@ Environment (also read from .env):
 
 Exit codes:
   0  done
-  1  a run or a check failed, or a setting or file is at fault
-  2  the command line is at fault
+  1  a run or a check failed, or a setting or file is wrong
+  2  the command line is wrong
   3  the service could not be reached, or turned the request away
   4  no answer yet: the run has not ended, or some runs could not be replayed`;
 
@@ -167,6 +167,21 @@ function addReports(program: Command, lazily: Lazily): void {
     .action(lazily(async () => (await import("./reports.ts")).actions));
 }
 
+function addDeliveries(program: Command, lazily: Lazily): void {
+  const deliveries = program.command("deliveries").description("list a run's webhooks, and send one again");
+  deliveries
+    .command("list")
+    .description("list a run's callbacks and webhooks, with their last answers")
+    .argument("<invocation_id>", "the run", id)
+    .action(lazily(async () => (await import("./deliveries.ts")).list));
+  deliveries
+    .command("retry")
+    .description("send one again, under the same id")
+    .argument("<invocation_id>", "the run", id)
+    .argument("<delivery_id>", "the delivery, as deliveries list printed it", id)
+    .action(lazily(async () => (await import("./deliveries.ts")).retry));
+}
+
 function addOperating(program: Command, lazily: Lazily): void {
   const audit = program.command("audit").description("export a run's hash chain, and check it offline");
   audit
@@ -179,6 +194,11 @@ function addOperating(program: Command, lazily: Lazily): void {
     .description("recompute an exported chain, with no service or database")
     .argument("<file>", "the export, or - to read it from standard input")
     .option("--head <audit_head>", "the audit_head that was stored elsewhere when the run ended")
+    .option("--jwks <file>", "a saved /.well-known/jwks.json: check the receipt, and print the actions that it proves")
+    .option(
+      "--receipt <receipt>",
+      "the receipt that you kept, or a file with it or its envelope (default: the export's)",
+    )
     .action(lazily(async () => (await import("./audit.ts")).verifyChain));
   program
     .command("doctor")
@@ -187,8 +207,8 @@ function addOperating(program: Command, lazily: Lazily): void {
   program
     .command("keygen")
     .description("make a secret, as a line for .env")
-    .addArgument(new Argument("[kind]", "what for").choices(["api", "webhook", "encryption"]).default("api"))
-    .option("--name <name>", "the name of an API key, or the id of an encryption key")
+    .addArgument(new Argument("[kind]", "what for").choices(["api", "webhook", "encryption", "signing"]).default("api"))
+    .option("--name <name>", "the name of an API key, or the id of an encryption or signing key")
     .option("--roles <roles>", "of an API key: invoker (default), approver, auditor, admin", commaList)
     .option("--tenant <tenant>", "of an API key")
     .action(lazily(async () => (await import("./keygen.ts")).keygen));
@@ -225,7 +245,8 @@ function createProgram(host: Host, lazily: Lazily): Command {
         return EXIT.ok;
       }),
     );
-  for (const add of [addAuthoring, addInvoke, addApprovals, addStops, addReports, addOperating]) add(program, lazily);
+  for (const add of [addAuthoring, addInvoke, addApprovals, addStops, addReports, addDeliveries, addOperating])
+    add(program, lazily);
   return program;
 }
 

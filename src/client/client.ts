@@ -1,6 +1,7 @@
 import type { ActionStatus, Approval, ApprovalStatus, Envelope, RunEvent } from "../contract/envelope.ts";
 import type { Identity } from "../contract/identity.ts";
 import type { Decision, Invocation } from "../contract/invocation.ts";
+import type { KeySet } from "../contract/receipt.ts";
 import type * as records from "../contract/records.ts";
 import type { Action, BudgetStatus, Usage, UsageGroup } from "../contract/reports.ts";
 import type { StopRecord, StopRequest } from "../contract/stops.ts";
@@ -146,6 +147,12 @@ export class Client {
     return this.#list(path`/v1/invocations/${id}/deliveries`, options);
   }
 
+  /** Sends a webhook again. It resolves once the delivery is pending, not once it has arrived. */
+  retryDelivery(id: string, deliveryId: string, options?: RequestOptions): Promise<records.Delivery> {
+    const route = path`/v1/invocations/${id}/deliveries/${deliveryId}/retry`;
+    return this.#connection.json("POST", route, "delivery_id", options);
+  }
+
   checkAudit(id: string, options?: RequestOptions): Promise<records.Audit> {
     return this.#connection.json("GET", path`/v1/invocations/${id}/audit`, "valid", options);
   }
@@ -225,6 +232,11 @@ export class Client {
 
   whoami(options?: RequestOptions): Promise<Identity> {
     return this.#connection.json("GET", "/v1/whoami", "tenant", options);
+  }
+
+  /** Gives the JSON Web Key Set that verifies an envelope's `receipt`. */
+  publicKeys(options?: RequestOptions): Promise<KeySet> {
+    return this.#connection.json("GET", "/.well-known/jwks.json", "keys", options);
   }
 
   health(options?: RequestOptions): Promise<{ status: "ok" }> {

@@ -4,6 +4,7 @@ export type { FailureCode, RefusalCode } from "../contract/errors.ts";
 export type { Identity } from "../contract/identity.ts";
 export type { Decision, Invocation } from "../contract/invocation.ts";
 export type { Json, JsonObject } from "../contract/json.ts";
+export type { KeySet, ReceiptClaims } from "../contract/receipt.ts";
 export type {
   AgentDetail,
   AgentSummary,

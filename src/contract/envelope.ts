@@ -189,6 +189,10 @@ export const envelopeSchema = z
     trace_id: z.string(),
     trace_url: z.string().nullable(),
     audit_head: z.string(),
+    receipt: z
+      .string()
+      .optional()
+      .describe("A compact JWS, made as the run ended, where the service has signing keys."),
     started_at: time,
     ended_at: time.nullable(),
     erased_at: time.nullable(),

@@ -159,6 +159,11 @@ export const auditExportSchema = z
         content: z.object({ salt: z.string(), data: jsonObjectSchema, hidden: z.string() }).nullable(),
       }),
     ),
+    receipt: z.string().optional(),
+    results: z
+      .array(z.object({ call_id: z.string(), result: z.string() }))
+      .optional()
+      .describe("The results of the actions, whose digests are in the last event of a run with a receipt."),
   })
   .meta({ id: "AuditExport" });
 export type AuditExport = z.infer<typeof auditExportSchema>;

@@ -31,6 +31,8 @@ const STOP_GRACE_MS = 2_000;
 /** A retry further off than this is left to the caller's sweep. */
 const TIMER_HORIZON_MS = 5_000;
 const TIMER_GRAIN_MS = 50;
+/** Early attempts often fail, as when a workflow has not reached its Wait node, and are no cause for a warning. */
+const WARN_AFTER_MS = 60_000;
 
 export type AttemptOutcome = "delivered" | "retrying" | "failed" | "withheld";
 
@@ -44,7 +46,7 @@ export interface DeliveryPayload {
 export interface DelivererOptions {
   database: Queryable;
   http: HttpClient;
-  webhookSecret?: string;
+  webhookSecrets?: readonly string[];
   log: Logger;
   /** Undefined when there is nothing to send any more. */
   load(delivery: Delivery): Promise<DeliveryPayload | undefined>;
@@ -64,7 +66,7 @@ export function createDeliverer(options: DelivererOptions): Deliverer {
 
 class DeliveryLoop implements Deliverer {
   readonly #options: DelivererOptions;
-  readonly #signer: Webhook | undefined;
+  readonly #signers: Webhook[];
   readonly #timeoutMs: number;
   readonly #room = { ...SLOTS };
   readonly #origins = new OriginSlots(SLOTS_PER_ORIGIN);
@@ -78,7 +80,7 @@ class DeliveryLoop implements Deliverer {
 
   constructor(options: DelivererOptions) {
     this.#options = options;
-    this.#signer = options.webhookSecret ? new Webhook(options.webhookSecret) : undefined;
+    this.#signers = options.webhookSecrets?.map((secret) => new Webhook(secret)) ?? [];
     this.#timeoutMs = options.attemptTimeoutMs ?? ATTEMPT_TIMEOUT_MS;
   }
 
@@ -133,7 +135,7 @@ class DeliveryLoop implements Deliverer {
 
   async #deliver(delivery: ClaimedDelivery, signal: AbortSignal): Promise<void> {
     const { database, log, onAttempt } = this.#options;
-    const { id, runId, target } = delivery;
+    const { id, runId, tenant, invocationId, target, ageMs } = delivery;
     const verdict = await this.#attempt(delivery, signal).catch((error) => {
       this.#report(error, "A delivery could not be prepared");
       return classifyError(delivery, "The delivery could not be prepared: see the runtime's log");
@@ -146,8 +148,17 @@ class DeliveryLoop implements Deliverer {
     await recordAttempt(database, delivery, verdict);
     const outcome = verdict.status === "pending" ? "retrying" : verdict.status;
     if (outcome === "retrying") this.#wakeIn(verdict.retryInMs);
-    const facts = { delivery_id: id, run_id: runId, target, outcome, ...verdict.answer };
-    log[outcome === "failed" ? "warn" : "debug"](facts, "Delivery attempted");
+    const facts = {
+      delivery_id: id,
+      run_id: runId,
+      tenant,
+      invocation_id: invocationId,
+      target,
+      outcome,
+      ...verdict.answer,
+    };
+    const needsAttention = outcome === "failed" || (outcome === "retrying" && ageMs > WARN_AFTER_MS);
+    log[needsAttention ? "warn" : "debug"](facts, "Delivery attempted");
     onAttempt?.(target, outcome);
   }
 
@@ -162,7 +173,7 @@ class DeliveryLoop implements Deliverer {
 
   async #send(delivery: ClaimedDelivery, payload: DeliveryPayload, signal: AbortSignal): Promise<Verdict> {
     try {
-      const reply = await postWebhook(this.#options.http, this.#signer, { ...payload, id: delivery.id }, signal);
+      const reply = await postWebhook(this.#options.http, this.#signers, { ...payload, id: delivery.id }, signal);
       return judgeReply(delivery, reply);
     } catch (error) {
       if (!(error instanceof OutboundError)) throw error;

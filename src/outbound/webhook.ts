@@ -14,7 +14,7 @@ export interface WebhookMessage {
 /** Posts one message in the Standard Webhooks form. Rejects with an `OutboundError` if no status came back. */
 export async function postWebhook(
   http: HttpClient,
-  signer: Webhook | undefined,
+  signers: readonly Webhook[],
   { id, url, body, localOnly }: WebhookMessage,
   signal: AbortSignal,
 ): Promise<Reply> {
@@ -23,7 +23,7 @@ export async function postWebhook(
     "content-type": "application/json",
     "webhook-id": id,
     "webhook-timestamp": String(Math.floor(now.getTime() / 1000)),
-    ...(signer && { "webhook-signature": signer.sign(id, now, body) }),
+    ...(signers.length > 0 && { "webhook-signature": signers.map((signer) => signer.sign(id, now, body)).join(" ") }),
   };
   const response = await http.request({ url, method: "POST", headers, body, localOnly, signal });
   // The status is the answer: a body that breaks off does not take it back.

@@ -8,18 +8,28 @@ import type { Redactor } from "../policy/redaction.ts";
 import type { Settings } from "../settings/settings.ts";
 import { type Intent, type Journal, letsGo, type StoredEvent, type Transition } from "../store/journal.ts";
 import type { RunIdentity } from "../store/run-rows.ts";
+import type { StateLog } from "../store/state/state-log.ts";
 import type { Metrics } from "../telemetry/metrics.ts";
 import type { RunTrace, SpanParent, Tracing } from "../telemetry/tracing.ts";
 import type { DetailOf, Events, EventType, Plan } from "./events.ts";
 import { isGovernanceEvent, type Ledger } from "./ledger.ts";
+import { receiptSigner } from "./receipt.ts";
 import { RunIndex } from "./run-index.ts";
 
 export interface RecorderServices {
-  settings: Pick<Settings, "hitlGatewayUrl" | "eventsUrl" | "deploymentMode">;
+  settings: Pick<Settings, "hitlGatewayUrl" | "eventsUrl" | "deploymentMode" | "signingKeys">;
   redactor: Redactor;
   tracing: Tracing;
   metrics: Metrics;
   log: Logger;
+}
+
+interface RecordedRun {
+  run: RunIdentity;
+  journal: Journal;
+  ledger: Ledger;
+  plan: Plan;
+  readState: Recorder["readState"];
 }
 
 // Only these are masked: a pattern for card numbers must not eat into an id or a digest.
@@ -56,6 +66,10 @@ export class Recorder {
   readonly trace: RunTrace;
   /** The mode that the run was accepted with, or today's `DEPLOYMENT_MODE` if that is stricter. */
   readonly mode: Mode;
+  /** The run is to end with a receipt. */
+  readonly signs: boolean;
+  /** Gives the state that results point into. Whoever holds it in memory replaces this, which reads the database. */
+  readState: () => StateLog | Promise<StateLog>;
   readonly #services: RecorderServices;
   readonly #patterns: readonly string[];
   #log: Logger | undefined;
@@ -63,14 +77,15 @@ export class Recorder {
   #stretchStartedAt: Date | undefined;
   #unannounced: { event: StoredEvent; span: SpanParent }[] = [];
 
-  constructor(
-    services: RecorderServices,
-    { run, journal, ledger, plan }: { run: RunIdentity; journal: Journal; ledger: Ledger; plan: Plan },
-  ) {
+  constructor(services: RecorderServices, { run, journal, ledger, plan, readState }: RecordedRun) {
     this.#services = services;
     this.run = run;
     this.journal = journal;
     this.ledger = ledger;
+    this.readState = readState;
+    this.signs = services.settings.signingKeys.length > 0;
+    // A replica of the last release would end the run with no receipt.
+    if (this.signs) journal.requireFormat2();
     const index = new RunIndex(ledger, run.tenant);
     journal.index = (events, approvals) => index.entriesFor(events, approvals);
     this.#patterns = plan.redact ?? [];
@@ -111,6 +126,7 @@ export class Recorder {
     const event = this.#append(type, data, detail);
     this.ledger.apply(event);
     if (type === "invocation.started") this.#stretchStartedAt = new Date(event.time);
+    if (type === "model.replied") this.#countCost(String(event.data.model_call_id));
     if (PROGRESS.has(type)) this.journal.markProgress();
     if (!isGovernanceEvent(type)) return;
     const { hitlGatewayUrl, eventsUrl } = this.#services.settings;
@@ -128,9 +144,9 @@ export class Recorder {
   /** Stores what has been recorded, and only then tells the log, the metrics and the trace of it. */
   async commit(transition?: Transition): Promise<void> {
     const stored = this.#unannounced.splice(0);
-    await this.journal.commit(transition);
+    await this.journal.commit(transition && this.#completed(transition));
     for (const { event, span } of stored) {
-      this.#services.metrics.event(event.type);
+      this.#services.metrics.event(event.type, String(event.data.agent_id ?? this.run.agent_id));
       span.governance(event.type, event.data);
       const { call_id, approval_id, limit, status } = event.data;
       this.log.info({ seq: event.seq, call_id, approval_id, limit, status }, event.type);
@@ -159,6 +175,20 @@ export class Recorder {
     return stop;
   }
 
+  /** Adds what the ledger knows of a change of state, so that no caller can leave it out. */
+  #completed(transition: Transition): Transition {
+    const { ending, waiting } = this.ledger;
+    if (ending) return { ...transition, sign: receiptSigner(this.#services.settings.signingKeys, this.run, ending) };
+    if (!transition.waitsFor) return transition;
+    return { ...transition, waitKinds: [...new Set(waiting.map(({ kind }) => kind))].sort() };
+  }
+
+  /** A reply is counted as it comes, because it has been paid for whether or not it is ever stored. */
+  #countCost(modelCallId: string): void {
+    const call = this.ledger.modelCalls.get(modelCallId);
+    this.#services.metrics.agentCost(call?.chain.at(-1) ?? this.run.agent_id, call?.replied?.usage.cost_usd ?? 0);
+  }
+
   #append(type: EventType, data: unknown, detail: unknown, intent?: Intent): StoredEvent {
     // The ledger gets the event as it will be read back, so that a resumed run judges exactly as a fresh one does.
     const text = JSON.stringify({ data, notes: detail });
@@ -181,7 +211,12 @@ export class Recorder {
     const { failure, output } = ending;
     const error = failure ? { type: failure.code, message: failure.message } : undefined;
     this.trace.finish({ startedAt, stretchStartedAt, input: plan.input, output, status, error });
-    this.#services.metrics.runEnded(this.run.agent_id, status, (ending.time - startedAt.getTime()) / 1000);
+    this.#services.metrics.runEnded(
+      this.run.agent_id,
+      status,
+      (ending.time - startedAt.getTime()) / 1000,
+      failure?.code,
+    );
     this.log.info({ status, failure: failure?.code }, "invocation.ended");
   }
 

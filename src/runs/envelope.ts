@@ -8,7 +8,7 @@ import type { RunIdentity, RunRow } from "../store/run-rows.ts";
 import { readLedger } from "./open.ts";
 import type { Runtime } from "./runtime.ts";
 
-type RunState = Pick<RunRow, "status" | "head" | "ended_at" | "erased_at">;
+type RunState = Pick<RunRow, "status" | "head" | "ended_at" | "erased_at" | "receipt">;
 
 export function publicEvent({ correlation_id, causation_id }: RunIdentity, event: StoredEvent): RunEvent {
   const { seq, type, time, data, hash } = event;
@@ -73,6 +73,7 @@ export function toEnvelope(runtime: Runtime, run: RunIdentity, state: RunState, 
     trace_id: run.trace_id,
     trace_url: runtime.settings.traceUrlTemplate?.replaceAll("{trace_id}", run.trace_id) ?? null,
     audit_head: state.head,
+    ...(state.receipt && { receipt: state.receipt }),
     started_at: run.created_at.toISOString(),
     ended_at: state.ended_at?.toISOString() ?? null,
     erased_at: state.erased_at?.toISOString() ?? null,
@@ -83,7 +84,8 @@ export function toEnvelope(runtime: Runtime, run: RunIdentity, state: RunState, 
 /** For whoever has just committed all that the recorder holds, and so need not read it back. */
 export function envelopeAfterCommit(runtime: Runtime, { run, journal, ledger }: Recorder, status: Status): Envelope {
   const ended_at = ledger.ending ? new Date(ledger.ending.time) : null;
-  return toEnvelope(runtime, run, { status, head: journal.position.head, ended_at, erased_at: null }, ledger);
+  const state = { status, head: journal.position.head, ended_at, erased_at: null, receipt: journal.receipt ?? null };
+  return toEnvelope(runtime, run, state, ledger);
 }
 
 export async function readEnvelope(runtime: Runtime, run: RunRow): Promise<Envelope> {

@@ -50,7 +50,11 @@ export async function inheritTurns({ store }: Runtime, run: RunIdentity, state: 
   return inherited.map(({ ledger }) => ledger);
 }
 
-export async function readHistory(runtime: Runtime, run: RunRow, state = new StateLog()): Promise<RunHistory> {
+export async function readHistory(
+  runtime: Runtime,
+  run: RunIdentity & { revision: number },
+  state = new StateLog(),
+): Promise<RunHistory> {
   const entries = await readJournal(runtime.store, run, { withState: true });
   const ledger = Ledger.of(entries);
   const earlierTurns = ledger.plan.inherits ? await inheritTurns(runtime, run, state) : [];
@@ -75,7 +79,8 @@ export function recorderOf(
   ledger: Ledger,
   plan: Plan = ledger.plan,
 ) {
-  return new Recorder(runtime, { run, journal, ledger, plan });
+  const readState = async () => (await readHistory(runtime, { ...run, ...journal.position })).state;
+  return new Recorder(runtime, { run, journal, ledger, plan, readState });
 }
 
 /** For adding events to a run that no replica is running. */

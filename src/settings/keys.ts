@@ -11,6 +11,8 @@ export const DEFAULT_TENANT = "default";
 const MIN_KEY_SECRET_LENGTH = 16;
 const ENCRYPTION_KEY_BYTES = 32;
 const WEBHOOK_SECRET_BYTES = { min: 24, max: 64 };
+/** Each adds a signature to a header, whose size receivers limit. */
+const MAX_WEBHOOK_SECRETS = 8;
 
 const MAKE_A_SECRET = "make one with `openssl rand -hex 32`";
 export const API_KEYS_HINT =
@@ -38,10 +40,14 @@ const apiKeysSchema = z
   )
   .min(1, "lists no key: add one, or unset it to serve loopback only");
 
+/** `docker run --env-file` passes on the quotes that `.env` and Compose take off. */
+function withoutQuotes(text: string): string {
+  return text.replace(/^'(.*)'$/s, "$1");
+}
+
 /** A list in JSON, or its one member. `what` ends the sentence "must be a JSON list of". */
 export function jsonList<Item>(text: string, schema: z.ZodType<Item[]>, what: string): Item[] {
-  // `docker run --env-file` passes on the quotes that `.env` and Compose take off.
-  const given = parseJson(text.replace(/^'(.*)'$/s, "$1"));
+  const given = parseJson(withoutQuotes(text));
   if (typeof given !== "object" || given === null) throw new Error(`must be a JSON list of ${what}`);
   const result = parseWith(schema, Array.isArray(given) ? given : [given]);
   if (!result.errors) return result.data;
@@ -59,17 +65,34 @@ export function apiKeys(text: string): ApiKey[] {
       `gives ${quote(both.name)} both gateway and groups, but a gateway sends each reviewer's groups: keep one`,
     );
   }
-  const sameName = repeatIn(keys, (key) => key.name);
-  if (sameName) throw new Error(`has two keys named ${quote(sameName.name)}: give each its own name`);
+  // A name is one caller, with one allowance of requests, however many secrets it has.
+  const firstNamed = new Map(keys.toReversed().map((key) => [key.name, key]));
+  const atOdds = keys.find(({ name, tenant, rateLimitPerMinute }) => {
+    const first = firstNamed.get(name);
+    return first?.tenant !== tenant || first.rateLimitPerMinute !== rateLimitPerMinute;
+  });
+  if (atOdds) {
+    throw new Error(
+      `has two keys named ${quote(atOdds.name)} that differ in tenant or rate_limit_per_minute: ` +
+        "make those the same, or give each its own name",
+    );
+  }
   const sameSecret = repeatIn(keys, (key) => key.secret);
   if (sameSecret) throw new Error(`gives ${quote(sameSecret.name)} the secret of another key: ${MAKE_A_SECRET}`);
   return keys;
 }
 
+/** The entries of a list that is split by commas or lines. A list with none gives one empty entry, to be refused. */
+export function entriesOf(text: string): string[] {
+  const entries = withoutQuotes(text)
+    .split(/[,\n]/)
+    .flatMap((entry) => entry.trim() || []);
+  return entries.length > 0 ? entries : [""];
+}
+
 export function encryptionKeys(text: string): EncryptionKey[] {
-  const entries = text.split(/[,\n]/).filter((entry) => entry.trim());
-  const keys = (entries.length > 0 ? entries : [""]).map((entry, index) => {
-    const [, id, encoded = ""] = /^([\w.-]{1,64})\s*:\s*(\S+)$/.exec(entry.trim()) ?? [];
+  const keys = entriesOf(text).map((entry, index) => {
+    const [, id, encoded = ""] = /^([\w.-]{1,64})\s*:\s*(\S+)$/.exec(entry) ?? [];
     const key = decodeBase64(encoded);
     if (id && key?.length === ENCRYPTION_KEY_BYTES) return { id, key };
     throw new Error(
@@ -82,22 +105,31 @@ export function encryptionKeys(text: string): EncryptionKey[] {
   return keys;
 }
 
-export function webhookSecret(text: string): string {
+export function webhookSecrets(text: string): string[] {
+  const entries = entriesOf(text);
+  if (entries.length > MAX_WEBHOOK_SECRETS)
+    throw new Error(`lists over ${MAX_WEBHOOK_SECRETS} secrets: drop the old ones`);
+  return [
+    ...new Set(entries.map((entry, index) => webhookSecret(entry, entries.length > 1 ? `entry ${index + 1} ` : ""))),
+  ];
+}
+
+function webhookSecret(text: string, which: string): string {
   const { min, max } = WEBHOOK_SECRET_BYTES;
   const key = text.startsWith("whsec_") ? decodeBase64(text.slice("whsec_".length)) : undefined;
   // Written out again, because the signer takes only padded base64 in the standard alphabet.
   if (key && key.length >= min && key.length <= max) return `whsec_${key.toString("base64")}`;
   throw new Error(
-    `must be whsec_ and then ${min} to ${max} bytes in base64: make one with \`echo "whsec_$(printf %s $(openssl rand -hex 24) | base64)"\``,
+    `${which}must be whsec_ and then ${min} to ${max} bytes in base64: make one with \`echo "whsec_$(printf %s $(openssl rand -hex 24) | base64)"\``,
   );
 }
 
 /** `Buffer.from` alone would skip over whatever is not base64. */
-function decodeBase64(text: string): Buffer | undefined {
+export function decodeBase64(text: string): Buffer | undefined {
   return /^[\w+/-]+={0,2}$/.test(text) ? Buffer.from(text, "base64") : undefined;
 }
 
-function repeatIn<Item>(items: Item[], keyOf: (item: Item) => string): Item | undefined {
+export function repeatIn<Item>(items: Item[], keyOf: (item: Item) => string): Item | undefined {
   const keys = items.map(keyOf);
   return items.find((item, index) => keys.indexOf(keyOf(item)) < index);
 }

@@ -5,11 +5,12 @@ import { unescape as decodePercents } from "node:querystring";
 import { fileURLToPath } from "node:url";
 import { MODES, type Mode } from "../contract/vocabulary.ts";
 import type { Environment } from "./environment.ts";
-import { API_KEYS_HINT, apiKeys, encryptionKeys, webhookSecret } from "./keys.ts";
+import { API_KEYS_HINT, apiKeys, encryptionKeys, webhookSecrets } from "./keys.ts";
 import { findMisspellings } from "./misspellings.ts";
 import { plainIssuerWarnings, readOidc } from "./oidc.ts";
 import { credentialsIn, credentialsInQuery, passwordsIn, weakSecretWarnings } from "./secrets.ts";
 import type { Settings } from "./settings.ts";
+import { signingKeys } from "./signing-keys.ts";
 import * as value from "./values.ts";
 import { Variables } from "./variables.ts";
 import { ignoredLineWarnings, poolerWarnings } from "./warnings.ts";
@@ -93,6 +94,7 @@ function readStorage(variables: Variables, cwd: string) {
     databasePoolSize: variables.read("DATABASE_POOL_SIZE", positive) ?? 10,
     dataDir: resolve(cwd, variables.read("DATA_DIR", value.text) ?? ".data"),
     encryptionKeys: variables.read("ENCRYPTION_KEYS", encryptionKeys) ?? [],
+    signingKeys: variables.read("SIGNING_KEYS", signingKeys) ?? [],
     retentionDays: variables.read("RETENTION_DAYS", value.wholeNumber(1, MAX_RETENTION_DAYS)),
   };
   const isChosen = variables.isSet("DATABASE_URL") || variables.isSet("DATA_DIR");
@@ -111,7 +113,7 @@ function readDeliveries(variables: Variables) {
     hitlGatewayUrl: variables.read("HITL_GATEWAY_URL", value.httpUrl),
     eventsUrl: variables.read("EVENTS_URL", value.httpUrl),
     callbackAllowedOrigins: variables.read("CALLBACK_ALLOWED_ORIGINS", value.listOf(value.origin)) ?? [],
-    webhookSecret: variables.read("WEBHOOK_SECRET", webhookSecret),
+    webhookSecrets: variables.read("WEBHOOK_SECRET", webhookSecrets) ?? [],
   };
 }
 
@@ -159,12 +161,13 @@ function credentialsInHeaders(text: string): string[] {
 function secretsOf(
   settings: Omit<Settings, "secrets" | "warnings" | "misspellings" | "environment">,
 ): Record<string, string[]> {
-  const { langfuse, webhookSecret, policy, oidc } = settings;
+  const { langfuse, policy, oidc } = settings;
   const inUrl = (url = "") => [...passwordsIn(url), ...credentialsInQuery(url)];
   return {
     API_KEYS: settings.apiKeys.map(({ secret }) => secret),
     ENCRYPTION_KEYS: settings.encryptionKeys.map(({ key }) => key.toString("base64")),
-    WEBHOOK_SECRET: webhookSecret ? [webhookSecret, webhookSecret.slice("whsec_".length)] : [],
+    SIGNING_KEYS: settings.signingKeys.flatMap(({ secret }) => secret ?? []),
+    WEBHOOK_SECRET: settings.webhookSecrets.flatMap((secret) => [secret, secret.slice("whsec_".length)]),
     LANGFUSE_SECRET_KEY: langfuse
       ? [langfuse.secretKey, Buffer.from(`${langfuse.publicKey}:${langfuse.secretKey}`).toString("base64")]
       : [],

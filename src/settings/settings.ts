@@ -1,3 +1,4 @@
+import type { KeyObject } from "node:crypto";
 import type { Mode, Role } from "../contract/vocabulary.ts";
 
 export interface ApiKey {
@@ -31,6 +32,16 @@ export interface EncryptionKey {
   key: Buffer;
 }
 
+/** An Ed25519 key. A retired one may have only its public half. */
+export interface SigningKey {
+  id: string;
+  /** In base64url, as a JWK's `x`. */
+  publicKey: string;
+  privateKey?: KeyObject;
+  /** The private key in base64, to be masked. */
+  secret?: string;
+}
+
 /** A variable that looks meant for a setting, and is not one. */
 export interface Misspelling {
   message: string;
@@ -57,7 +68,10 @@ export interface Settings {
   hitlGatewayUrl?: string;
   eventsUrl?: string;
   callbackAllowedOrigins: string[];
-  webhookSecret?: string;
+  /** Each signs every delivery. */
+  webhookSecrets: string[];
+  /** The first one signs receipts. All are published. */
+  signingKeys: SigningKey[];
   /** The AuthZEN endpoint that every tool call is put to, and its bearer token. */
   policy?: { url: string; token: string | undefined };
   /** An HTTP proxy for every address that is not local. */

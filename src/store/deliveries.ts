@@ -1,5 +1,5 @@
 import type { Queryable } from "./database.ts";
-import { toStored } from "./stored-text.ts";
+import { fromStored, toStored } from "./stored-text.ts";
 
 export const DELIVERY_TARGETS = ["hitl_gateway", "events", "callback"] as const;
 export type DeliveryTarget = (typeof DELIVERY_TARGETS)[number];
@@ -20,7 +20,10 @@ export interface Delivery {
 export interface ClaimedDelivery extends Delivery {
   /** The count includes this attempt. It is also the fence, since another replica's claim raises it. */
   attempts: number;
+  /** The time since it was made, or since someone last asked for it to be sent again. */
   ageMs: number;
+  tenant: string;
+  invocationId: string;
 }
 
 export interface DeliveryAnswer {
@@ -42,14 +45,15 @@ export interface DeliveryItem {
 }
 
 /** Takes up to `room` due deliveries for each target, and hides them from other replicas for `leaseMs`. */
-export function claimDeliveries(
+export async function claimDeliveries(
   database: Queryable,
   room: Record<DeliveryTarget, number>,
   leaseMs: number,
 ): Promise<ClaimedDelivery[]> {
-  return database.query<ClaimedDelivery>(
+  const claimed = await database.query<ClaimedDelivery>(
     `update synedrix.deliveries
-     set attempts = attempts + 1, due_at = now() + $3::float8 * interval '1 millisecond'
+     set attempts = attempts + 1, due_at = now() + $3::float8 * interval '1 millisecond',
+       leased_until = now() + $3::float8 * interval '1 millisecond'
      where id = any (array(
        select due.id
        from unnest($1::text[], $2::int[]) as room (target, size),
@@ -61,9 +65,12 @@ export function claimDeliveries(
        ) due
      ))
      returning id, run_id as "runId", seq, target, type, attempts,
-       extract(epoch from now() - created_at)::float8 * 1000 as "ageMs"`,
+       extract(epoch from now() - coalesce(retried_at, created_at))::float8 * 1000 as "ageMs",
+       coalesce((select tenant from synedrix.runs r where r.id = run_id), '') as tenant,
+       coalesce((select invocation_id from synedrix.runs r where r.id = run_id), '') as "invocationId"`,
     [DELIVERY_TARGETS, DELIVERY_TARGETS.map((target) => String(room[target])), leaseMs],
   );
+  return claimed.map((row) => ({ ...row, tenant: fromStored(row.tenant), invocationId: fromStored(row.invocationId) }));
 }
 
 export async function recordAttempt(
@@ -75,7 +82,7 @@ export async function recordAttempt(
   const answer = { at: new Date().toISOString(), status, error: error && toStored(error.slice(0, MAX_ERROR_LENGTH)) };
   await database.query(
     `update synedrix.deliveries
-     set status = $3, due_at = now() + $4::float8 * interval '1 millisecond',
+     set status = $3, leased_until = null, due_at = now() + $4::float8 * interval '1 millisecond',
        history = (case when jsonb_array_length(history) < ${MAX_HISTORY} then history else history - 0 end) || $5::jsonb
      where id = $1 and attempts = $2 and status = 'pending'`,
     [id, attempts, result.status, result.retryInMs, JSON.stringify([answer])],
@@ -90,21 +97,39 @@ export async function postponeDelivery(
 ): Promise<void> {
   await database.query(
     `update synedrix.deliveries
-     set attempts = attempts - 1, due_at = now() + $3::float8 * interval '1 millisecond'
+     set attempts = attempts - 1, leased_until = null, due_at = now() + $3::float8 * interval '1 millisecond'
      where id = $1 and attempts = $2 and status = 'pending'`,
     [id, attempts, delayMs],
   );
 }
 
-export async function listDeliveries(database: Queryable, runId: string): Promise<DeliveryItem[]> {
-  const rows = await database.query<Omit<DeliveryItem, "last_answer" | "next_attempt_at"> & { due_at: Date }>(
-    `select id as delivery_id, target, type, status, attempts, history, due_at
-     from synedrix.deliveries where run_id = $1 order by seq, created_at, target, id`,
-    [runId],
-  );
-  return rows.map(({ due_at, ...row }) => ({
+const ITEM_COLUMNS = "id as delivery_id, target, type, status, attempts, history, due_at";
+type ItemRow = Omit<DeliveryItem, "last_answer" | "next_attempt_at"> & { due_at: Date };
+
+function toItem({ due_at, ...row }: ItemRow): DeliveryItem {
+  return {
     ...row,
     last_answer: row.history.at(-1) ?? null,
     next_attempt_at: row.status === "pending" ? due_at.toISOString() : null,
-  }));
+  };
+}
+
+export async function listDeliveries(database: Queryable, runId: string): Promise<DeliveryItem[]> {
+  const sql = `select ${ITEM_COLUMNS} from synedrix.deliveries where run_id = $1 order by seq, created_at, target, id`;
+  return (await database.query<ItemRow>(sql, [runId])).map(toItem);
+}
+
+/** Makes one of the run's deliveries due now. An attempt that is under way is left to finish, and is not doubled. */
+export async function makeDeliveryDue(
+  database: Queryable,
+  runId: string,
+  deliveryId: string,
+): Promise<DeliveryItem | undefined> {
+  const [row] = await database.query<ItemRow>(
+    `update synedrix.deliveries
+     set status = 'pending', retried_at = now(), due_at = greatest(now(), leased_until)
+     where run_id = $1 and id::text = lower($2) returning ${ITEM_COLUMNS}`,
+    [runId, toStored(deliveryId)],
+  );
+  return row && toItem(row);
 }

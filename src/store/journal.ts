@@ -44,6 +44,10 @@ export interface Transition {
   run?: NewRun;
   /** Parks a `running` run with no owner, until one of the stops is lifted or `wakeAt` (epoch milliseconds) comes. */
   waitsFor?: { stopIds: readonly string[]; wakeAt?: number };
+  /** With `waitsFor`, the kinds of thing that the run waits for. */
+  waitKinds?: string[];
+  /** For a commit that ends the run, this makes its receipt. */
+  sign?: (head: string, endedAt: string) => string;
 }
 
 /** A call that is about to be sent. Its event is stored only if no stop matches it. */
@@ -84,7 +88,10 @@ interface Batch {
   /** The columns that do not depend on which intents are stored. */
   fields: Record<string, unknown>;
   transition: Transition | undefined;
+  endedAt: string | undefined;
 }
+
+type Sealed = { position: JournalPosition; receipt: string | undefined };
 
 /**
  * Everything that one writer adds to a run, in order. Each commit names the revision before it, so once anyone else
@@ -109,6 +116,7 @@ export class Journal {
   #state: string[] = [];
   #deliveries: Batch["deliveries"] = [];
   #progressed = false;
+  #receipt: string | undefined;
   #format2: "required" | "sent" | undefined;
   #hasLetGo = false;
   #last: Promise<void> = Promise.resolve();
@@ -123,6 +131,16 @@ export class Journal {
   /** The position after the last commit. */
   get position(): Readonly<JournalPosition> {
     return this.#position;
+  }
+
+  /** The receipt, once the commit that ends the run has been stored with one. */
+  get receipt(): string | undefined {
+    return this.#receipt;
+  }
+
+  /** Resolves once the commits that have been asked for are stored. It asks for none itself. */
+  get settled(): Promise<void> {
+    return this.#last;
   }
 
   get unsentEvents(): number {
@@ -184,18 +202,19 @@ export class Journal {
     // Each round stores the batch or takes at least one stopped intent out of it.
     while (batch.events.length > 0) {
       const intents = batch.events.filter((event) => this.#intents.has(event));
-      const { commit, position } = this.#seal(batch, intents);
+      const { commit, position, receipt } = this.#seal(batch, intents);
       const outcome = await this.#submitWithRetries(commit);
-      if (typeof outcome === "string") return this.#conclude(batch, intents, position, outcome);
+      if (typeof outcome === "string") return this.#conclude(batch, intents, { position, receipt }, outcome);
       this.#dropStopped(batch, intents, outcome);
     }
     // Only stopped intents were pending, so what came with them waits for the next event.
     this.#state.unshift(...batch.state);
   }
 
-  #conclude(batch: Batch, intents: StoredEvent[], position: JournalPosition, outcome: CommitOutcome): void {
+  #conclude(batch: Batch, intents: StoredEvent[], { position, receipt }: Sealed, outcome: CommitOutcome): void {
     if (!outcome.startsWith("committed")) throw new CommitRefused(outcome);
     Object.assign(this.#position, position);
+    this.#receipt = receipt;
     if (batch.fields.format_2) this.#format2 = "sent";
     for (const event of intents) {
       this.#intents.get(event)?.onStored(event);
@@ -239,6 +258,7 @@ export class Journal {
     const events = this.#events.splice(0);
     const waitsFor = transition?.status === "running" ? transition.waitsFor : undefined;
     const ends = transition !== undefined && hasEnded(transition.status);
+    const endedAt = ends ? new Date(events.at(-1)?.time ?? Date.now()).toISOString() : undefined;
     if (waitsFor) this.requireFormat2();
     const fields = {
       status: transition?.status,
@@ -247,16 +267,24 @@ export class Journal {
       wake_at: waitsFor?.wakeAt === undefined ? undefined : new Date(waitsFor.wakeAt).toISOString(),
       format_2: this.#format2 === "required" || undefined,
       progressed: this.#progressed || waitsFor !== undefined || undefined,
-      ended_at: ends ? new Date(events.at(-1)?.time ?? Date.now()).toISOString() : undefined,
+      waiting: waitsFor && transition?.waitKinds,
+      ended_at: endedAt,
       ...this.index(events, [...this.#approvals.values()]),
       ...(transition?.run && newRunFields(transition.run)),
     };
     this.#approvals.clear();
     this.#progressed = false;
-    return { events, state: this.#state.splice(0), deliveries: this.#deliveries.splice(0), fields, transition };
+    return {
+      events,
+      state: this.#state.splice(0),
+      deliveries: this.#deliveries.splice(0),
+      fields,
+      transition,
+      endedAt,
+    };
   }
 
-  #seal(batch: Batch, intents: StoredEvent[]): { commit: Commit; position: JournalPosition } {
+  #seal(batch: Batch, intents: StoredEvent[]): Sealed & { commit: Commit } {
     const { codec } = this.#store;
     const { id } = this.#position;
     const { events, deliveries } = batch;
@@ -270,10 +298,12 @@ export class Journal {
       .flatMap((event) => this.#intents.get(event) ?? [])
       .map(({ tool, agentIds }) => ({ tool: toStored(tool), agent_ids: agentIds.map(toStored) }));
     const orders = deliveries.map(({ event: { seq, type }, target }) => ({ seq, type, target }));
+    const receipt = batch.endedAt && batch.transition?.sign?.(head, batch.endedAt);
     const commit: Commit = {
       fields: {
         ...position,
         links,
+        receipt,
         stamp: randomInt(2 ** 31),
         intents: calls.length > 0 ? calls : undefined,
         deliveries: orders.length > 0 ? orders : undefined,
@@ -283,7 +313,7 @@ export class Journal {
       state: state === "" ? undefined : codec.seal(state, placeOf.state(id, revision)),
       callback: callbackUrl ? codec.seal(JSON.stringify(callbackUrl), placeOf.callback(id)) : undefined,
     };
-    return { commit, position };
+    return { commit, position, receipt };
   }
 
   #chain(events: StoredEvent[], state: string): { links: string; head: string } {

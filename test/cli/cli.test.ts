@@ -238,7 +238,7 @@ test("keygen prints lines that the service reads", async () => {
   expect(loadSettings({}, cwd)).toMatchObject({
     apiKeys: [{ roles: ["approver", "auditor"], tenant: "qa" }],
     // n8n can hold only a key that is text.
-    webhookSecret: expect.toSatisfy((secret: string) => /^[0-9a-f]{64}$/.test(atob(secret.slice("whsec_".length)))),
+    webhookSecrets: [expect.toSatisfy((secret: string) => /^[0-9a-f]{64}$/.test(atob(secret.slice("whsec_".length))))],
     encryptionKeys: [{ id: "k2" }],
   });
 });

@@ -8,5 +8,6 @@ import "./governance.suite.ts";
 import "./inbox.suite.ts";
 import "./runs.suite.ts";
 import "./oversight.suite.ts";
+import "./receipts.suite.ts";
 
 afterAll(closeBrowser);

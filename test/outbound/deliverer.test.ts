@@ -74,7 +74,11 @@ describe.each(ENGINES)("the deliverer on %s", (engine) => {
     const server = await receiver(() => replies.shift());
     const runId = await enqueue(`${server.url}/webhook-waiting/7?signature=hush%2f+a`);
     const [webhookSecret, lines, onAttempt] = [`whsec_${randomBytes(24).toString("base64")}`, [] as string[], vi.fn()];
-    start({ webhookSecret, onAttempt, log: pino({ level: "trace" }, { write: (line) => void lines.push(line) }) });
+    start({
+      webhookSecrets: [webhookSecret],
+      onAttempt,
+      log: pino({ level: "trace" }, { write: (line) => void lines.push(line) }),
+    });
     const [item] = await settled(runId);
     expect(item).toMatchObject({
       status: "delivered",

@@ -155,7 +155,14 @@ test.each<[Record<string, string>, RegExp]>([
   [{ API_KEYS: keys({ secret: "hush" }) }, /\[0\]\.secret must be at least 16.*openssl/],
   [{ API_KEYS: keys({ roles: ["invokr"] }) }, /did you mean "invoker"/],
   [{ API_KEYS: keys({ tennant: "a" }) }, /did you mean "tenant"/],
-  [{ API_KEYS: keys({}, { secret: `${SECRET}2` }) }, /two keys named "n8n"/],
+  [{ API_KEYS: keys({}, { secret: `${SECRET}2`, tenant: "b" }) }, /two keys named "n8n" that differ/],
+  [{ API_KEYS: keys({}, { secret: `${SECRET}2`, rate_limit_per_minute: 5 }) }, /two keys named "n8n" that differ/],
+  [{ SIGNING_KEYS: `s1:${BASE64_KEY},s2:hush` }, /entry 2 .*keygen signing/],
+  [{ SIGNING_KEYS: "," }, /entry 1 .*keygen signing/],
+  [{ SIGNING_KEYS: `s1:public:${BASE64_KEY}` }, /the first key signs/],
+  [{ SIGNING_KEYS: `s:${BASE64_KEY},s:public:${BASE64_KEY}` }, /two keys with the id "s"/],
+  [{ WEBHOOK_SECRET: `whsec_${BASE64_KEY},hush` }, /entry 2 must be whsec_/],
+  [{ WEBHOOK_SECRET: Array(9).fill(`whsec_${BASE64_KEY}`).join() }, /over 8 secrets/],
   [{ API_KEYS: keys({}, { name: "b" }) }, /"b" the secret of another key/],
   [{ DATABASE_URL: "postgres://app:hush#1@db/app" }, /percent-encoded/],
   [{ DATABASE_CA_CERT: "./ca.pem" }, /DATABASE_CA_CERT_FILE/],
@@ -185,6 +192,7 @@ describe("warnings", () => {
 
   test.each([
     ["DEPLOYMENT_MOD", "DEPLOYMENT_MODE"],
+    ["SIGNING_KEY", "SIGNING_KEYS"],
     ["deployment_mode", "DEPLOYMENT_MODE"],
     ["ENCRYPTION_KEY", "ENCRYPTION_KEYS"],
     ["ENCRYPTION_KEY_FILE", "ENCRYPTION_KEYS"],

@@ -41,9 +41,9 @@ test("only stored intents reach the ledger, and a replica learns of stops from i
 
   const matching = () => stops.matching("default", { tool: "pay", agentIds: ["agent"] });
   await eventually(() => expect(matching()?.reason).toBe("Hold on."));
-  recorder.record("invocation.warning", { message: "It waits." });
+  recorder.record("invocation.waiting", { waiting: [{ kind: "stop", stop_id, tool: "pay", agent_id: null }] });
   await recorder.commit({ status: "running", waitsFor: { stopIds: [stop_id] } });
-  expect((await api.get("/metrics")).body).toMatch(/runs_waiting 1\n[\s\S]*stops_in_force 1\n/);
+  expect((await api.get("/metrics")).body).toMatch(/runs_waiting{kind="stop"} 1\n[\s\S]*stops_in_force 1\n/);
   expect((await api.cancel(invocation_id)).body.status).toBe("cancelled");
   const { items } = (await api.get("/v1/actions")).body;
   expect(Object.fromEntries(items.map(({ tool, status }: Record<string, string>) => [tool, status]))).toEqual({

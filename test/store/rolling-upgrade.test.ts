@@ -151,4 +151,13 @@ describe.skipIf(!hasHistory || !hasPostgres)("beside a replica of the last relea
     expect((await current.rested("stopped")).status).toBe("succeeded");
     expect([sentFor("paused").length, sentFor("stopped").length]).toEqual([1, 1]);
   });
+
+  test("it cannot end a run that is to have a receipt, and one that it began can get one", async () => {
+    const begun = await invokeOld("begun", "pay");
+    const signing = await deployment.start({ SIGNING_KEYS: `s1:${Buffer.alloc(32, 1).toString("base64")}` });
+    const { body: run } = await signing.invoke({ input: "pay", active_tool_set: ["pay"] });
+    expect((await askOld("POST", `/v1/invocations/${run.invocation_id}/cancel`)).status).toBe(503);
+    for (const { approvals } of [run, begun]) expect((await signing.decide(approvals[0])).body.receipt).toMatch(/^eyJ/);
+    expect((await askOld("GET", "/v1/invocations/begun/audit")).body.valid).toBe(true);
+  });
 });

@@ -39,6 +39,8 @@ test("the client has every route of the API", async () => {
   const [modelCall] = await collect(client.listModelCalls(id));
   expect(await client.getModelCall(id, modelCall.id)).toMatchObject(modelCall);
   expect(await collect(client.listDeliveries(id))).toEqual([]);
+  await expect(client.retryDelivery(id, "none")).rejects.toMatchObject({ code: "not_found" });
+  expect(await client.publicKeys()).toEqual({ keys: [] });
   expect((await client.checkAudit(id)).head).toBe((await client.exportAudit(id)).head);
   expect(await client.getAgent("agent")).toMatchObject((await collect(client.listAgents()))[0]);
   const stop = await client.createStop({ tool: "pay", reason: "A drill." });

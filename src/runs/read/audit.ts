@@ -3,7 +3,9 @@ import { chainHash, chainStart, hiddenDigest } from "../../contract/chain.ts";
 import { Refusal } from "../../contract/errors.ts";
 import type { Audit, AuditExport } from "../../contract/records.ts";
 import { hasEnded } from "../../contract/vocabulary.ts";
+import { actionResults } from "../../run-log/receipt.ts";
 import { keyIdOf } from "../../store/codec.ts";
+import { DatabaseUnavailable } from "../../store/database.ts";
 import {
   type JournalEntry,
   type JournalRow,
@@ -13,6 +15,7 @@ import {
 } from "../../store/journal-rows.ts";
 import type { RunRow } from "../../store/run-rows.ts";
 import type { Store } from "../../store/store.ts";
+import { readHistory } from "../open.ts";
 import type { Runtime } from "../runtime.ts";
 
 /** A row that will not open has been tampered with, unless the key is at fault, which no row of its key survives. */
@@ -35,7 +38,7 @@ function openAll(store: Store, rows: JournalRow[]): (JournalEntry | undefined)[]
 }
 
 /** All that is needed to check the run's chain, as the database has it. */
-export async function exportAudit({ store }: Runtime, run: RunRow): Promise<AuditExport> {
+async function readChain({ store }: Runtime, run: RunRow): Promise<AuditExport> {
   const rows = (await readJournalRows(store, [run], { withState: true })).get(run.id) ?? [];
   const entries = openAll(store, rows);
   let hash = chainStart(run.id);
@@ -59,6 +62,28 @@ export async function exportAudit({ store }: Runtime, run: RunRow): Promise<Audi
   };
 }
 
+/** The results that the run's last event has digests of. */
+async function signedResults(runtime: Runtime, run: RunRow): Promise<AuditExport["results"]> {
+  try {
+    const { ledger, state } = await readHistory(runtime, run);
+    const results = actionResults(ledger, state);
+    return ledger.ending?.actions?.flatMap(({ call_id, result_digest }) => {
+      const result = result_digest ? results.get(call_id) : undefined;
+      return result === undefined ? [] : [{ call_id, result }];
+    });
+  } catch (error) {
+    if (error instanceof DatabaseUnavailable) throw error;
+    // A damaged log is exported all the same, so that a check can say where it breaks.
+    return undefined;
+  }
+}
+
+export async function exportAudit(runtime: Runtime, run: RunRow): Promise<AuditExport> {
+  const chain = await readChain(runtime, run);
+  if (run.receipt === null) return chain;
+  return { ...chain, receipt: run.receipt, results: run.erased_at ? undefined : await signedResults(runtime, run) };
+}
+
 /** The envelope takes its status from the run's row, which is outside the chain and so is compared with it. */
 function agreesWithLog({ status }: RunRow, { events }: AuditExport): boolean {
   const end = events.findLast(({ type }) => type === "invocation.ended");
@@ -67,7 +92,7 @@ function agreesWithLog({ status }: RunRow, { events }: AuditExport): boolean {
 }
 
 export async function checkAudit(runtime: Runtime, run: RunRow): Promise<Audit> {
-  const log = await exportAudit(runtime, run);
+  const log = await readChain(runtime, run);
   const audit = verifyAudit(log);
   if (!audit.valid || agreesWithLog(run, log)) return audit;
   return { valid: false, head: audit.head, first_bad_seq: log.events.length };

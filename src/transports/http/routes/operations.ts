@@ -2,6 +2,7 @@ import type { FastifyInstance } from "fastify";
 import { z } from "zod";
 import { Refusal } from "../../../contract/errors.ts";
 import { identityOf, identitySchema } from "../../../contract/identity.ts";
+import { keySetSchema, RECEIPT_HEADER } from "../../../contract/receipt.ts";
 import type { Runtime } from "../../../runs/runtime.ts";
 import { answers } from "../api.ts";
 import { openApiYaml } from "../openapi.ts";
@@ -37,6 +38,25 @@ export function operationRoutes(app: FastifyInstance, runtime: Runtime, isReady:
       const why = runtime.replica.isDraining ? "This replica is shutting down." : "The database cannot be reached.";
       throw new Refusal("unavailable", why, { retryAfterSeconds: 1 });
     },
+  });
+  app.get("/.well-known/jwks.json", {
+    config,
+    schema: {
+      operationId: "publicKeys",
+      summary: "The public keys that verify receipts",
+      security: [],
+      response: answers(keySetSchema, "A JSON Web Key Set, with retired keys too. It is empty if nothing is signed."),
+    },
+    handler: async () => ({
+      keys: runtime.settings.signingKeys.map(({ id: kid, publicKey: x }) => ({
+        kty: "OKP",
+        crv: "Ed25519",
+        x,
+        kid,
+        alg: RECEIPT_HEADER.alg,
+        use: "sig",
+      })),
+    }),
   });
   app.get("/v1/whoami", {
     schema: {

@@ -6,6 +6,7 @@ import { checkAudit, exportAudit } from "../../../runs/read/audit.ts";
 import { getModelCall, getToolCall, listModelCalls, listToolCalls } from "../../../runs/read/calls.ts";
 import { getCheckpoint, listCheckpoints } from "../../../runs/read/checkpoints.ts";
 import { listRunDeliveries } from "../../../runs/read/invocations.ts";
+import { retryDelivery } from "../../../runs/retry-delivery.ts";
 import type { Runtime } from "../../../runs/runtime.ts";
 import { answers, idParameter, pageQuery, typed } from "../api.ts";
 import { listSchema } from "../lists.ts";
@@ -70,6 +71,19 @@ export function recordRoutes(app: FastifyInstance, runtime: Runtime): void {
         get(runtime, await readableRun(runtime, caller, params.id), params.item_id),
     });
   }
+  api.post("/v1/invocations/:id/deliveries/:delivery_id/retry", {
+    schema: {
+      operationId: "retryDelivery",
+      summary: "Send a webhook again, under the same id",
+      params: idParameter.extend({ delivery_id: z.string() }),
+      response: { 202: answers(records.deliverySchema, "The delivery, which is pending again.")[200] },
+    },
+    async handler({ caller, params }, reply) {
+      const delivery = await retryDelivery(runtime, caller, params.id, params.delivery_id);
+      reply.code(202);
+      return delivery;
+    },
+  });
   for (const [path, read, schema, summary, answer] of AUDITS) {
     api.get(`/v1/invocations/:id/${path}`, {
       schema: { ...describe(read, summary, schema, answer), params: idParameter },
