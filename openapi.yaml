@@ -569,6 +569,28 @@ paths:
                 $ref: "#/components/schemas/ModelCallDetail"
         default:
           $ref: "#/components/responses/Refusal"
+  /v1/invocations/{id}/deliveries/{delivery_id}/retry:
+    post:
+      operationId: retryDelivery
+      summary: Send a webhook again, under the same id
+      parameters:
+        - schema: { type: string }
+          in: path
+          name: id
+          required: true
+        - schema: { type: string }
+          in: path
+          name: delivery_id
+          required: true
+      responses:
+        "202":
+          description: The delivery, which is pending again.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Delivery"
+        default:
+          $ref: "#/components/responses/Refusal"
   /v1/invocations/{id}/audit:
     get:
       operationId: checkAudit
@@ -964,6 +986,20 @@ paths:
                     enum: [ ok ]
                 required: [ status ]
                 additionalProperties: false
+        default:
+          $ref: "#/components/responses/Refusal"
+  /.well-known/jwks.json:
+    get:
+      operationId: publicKeys
+      summary: The public keys that verify receipts
+      security: []
+      responses:
+        "200":
+          description: A JSON Web Key Set, with retired keys too. It is empty if nothing is signed.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/KeySet"
         default:
           $ref: "#/components/responses/Refusal"
   /v1/whoami:
@@ -1567,6 +1603,17 @@ components:
                 additionalProperties: false
             required: [ seq, type, time, digest, hash, content ]
             additionalProperties: false
+        receipt: { type: string }
+        results:
+          description: The results of the actions, whose digests are in the last event of a run with a receipt.
+          type: array
+          items:
+            type: object
+            properties:
+              call_id: { type: string }
+              result: { type: string }
+            required: [ call_id, result ]
+            additionalProperties: false
       required: [ format, run_id, invocation_id, head, erased, events ]
       additionalProperties: false
     Budget:
@@ -1833,6 +1880,9 @@ components:
         trace_url:
           type: [ string, "null" ]
         audit_head: { type: string }
+        receipt:
+          description: A compact JWS, made as the run ended, where the service has signing keys.
+          type: string
         started_at: { type: string, format: date-time }
         ended_at:
           type: [ string, "null" ]
@@ -2045,6 +2095,24 @@ components:
           active_tool_set,
           input
         ]
+    KeySet:
+      type: object
+      properties:
+        keys:
+          type: array
+          items:
+            type: object
+            properties:
+              kty: { type: string, const: OKP }
+              crv: { type: string, const: Ed25519 }
+              x: { type: string }
+              kid: { type: string }
+              alg: { type: string, const: EdDSA }
+              use: { type: string, const: sig }
+            required: [ kty, crv, x, kid, alg, use ]
+            additionalProperties: false
+      required: [ keys ]
+      additionalProperties: false
     ModelCall:
       type: object
       properties:

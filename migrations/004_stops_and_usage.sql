@@ -5,7 +5,11 @@ alter table synedrix.runs
   add column guard integer,
   -- A parked run is `running` with no owner. It is queued when one of these stops is lifted, or at `wake_at`.
   add column stop_ids uuid[],
-  add column wake_at timestamptz;
+  add column wake_at timestamptz,
+  -- The kinds of thing that it waited for when it was last parked.
+  add column waiting text[],
+  -- Signed in the commit that ends the run. It holds no content, so it is not sealed and erasure leaves it.
+  add column receipt text;
 
 create index runs_stopped on synedrix.runs (tenant) where stop_ids is not null;
 create index runs_waking on synedrix.runs (wake_at) where wake_at is not null;
@@ -291,6 +295,7 @@ begin
       id uuid, revision integer, stamp integer, seq integer, head text, links text,
       at integer, events_length integer, state_length integer, callback_length integer,
       status text, owner uuid, progressed boolean, ended_at timestamptz, approvals json, deliveries json,
+      receipt text, waiting text[],
       created_at timestamptz, tenant text, invocation_id text, request_digest text, correlation_id text,
       causation_id text, agent_id text, agent_version text, mode text, durability text, trace_id text,
       subject_id text, thread_id text, turn integer, parent_id uuid, needs text[], max_queued integer,
@@ -326,6 +331,7 @@ begin
     elsif c.revision > 1 then
       update synedrix.runs r
       set revision = c.revision, seq = c.seq, head = c.head, ended_at = c.ended_at,
+          receipt = c.receipt, waiting = case when c.status is null then r.waiting else c.waiting end,
           status = coalesce(c.status, r.status),
           owner = case when c.status is null then r.owner else c.owner end,
           stop_ids = case when c.status is null then r.stop_ids else c.stop_ids end,

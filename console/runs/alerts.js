@@ -5,11 +5,12 @@ import { scopeOf } from "../stops/scope.js";
 import { announcement } from "../ui/announcement.js";
 import { exactTime, plural, sentence } from "../ui/format.js";
 import { POLL_MS, useLoad } from "../ui/hooks.js";
-import { html } from "../ui/html.js";
+import { h, html } from "../ui/html.js";
 import { chips, folded, notice } from "../ui/parts.js";
 import { linkTo } from "../ui/router.js";
 import { code, line } from "../ui/text.js";
 import { failureInWords } from "./failure.js";
+import { RetryDelivery } from "./retry-delivery.js";
 
 const MAX_NOTICES = 10;
 /** The hint comes last in a failure's message, so the message is shown whole. */
@@ -110,14 +111,15 @@ export function alerts({ approvals, failure, warnings, waiting: waits, actions, 
  * @param {{ run: Envelope, revision: number }} props
  */
 export function DeliveryAlert({ run: { invocation_id: id }, revision }) {
-  const { value } = useLoad(() => api.allDeliveries(id), { revision, pollMs: POLL_MS });
+  const { value, reload } = useLoad(() => api.allDeliveries(id), { revision, pollMs: POLL_MS });
   const failing = value?.items.filter(({ status, last_answer }) => status !== "delivered" && last_answer) ?? [];
   const last = failing.at(-1);
   if (!last?.last_answer) return null;
   const answer = last.last_answer.error ?? `HTTP ${last.last_answer.status}`;
-  const prospect = last.status === "failed" ? "It will not be tried again." : "It is being tried again.";
+  const prospect = last.status === "pending" ? "It is being tried again." : "It will not be tried again by itself.";
   return notice("bad", [
     html`<span><b>${plural(failing.length, "callback")} did not arrive.</b> The last was ${code(last.type)} to ${code(last.target)}. ${line(sentence(answer))} ${prospect}</span>`,
+    failing.length === 1 && h(RetryDelivery, { invocationId: id, delivery: last, onRetried: reload }),
     action("See the attempts", linkTo("runs", id, { tab: "deliveries" })),
   ]);
 }

@@ -133,6 +133,7 @@ export function printEnvelope(terminal: Terminal, envelope: Envelope): void {
   for (const { tool, status: fate, reason } of actions)
     terminal.note(`  action ${tool}: ${fate}${reason ? ` (${oneLine(reason)})` : ""}`);
   for (const wait of envelope.waiting ?? []) terminal.note(`  waits for ${oneLine(describeWait(wait))}`);
+  if (envelope.receipt) terminal.note(`  receipt ${oneLine(envelope.receipt)}`);
   if (failure) terminal.note(`${failure.code}: ${oneLine(failure.message)}`);
   for (const approval of approvals) terminal.note(describeApproval(approval));
   if (approvals[0]) terminal.note(waysOn(approvals[0]));

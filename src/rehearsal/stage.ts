@@ -45,6 +45,7 @@ function sealedOff(settings: Settings): Settings {
     dataDir: ":memory:",
     databaseUrl: undefined,
     encryptionKeys: [],
+    signingKeys: [],
     retentionDays: undefined,
     hitlGatewayUrl: undefined,
     eventsUrl: undefined,

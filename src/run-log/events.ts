@@ -2,6 +2,7 @@ import type { Approval, Failure, Wait } from "../contract/envelope.ts";
 import type { FailureCode } from "../contract/errors.ts";
 import type { Invocation } from "../contract/invocation.ts";
 import type { Json, JsonObject } from "../contract/json.ts";
+import type { ActionStatement } from "../contract/receipt.ts";
 import type { Effect, LimitName, Limits } from "../contract/vocabulary.ts";
 import type { ChatUsage, ServedBy } from "../models/models.ts";
 import type { PolicyVerdict } from "../outbound/policy-server.ts";
@@ -97,6 +98,8 @@ export type Events = {
       output: Json;
       failure: Failure | null;
       cancelled_by?: string;
+      /** This is there if the run has a receipt. */
+      actions?: ActionStatement[];
     };
   };
   "node.started": {

@@ -2,6 +2,7 @@ import type { Envelope } from "../contract/envelope.ts";
 import { Refusal } from "../contract/errors.ts";
 import { type Caller, hasEnded } from "../contract/vocabulary.ts";
 import type { Events } from "../run-log/events.ts";
+import { receiptSigner } from "../run-log/receipt.ts";
 import type { Recorder } from "../run-log/recorder.ts";
 import { markPendingActionsUnknown } from "../store/action-rows.ts";
 import { readPendingApprovalRows } from "../store/approval-rows.ts";
@@ -24,7 +25,7 @@ async function cancelUnreadable(runtime: Runtime, run: RunRow, { keyName }: Call
   const status = "cancelled";
   const ending: Events["invocation.ended"]["data"] = { status, output: null, failure: null };
   journal.append("invocation.ended", keyName === null ? ending : { ...ending, cancelled_by: keyName });
-  await journal.commit({ status });
+  await journal.commit({ status, sign: receiptSigner(runtime.settings.signingKeys, run, { status }) });
   await markPendingActionsUnknown(store, run.id);
   log.warn({ tenant: run.tenant, invocation_id: run.invocation_id }, "cancelled a run whose content cannot be read");
   return toEnvelope(runtime, run, await readRun(store, run.id), undefined);

@@ -105,6 +105,7 @@ export class Execution implements ActiveRun {
     const { recorder } = opened;
     const pinned = await this.#runtime.definitions.of(recorder.run);
     recorder.journal.retryForMs = OUTAGE_RETRY_MS;
+    recorder.readState = () => opened.state;
     const run = new GovernedRun(gateServicesOf(this.#runtime), { ...opened, pinned });
     this.#run = run;
     const timer = setTimeout(() => timeOut(run), Math.min(run.deadline - Date.now(), LONGEST_TIMER_MS));

@@ -16,6 +16,7 @@ import { expireApprovals } from "../runs/decide.ts";
 import { Definitions } from "../runs/definitions.ts";
 import { loadPayload } from "../runs/delivery-payload.ts";
 import { resumeRun } from "../runs/execute.ts";
+import { registerGauges } from "../runs/gauges.ts";
 import { RateLimiter } from "../runs/rate-limiter.ts";
 import type { Runtime } from "../runs/runtime.ts";
 import { settleCallbacks, settleDueCallbacks } from "../runs/settle-callbacks.ts";
@@ -24,7 +25,7 @@ import { warnOfUnservedRuns } from "../runs/unserved.ts";
 import { RunWatch } from "../runs/watch.ts";
 import type { Settings } from "../settings/settings.ts";
 import { createCodec } from "../store/codec.ts";
-import { countParked, countQueued, retire, retireAll } from "../store/leases.ts";
+import { retire, retireAll } from "../store/leases.ts";
 import { promptCopies } from "../store/prompt-copies.ts";
 import { createStore } from "../store/store.ts";
 import { createLogger } from "../telemetry/logger.ts";
@@ -89,7 +90,7 @@ async function assemble(settings: Settings, options: RuntimeOptions, closers: Cl
     database,
     http,
     log,
-    webhookSecret: settings.webhookSecret,
+    webhookSecrets: settings.webhookSecrets,
     load: (delivery) => loadPayload(runtime, delivery),
     onAttempt: (target, outcome) => metrics.delivery(target, outcome),
   });
@@ -135,15 +136,8 @@ export async function startRuntime(settings: Settings, options: RuntimeOptions =
   };
   try {
     const { runtime, pool } = await assemble(settings, options, closers);
-    const { replica, store, metrics, http } = runtime;
-    metrics.gauge("runs_active", "Runs that this replica is running.", () => replica.active.size);
-    metrics.gauge("runs_queued", "Runs that wait for a slot, in the whole deployment.", () => countQueued(store));
-    metrics.gauge(
-      "runs_waiting",
-      "Runs that wait for a stop, the policy server or a callback, in the whole deployment.",
-      () => countParked(store),
-    );
-    metrics.gauge("stops_in_force", "Stops that have not been lifted, in all tenants.", () => runtime.stops.count);
+    const { replica, store, http } = runtime;
+    registerGauges(runtime);
     if (!pool) await retireAll(store);
     const heartbeat = new Heartbeat(runtime);
     const sweeper = new Sweeper({

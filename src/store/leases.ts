@@ -156,11 +156,6 @@ export async function countQueued({ database }: Store, atMost?: number): Promise
   return row?.count ?? 0;
 }
 
-export async function countParked({ database }: Store): Promise<number> {
-  const sql = "select count(*) from synedrix.runs where status = 'running' and owner is null";
-  return (await database.query<{ count: number }>(sql))[0]?.count ?? 0;
-}
-
 /** A run that no replica can read has not crashed any, so its moves must not add up to `recovery_exhausted`. */
 export async function forgiveMoves({ database }: Store, runId: string): Promise<void> {
   await database.query("update synedrix.runs set moves = 0 where id = $1", [runId]);

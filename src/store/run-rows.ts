@@ -34,6 +34,7 @@ export interface RunRow extends RunIdentity {
   needs: string[];
   ended_at: Date | null;
   erased_at: Date | null;
+  receipt: string | null;
 }
 
 export interface NewRun {
@@ -51,7 +52,7 @@ export const FORMAT_2 = "format:2";
 
 export const RUN_COLUMNS = `id, revision, seq, head, status, owner, moves, created_at, ended_at, erased_at, tenant,
   invocation_id, request_digest, correlation_id, causation_id, agent_id, agent_version, mode, durability, trace_id,
-  thread_id, turn, parent_id, array_remove(needs, '${FORMAT_2}') as needs`;
+  thread_id, turn, parent_id, receipt, array_remove(needs, '${FORMAT_2}') as needs`;
 
 function convertText<Run extends RunIdentity>(run: Run, convert: (text: string) => string): Run {
   for (const column of CALLER_TEXT) {
