@@ -3,6 +3,7 @@ import { dirname } from "node:path";
 import { messageOf } from "../contract/errors.ts";
 import { callsModel, ownToolsOf } from "../definitions/pinned.ts";
 import type { Registry } from "../definitions/registry.ts";
+import { oauth2Of } from "../definitions/tool.ts";
 import { endpointOf, modePermits } from "../models/bindings.ts";
 import { type Needs, probeBinding } from "../models/probe.ts";
 import type { HttpClient } from "../outbound/http.ts";
@@ -95,7 +96,8 @@ export function checkModels({ deploymentMode }: Settings, registry: Registry, ht
 }
 
 export function checkTools({ deploymentMode }: Settings, { registry, toolbox }: Catalog): Promise<Check>[] {
-  return [...registry.tools].map(async ([name, { kind, locality }]) => {
+  return [...registry.tools].map(async ([name, definition]) => {
+    const { kind, locality } = definition;
     const [subject, tool] = [`tool ${name}`, toolbox.get(name)];
     if (!tool?.available) return skipped(subject, `its URL is not set (${registry.origins.get(`tools.${name}`)})`);
     if (locality === "external" && everythingMustBeLocal(deploymentMode))
@@ -103,7 +105,8 @@ export function checkTools({ deploymentMode }: Settings, { registry, toolbox }: 
     if (kind === "module" || kind === "calculator") return outcome(subject, undefined, "loaded");
     if (!tool.probe) return skipped(subject, "it cannot be tried without calling it");
     const fine = kind === "http" ? "its server can be reached; the tool itself was not called" : "answers";
-    return outcome(subject, await tool.probe(AbortSignal.timeout(PROBE_TIMEOUT_MS), deploymentMode), fine);
+    const error = await tool.probe(AbortSignal.timeout(PROBE_TIMEOUT_MS), deploymentMode);
+    return outcome(subject, error, oauth2Of(definition) ? `it gets a token, and ${fine}` : fine);
   });
 }
 

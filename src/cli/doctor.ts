@@ -9,9 +9,8 @@ import { withCatalog } from "./with-catalog.ts";
 export function doctor(terminal: Terminal): Promise<ExitCode> {
   const settings = registrySettings(terminal);
   refuseMisspellings(settings);
-  return withCatalog(settings, async (catalog, http) => {
+  return withCatalog(settings, async (catalog, http, tokens) => {
     const { registry } = catalog;
-    const redactor = createRedactor([...settings.secrets, ...registry.secrets]);
     const underway = [
       checkDatabase(settings),
       ...checkModels(settings, registry, http),
@@ -21,6 +20,7 @@ export function doctor(terminal: Terminal): Promise<ExitCode> {
     ];
     const checks: Check[] = [];
     for await (const { subject, status, detail } of underway) {
+      const redactor = createRedactor([...settings.secrets, ...registry.secrets, ...tokens.secrets]);
       checks.push({ subject, status, detail: redactor.text(detail) });
       terminal.say(`${status.padEnd(8)}${subject}: ${oneLine(redactor.text(detail))}`);
     }

@@ -19,11 +19,35 @@ const common = {
 const env = z.record(z.string(), z.string()).default({});
 const readOnly = { ...common, effect: z.literal("read").default("read") };
 
+/** How a list or an object is written in a query or a form. */
+export const ENCODINGS = ["repeat", "brackets", "comma", "space", "pipe", "json"] as const;
+export type Encoding = (typeof ENCODINGS)[number];
+
+const oauth2 = z.strictObject({
+  token_url: url,
+  client_id: z.string(),
+  client_secret: z.string(),
+  scope: z.union([z.string(), z.array(name)]).optional(),
+  /** Where the token server takes the id and the secret. Unset, as HTTP Basic. */
+  client_auth: z.enum(["basic", "body"]).optional(),
+  /** More fields of the token request, such as `audience` or `resource`. */
+  token_fields: z.record(z.string(), z.string()).optional(),
+});
+export type OAuth2 = z.infer<typeof oauth2>;
+const auth = z.strictObject({ oauth2 }).optional();
+
 export const toolSchema = z.discriminatedUnion("kind", [
   z.strictObject({
     ...common,
     kind: z.literal("http"),
     url,
+    auth,
+    body: z.enum(["json", "form", "none"]).optional(),
+    /** The one argument that is the whole body. */
+    body_from: name.optional(),
+    query: z.array(name).optional(),
+    slots_in_body: z.boolean().optional(),
+    encoding: z.record(z.string(), z.enum(ENCODINGS)).optional(),
     method: z.enum(["GET", "POST", "PUT", "PATCH", "DELETE"]).default("POST"),
     headers,
     /** How long a call that was answered 202 waits for its callback. The most is a year. */
@@ -41,6 +65,7 @@ export const toolSchema = z.discriminatedUnion("kind", [
     ...common,
     kind: z.literal("mcp"),
     url: url.optional(),
+    auth,
     headers,
     command: z.string().optional(),
     args: z.array(z.string()).default([]),
@@ -88,3 +113,11 @@ export const toolSchema = z.discriminatedUnion("kind", [
 ]);
 export type ToolDefinition = z.infer<typeof toolSchema>;
 export type ToolOfKind<Kind extends ToolDefinition["kind"]> = Extract<ToolDefinition, { kind: Kind }>;
+
+export function bodyOf({ body, method }: ToolOfKind<"http">): "json" | "form" | "none" {
+  return body ?? (method === "GET" ? "none" : "json");
+}
+
+export function oauth2Of(definition: ToolDefinition): OAuth2 | undefined {
+  return "auth" in definition ? definition.auth?.oauth2 : undefined;
+}

@@ -1,5 +1,6 @@
 import { DELEGATE_PREFIX, MEMORY_TOOLS } from "../definitions/agent.ts";
 import type { ToolDefinition } from "../definitions/tool.ts";
+import { checkAuth, checkPlacement } from "./check-http.ts";
 import { checkRules, INVOCATION_VARIABLES } from "./check-rules.ts";
 import { checkCel, checkHeaders, checkHeaderValue, checkSchema, checkUrl, FUNCTION_NAME } from "./check-values.ts";
 import type { Entry } from "./entry.ts";
@@ -24,7 +25,9 @@ export function checkTool(entry: Entry, name: string, tool: ToolDefinition): voi
   if (tool.kind === "mcp" && (tool.url === undefined) === (tool.command === undefined)) {
     entry.report([], "needs exactly one of url (Streamable HTTP) and command (stdio)");
   }
-  if ("url" in tool) checkUrl(entry, "url", tool.url ?? "");
+  if (tool.kind === "http") checkPlacement(entry, tool);
+  if (tool.kind === "http" || tool.kind === "mcp") checkAuth(entry, tool);
+  if ("url" in tool) checkUrl(entry, ["url"], tool.url ?? "");
   if ("headers" in tool) checkHeaders(entry, tool.headers);
   if ("api_key" in tool) checkHeaderValue(entry, ["api_key"], tool.api_key);
 }

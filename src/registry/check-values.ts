@@ -17,9 +17,9 @@ const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 const HEADER_VALUE = /^[\t -~\u0080-\u00ff]*$/;
 
 /** Empty is allowed: it means unavailable. The message never repeats the URL. */
-export function checkUrl(entry: Entry, key: string, url: string): void {
+export function checkUrl(entry: Entry, path: Path, url: string): void {
   if (url !== "" && !isHttpUrl(url))
-    entry.report([key], "must be a URL that starts with http:// or https:// and has no spaces");
+    entry.report(path, "must be a URL that starts with http:// or https:// and has no spaces");
 }
 
 export function checkHeaders(entry: Entry, headers: Record<string, string>): void {
@@ -58,7 +58,7 @@ export function checkReference(entry: Entry, path: Path, kind: string, name: str
     entry.report(path, `names the ${kind} ${quote(name)}, which is not defined${didYouMean(name, known)}`);
 }
 
-/** The absolute path of a file named relative to the entry's own, or undefined with the fault reported. */
+/** The absolute path of a file named relative to the entry's own, or undefined with the error reported. */
 export function locateFile(entry: Entry, key: string, written: string): string | undefined {
   const path = resolve(dirname(entry.file), written.replaceAll("\\", "/"));
   try {

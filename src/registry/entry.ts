@@ -21,7 +21,7 @@ export interface Place {
   path: Path;
 }
 
-const URL_KEYS: readonly PropertyKey[] = ["url", "base_url"];
+const URL_KEYS: readonly PropertyKey[] = ["url", "base_url", "token_url"];
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?$/;
 
 /** One binding, tool or agent as it was written. Paths given to its methods start from it. */
@@ -87,7 +87,7 @@ export class Entry {
     try {
       const expansion = expand(source, environment);
       this.#expansions.set(pathText(path), { ...expansion, path });
-      if (expansion.startsEmpty && expansion.text.startsWith("/") && URL_KEYS.includes(path[0] ?? "")) return "";
+      if (expansion.startsEmpty && expansion.text.startsWith("/") && isUrl(path)) return "";
       if (!isFreeForm(path)) return expansion.text;
       // Quotes keep a value as text, as in YAML itself. A model's `parameters` are typed regardless, since `{ }` needs them.
       const isTyped = this.#scalarAt(path)?.type === "PLAIN" || this.#place.path[0] === "models";
@@ -123,9 +123,15 @@ export class Entry {
 }
 
 /** Taken as absent, these would drop a gate, a fixed argument or a credential without a word. */
-function mayBeBlank([key, member]: Path): boolean {
+function mayBeBlank(path: Path): boolean {
+  const [key, member] = path;
   if (key === "approval" || key === "untrusted") return member === "window_ms";
+  if (key === "auth") return path.length === 3;
   return member === undefined || !(key === "fixed_args" || key === "headers" || key === "env");
+}
+
+function isUrl(path: Path): boolean {
+  return URL_KEYS.includes(path[path[0] === "auth" ? 2 : 0] ?? "");
 }
 
 function isFreeForm([key = ""]: Path): boolean {

@@ -22,7 +22,7 @@ import { checkHoldsNoSecret, secretsIn } from "./secrets.ts";
 const MAX_REPORTED_ERRORS = 50;
 const MAX_CAUSE_LENGTH = 600;
 
-/** Throws one `ConfigurationError` with a line, `file:line: cause`, for each fault. */
+/** Throws one `ConfigurationError` with a line, `file:line: cause`, for each error. */
 export function loadRegistry(directory: string, environment: Environment): Registry {
   const root = resolve(directory);
   assertFolder(root);
@@ -49,7 +49,7 @@ class RegistryBuilder {
   readonly #graphFiles = new Map<string, string>();
   readonly #origins = new Map<string, string>();
   readonly #secrets: string[] = [];
-  /** Definitions at fault included, so that what refers to them is not reported too. */
+  /** Definitions with errors are included, so that what refers to them is not reported too. */
   readonly #entries = {
     models: new Map<string, Entry>(),
     tools: new Map<string, Entry>(),
@@ -129,7 +129,7 @@ class RegistryBuilder {
       const entry = Array.isArray(value) ? new Entry({ ...place, path: [...place.path, index] }, this.#errors) : model;
       const binding = entry.read(bindingSchema, item, this.#environment);
       if (!binding) return [];
-      checkUrl(entry, "base_url", binding.base_url);
+      checkUrl(entry, ["base_url"], binding.base_url);
       checkHeaders(entry, binding.headers);
       checkHeaderValue(entry, ["api_key"], binding.api_key);
       this.#secrets.push(...secretsIn(entry, binding));

@@ -25,10 +25,12 @@ const MIN_LITERAL_KEY_LENGTH = 20;
 export function secretsIn(entry: Entry, definition: Binding | ToolDefinition): string[] {
   const url = "base_url" in definition ? definition.base_url : "url" in definition ? (definition.url ?? "") : "";
   const apiKey = "api_key" in definition ? definition.api_key : "";
+  const oauth2 = "auth" in definition ? definition.auth?.oauth2 : undefined;
   const headers = Object.entries("headers" in definition ? definition.headers : {});
   const childVariables = Object.entries("env" in definition ? definition.env : {});
   return [
     ...(entry.usesEnvironment(["api_key"]) || apiKey.length >= MIN_LITERAL_KEY_LENGTH ? [apiKey] : []),
+    ...(oauth2 ? [oauth2.client_secret] : []),
     ...[...headers, ...childVariables].flatMap(([name, value]) => credentialsIn(name, value)),
     ...childVariables.flatMap(([name, value]) =>
       entry.usesEnvironment(["env", name]) && !PLAIN_VARIABLE.test(name) ? [value] : [],

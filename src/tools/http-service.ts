@@ -30,6 +30,13 @@ export interface Question {
   body?: string;
 }
 
+/** A 401. The service has not acted, so the request may be sent again with other credentials. */
+export class Unauthorized extends ToolError {
+  constructor(message: string) {
+    super("failed", message);
+  }
+}
+
 export function lowerCased(headers: Record<string, string>): Record<string, string> {
   return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value]));
 }
@@ -72,7 +79,8 @@ export function statusError(
 ): ToolError {
   const hint = from.hint(status, errorBody) ?? usualHint(status);
   const sentences = [`${from.subject} answered HTTP ${status}.`, hint, errorBody && `It said: ${errorBody}`];
-  return new ToolError(meaningOf(method, status), sentences.filter(Boolean).join(" "));
+  const message = sentences.filter(Boolean).join(" ");
+  return status === 401 ? new Unauthorized(message) : new ToolError(meaningOf(method, status), message);
 }
 
 function meaningOf(method: string, status: number) {

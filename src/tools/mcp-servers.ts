@@ -2,6 +2,7 @@ import { canonicalJson } from "../contract/json.ts";
 import type { ToolOfKind } from "../definitions/tool.ts";
 import type { HttpClient } from "../outbound/http.ts";
 import { everythingMustBeLocal } from "../policy/modes.ts";
+import type { AccessTokens } from "./access-tokens.ts";
 import { MAX_TIMER_MS, unlessAborted } from "./attempt.ts";
 import { webAddress } from "./http-service.ts";
 import type { Listing, McpAddress, McpConnection } from "./mcp-connection.ts";
@@ -17,21 +18,23 @@ export type Reach = (context: ToolContext, fresh: boolean) => Promise<{ connecti
 /** One connection to each server, made on first use and shared by its tools. */
 export class McpServers {
   readonly #http: HttpClient;
+  readonly #tokens: AccessTokens;
   readonly #directory: string;
   readonly #current = new Map<string, McpConnection>();
   /** With the retired ones that still have calls in flight. */
   readonly #open = new Set<McpConnection>();
   #closed = false;
 
-  constructor(http: HttpClient, directory: string) {
+  constructor(http: HttpClient, tokens: AccessTokens, directory: string) {
+    this.#tokens = tokens;
     this.#http = http;
     this.#directory = directory;
   }
 
   reach(subject: string, definition: ToolOfKind<"mcp">): Reach {
-    const { headers, command = "", args, env } = definition;
+    const { headers, auth, command = "", args, env } = definition;
     const url = definition.url ? webAddress(definition.url) : undefined;
-    const server = canonicalJson(url ? [url.href, headers] : [command, args, env]);
+    const server = canonicalJson(url ? [url.href, headers, auth] : [command, args, env]);
     const timeoutMs = Math.min(Math.max(definition.timeout_ms, MIN_CONNECT_TIMEOUT_MS), MAX_TIMER_MS);
 
     const reach: Reach = async (context, fresh) => {
@@ -42,7 +45,11 @@ export class McpServers {
       const earlier = this.#current.get(key);
       const connect = () => {
         const address: McpAddress = url
-          ? { url, headers, fetch: this.#http.fetchFor(localOnly) }
+          ? {
+              url,
+              headers,
+              fetch: auth ? this.#tokens.fetchFor(auth.oauth2, localOnly) : this.#http.fetchFor(localOnly),
+            }
           : { command, args, env, cwd: this.#directory };
         const made: McpConnection = new McpConnection(address, timeoutMs, () => this.#open.delete(made));
         this.#current.set(key, made);

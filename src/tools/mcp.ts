@@ -10,13 +10,14 @@ import {
   stringifyJson,
 } from "../contract/json.ts";
 import type { ToolOfKind } from "../definitions/tool.ts";
+import type { Authorize } from "./access-tokens.ts";
 import { attempt, probing } from "./attempt.ts";
 import type { McpServers } from "./mcp-servers.ts";
 import { cutAt, failed, MAX_ERROR_BODY_BYTES, mayHaveActed, succeeded, ToolError } from "./outcome.ts";
 import { shapeOf } from "./shape.ts";
-import type { Tool, ToolContext, ToolShape } from "./tool.ts";
+import type { Tool, ToolContext, ToolRequest, ToolShape } from "./tool.ts";
 
-export function mcpTool(name: string, definition: ToolOfKind<"mcp">, servers: McpServers): Tool {
+export function mcpTool(name: string, definition: ToolOfKind<"mcp">, servers: McpServers, authorize: Authorize): Tool {
   const rules = { subject: `The tool "${name}" (MCP)`, timeoutMs: definition.timeout_ms };
   const remoteName = definition.tool ?? name;
   const reach = servers.reach(rules.subject, definition);
@@ -44,7 +45,7 @@ export function mcpTool(name: string, definition: ToolOfKind<"mcp">, servers: Mc
     async shape(context, { fresh = false } = {}) {
       let shape: ToolShape | undefined;
       const outcome = await attempt(rules, context, async (bounded) => {
-        ({ shape } = await find(bounded, fresh));
+        ({ shape } = await authorize(bounded, () => find(bounded, fresh)));
         return succeeded("");
       });
       if (shape) return shape;
@@ -52,7 +53,9 @@ export function mcpTool(name: string, definition: ToolOfKind<"mcp">, servers: Mc
     },
     async run(request) {
       let sent = false;
-      const outcome = await attempt(rules, request, async (bounded) => {
+      const call = async (bounded: ToolRequest) => {
+        // A call that was answered 401 comes here a second time, and has not acted.
+        sent = false;
         const { connection, schema } = await find(bounded, false);
         sent = true;
         const result = await connection.call(remoteName, schema, bounded).catch((error) => {
@@ -62,11 +65,13 @@ export function mcpTool(name: string, definition: ToolOfKind<"mcp">, servers: Mc
         return result.isError
           ? mayHaveActed(`${rules.subject} failed: ${text || "it gave no reason."}`)
           : succeeded(text || "Done, with no result.");
-      });
+      };
+      // The connection adds the token, since its listings and streams need it too.
+      const outcome = await attempt(rules, request, (bounded) => authorize(bounded, () => call(bounded)));
       // Whatever went wrong while connecting or listing, the tool cannot have acted.
       return sent ? outcome : failed(outcome.text);
     },
-    probe: probing(rules, (context) => find(context, true)),
+    probe: probing(rules, (context) => authorize(context, () => find(context, true))),
   };
 }
 

@@ -44,7 +44,7 @@ export function remainingQuery(template: UrlTemplate, chosen: JsonObject, fixed:
 }
 
 /** Some servers read `Team`, `team[]`, `[team]` and `team` as one parameter, and `a.b` as `a_b`. */
-function parameterOf(name: string): string {
+export function parameterOf(name: string): string {
   const [base = ""] = name.replace(/^[\s[]+/, "").split(/[[\]\0]/);
   return base.trim().toLowerCase().replace(/[. ]/g, "_");
 }

@@ -22,6 +22,8 @@ export const PASSWORD = "correct horse";
 export const AUDIENCE = "https://agents.example.com";
 export const PUBLIC_CLIENT = "public-console";
 const CLIENT = { id: "console", secret: "client-secret-4f9c1b7e2a6d8035" };
+/** A client for tools, with the characters that HTTP Basic needs escaped. */
+export const MACHINE = { client_id: "pay:bot", client_secret: "machine-secret_+/%= 7c1e9b42d6a0" };
 /** A native client's loopback redirect may have any port, so a replica can be started after the provider. */
 const REDIRECT_URI = "http://127.0.0.1/console/";
 const MAX_REDIRECTS = 8;
@@ -85,6 +87,7 @@ export async function startOidcProvider() {
     clients: [
       { ...native, client_id: CLIENT.id, client_secret: CLIENT.secret },
       { ...native, client_id: PUBLIC_CLIENT, token_endpoint_auth_method: "none" },
+      { ...MACHINE, grant_types: ["client_credentials"], response_types: [], redirect_uris: [] },
     ],
     jwks: { keys: [{ ...(await exportJWK(privateKey)), kid: "first" }] },
     cookies: { keys: ["cookie-key-of-the-test-provider"] },
@@ -92,11 +95,13 @@ export async function startOidcProvider() {
     pkce: { required: () => true },
     ttl: {
       AccessToken: () => controls.tokenSeconds,
+      ClientCredentials: () => controls.tokenSeconds,
       ...Object.fromEntries(["Grant", "IdToken", "Interaction", "Session"].map((kind) => [kind, HOUR_SECONDS])),
     },
     findAccount: (_context, sub) => ({ accountId: sub, claims: () => ({ sub, ...claimsOf(sub) }) }),
     extraTokenClaims: (_context, token) => ("accountId" in token ? claimsOf(token.accountId) : undefined),
     features: {
+      clientCredentials: { enabled: true },
       devInteractions: { enabled: false },
       resourceIndicators: {
         enabled: true,
@@ -104,6 +109,8 @@ export async function startOidcProvider() {
       },
     },
   });
+  const issued: string[] = [];
+  provider.on("grant.success", ({ body }) => issued.push((body as { access_token: string }).access_token));
   const serve = provider.callback();
   server.on("request", (request, response) => {
     if (controls.isDown) response.destroy();
@@ -142,6 +149,11 @@ export async function startOidcProvider() {
         { group: "staff", roles: ["approver", "auditor"] },
       ]),
     },
+    /** Every access token so far. */
+    issued,
+    /** Whether a client's token is one that the provider issued, and has not expired. */
+    isGood: async (token: string) => (await provider.ClientCredentials.find(token)) !== undefined,
+    revoke: async (token: string) => (await provider.ClientCredentials.find(token))?.destroy(),
     tokensFor,
     tokenFor: async (login: Login) => (await tokensFor(login)).access_token,
     /** A token that the provider would not issue, signed with its key: Fay's, with `claims` laid over it. */
