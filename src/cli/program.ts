@@ -44,6 +44,18 @@ function addAuthoring(program: Command, lazily: Lazily): void {
     .description("write a working registry, with test cases, to start from")
     .argument("[folder]", "where to put graphs/ and .env", ".")
     .action(lazily(async () => (await import("./init.ts")).init));
+  const repeated = (text: string, earlier: string[] = []) => [...earlier, text];
+  program
+    .command("import")
+    .description("write tools from the description of an API")
+    .command("openapi")
+    .description("print an OpenAPI 3.0 or 3.1 file's operations as http tools, for a person to review")
+    .argument("<file>", "JSON or YAML, or - to read it from standard input")
+    .option("--operation <id>", "only this operationId; may be repeated", repeated)
+    .option("--tag <tag>", "only operations with this tag; may be repeated", repeated)
+    .option("--prefix <name>", "what the variables' names start with (default: OPENAPI_ and the file's title)")
+    .option("--header <header>", "a header for every tool, as 'Name: value'; may be repeated", repeated)
+    .action(lazily(async () => (await import("./import.ts")).importOpenApi));
   program
     .command("validate")
     .description("check the settings, the registry, its code and its test cases, connecting to nothing")

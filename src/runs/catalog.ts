@@ -89,6 +89,7 @@ async function checkAuthority({ tools, origins }: Registry, toolbox: Toolbox): P
 
 export interface CatalogOptions {
   http: HttpClient;
+  tokens?: ToolboxParts["tokens"];
   /** The deployment's. It holds for what a user's file does as it loads. */
   mode?: Mode;
   publicUrl?: string;
@@ -99,14 +100,14 @@ export interface CatalogOptions {
 }
 
 export async function openCatalog(registry: Registry, options: CatalogOptions): Promise<Catalog> {
-  const { http, mode = "cloud-connected", earlier, substitutes = {} } = options;
+  const { http, tokens, mode = "cloud-connected", earlier, substitutes = {} } = options;
   requirePublicUrl(registry, options.publicUrl);
   guardGlobalFetch();
   const inMode = <Result>(work: () => Result) => asToolCode(http, { mode, onBlocked() {} }, work);
   const graphs = await Graphs.load({ registry, patterns: PATTERN_GRAPHS, inMode }, earlier?.graphs);
   if (graphs.errors.length > 0 && !options.keepsGraphErrors) throw new ConfigurationError(graphs.errors.join("\n"));
   const models = substitutes.models?.(registry) ?? createModels({ registry, http });
-  const toolbox = await inMode(() => (substitutes.toolbox ?? openToolbox)({ registry, http, models }));
+  const toolbox = await inMode(() => (substitutes.toolbox ?? openToolbox)({ registry, http, models, tokens }));
   await checkAuthority(registry, toolbox).catch(async (error: unknown) => {
     await toolbox.close();
     throw error;

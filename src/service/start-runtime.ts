@@ -32,6 +32,7 @@ import { createLogger } from "../telemetry/logger.ts";
 import { createMetrics } from "../telemetry/metrics.ts";
 import { banLangSmith } from "../telemetry/no-langsmith.ts";
 import { startTracing } from "../telemetry/start-tracing.ts";
+import { AccessTokens } from "../tools/access-tokens.ts";
 import { openMigratedDatabase } from "./database.ts";
 import { startWakeUps } from "./wake-ups.ts";
 
@@ -53,8 +54,8 @@ export interface StartedRuntime {
 type Closer = () => unknown;
 type Writable<Shape> = { -readonly [Key in keyof Shape]: Shape[Key] };
 
-function redactorOf(settings: Settings, registry: Registry) {
-  return maskingAddresses(createRedactor([...settings.secrets, ...registry.secrets]), registry);
+function redactorOf(settings: Settings, registry: Registry, tokens: string[] = []) {
+  return maskingAddresses(createRedactor([...settings.secrets, ...registry.secrets, ...tokens]), registry);
 }
 
 async function assemble(settings: Settings, options: RuntimeOptions, closers: Closer[]) {
@@ -70,8 +71,12 @@ async function assemble(settings: Settings, options: RuntimeOptions, closers: Cl
   for (const warning of settings.warnings) log.warn(warning);
   const http = createHttpClient({ localHosts: settings.localHosts, proxy: settings.outboundProxy });
   closers.push(() => http.close());
+  const tokens = new AccessTokens(http, (secrets) => {
+    runtime.redactor = redactorOf(settings, runtime.catalog?.registry ?? registry, secrets);
+  });
   runtime.catalog = await openCatalog(registry, {
     http,
+    tokens,
     mode: settings.deploymentMode,
     publicUrl: settings.publicUrl,
     substitutes: options.substitutes,
@@ -120,7 +125,7 @@ async function assemble(settings: Settings, options: RuntimeOptions, closers: Cl
     tokens: new TokenRelay(store),
     settleCallbacks: (runId) => void settleCallbacks(runtime, runId),
   };
-  return { runtime: Object.assign(runtime, parts), pool: database.pool };
+  return { runtime: Object.assign(runtime, parts), pool: database.pool, tokens };
 }
 
 /** Starts one replica, with no transport. */
@@ -135,7 +140,7 @@ export async function startRuntime(settings: Settings, options: RuntimeOptions =
         .catch(() => {});
   };
   try {
-    const { runtime, pool } = await assemble(settings, options, closers);
+    const { runtime, pool, tokens } = await assemble(settings, options, closers);
     const { replica, store, http } = runtime;
     registerGauges(runtime);
     if (!pool) await retireAll(store);
@@ -169,12 +174,13 @@ export async function startRuntime(settings: Settings, options: RuntimeOptions =
         const registry = loadRegistry(settings.graphsDir, settings.environment);
         runtime.catalog = await openCatalog(registry, {
           http,
+          tokens,
           mode: settings.deploymentMode,
           publicUrl: settings.publicUrl,
           earlier,
           substitutes: options.substitutes,
         });
-        runtime.redactor = redactorOf(settings, registry);
+        runtime.redactor = redactorOf(settings, registry, tokens.secrets);
         void Promise.all([...replica.active.values()].map(({ done }) => done))
           .then(() => earlier.toolbox.close())
           .catch(() => {});

@@ -6,7 +6,7 @@ import { ConfigurationError, messageOf } from "../contract/errors.ts";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
-const MAX_FILE_BYTES = 4 * 1024 * 1024;
+export const MAX_FILE_BYTES = 4 * 1024 * 1024;
 
 const FILE_ERRORS: Record<string, string> = {
   ENOENT: "does not exist",
