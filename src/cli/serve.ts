@@ -46,13 +46,9 @@ async function reloadOnChange({ runtime, reload }: Service, loaded: string, sign
 export async function serve({ host }: Terminal, options: { watch?: boolean }): Promise<ExitCode> {
   const settings = loadSettings(host.env, host.cwd);
   const loaded = options.watch ? stampOf(settings.graphsDir) : undefined;
-  const service = await startService(settings);
+  const service = await startService(settings, { ownsProcess: true });
   const { log } = service.runtime;
   warnOfWeakSecrets(service.runtime);
-  // A promise that a graph file left unhandled is that file's error, and must not end every other run with it.
-  process.on("unhandledRejection", (error) =>
-    log.error({ err: error }, "a promise was rejected, and nothing awaited it"),
-  );
   const signalled = new Promise((resolve) => {
     for (const signal of ["SIGTERM", "SIGINT"]) process.once(signal, resolve);
   });

@@ -1,4 +1,5 @@
-import { RunFailure } from "../contract/errors.ts";
+import { messageOf, RunFailure } from "../contract/errors.ts";
+import { clip } from "../contract/wording.ts";
 import { everythingMustBeLocal } from "../policy/modes.ts";
 import { never } from "./flow.ts";
 import type { AgentScope } from "./governed-run.ts";
@@ -7,6 +8,7 @@ import { asUserCode, fetchInMode, type GraphCode, type UserCode } from "./user-c
 
 /** A run names at most this many different calls that it did not govern. */
 const MAX_NAMED = 50;
+const MAX_QUOTED_LENGTH = 2000;
 
 const WORDS = {
   model: { what: "called a model of its own,", hint: "Use the `model` that the graph is given." },
@@ -44,7 +46,12 @@ export function allowUngoverned(scope: AgentScope, task: Task, kind: keyof typeo
 }
 
 export function asGraphCode<Result>(graph: GraphCode, work: () => Result): Result {
-  return asUserCode({ graph, fetch: graphFetch(graph) }, work);
+  const { flow, recorder } = graph.scope.run;
+  const onError = (error: unknown) => {
+    const message = `The graph threw outside its promise: ${clip(messageOf(error), MAX_QUOTED_LENGTH)}`;
+    if (!flow.isHalted) flow.halt({ kind: "failure", failure: new RunFailure("graph_error", message) });
+  };
+  return asUserCode({ graph, fetch: graphFetch(graph), owner: { runId: recorder.run.id, onError } }, work);
 }
 
 /** A graph's `fetch`. Within one of its `graph_tools`, which are not for acting, it is always refused. */

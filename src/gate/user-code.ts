@@ -10,6 +10,8 @@ import type { Task } from "./tasks.ts";
 export interface UserCode {
   /** This stands in for the global `fetch`, which it is given to fall back on. */
   fetch(native: typeof fetch, ...call: Parameters<typeof fetch>): Promise<Response>;
+  /** This is there for code that runs for one run. `onError` gets what the code throws outside its promise. */
+  owner?: { runId: string; onError(error: unknown): void };
   /** This is there for a graph file's code. */
   graph?: GraphCode;
 }
@@ -69,7 +71,7 @@ export function fetchInMode(http: HttpClient, { mode, onBlocked }: Egress): User
   };
 }
 
-/** Runs code that may fetch whatever the mode allows, such as a `module` tool or the top of a file. */
+/** Runs code that may fetch whatever the mode allows, such as a tool's client or the top of a file. */
 export function asToolCode<Result>(http: HttpClient, egress: Egress, work: () => Result): Result {
   return everythingMustBeLocal(egress.mode)
     ? asUserCode({ fetch: fetchInMode(http, egress) }, work)

@@ -25,6 +25,7 @@ export class Heartbeat {
   hasDueCallbacks = false;
   readonly intervalMs: number;
   readonly #parts: HeartbeatParts;
+  #isAlone = false;
   #timer: NodeJS.Timeout | undefined;
   #suspects: ReadonlySet<string> = new Set();
   #strays: string[] = [];
@@ -36,6 +37,7 @@ export class Heartbeat {
 
   /** `isAlone` says that no other replica can be using the database. */
   async start({ isAlone }: { isAlone: boolean }): Promise<void> {
+    this.#isAlone = isAlone;
     await this.#beat();
     this.#parts.replica.lease.judgeOthersAfter(isAlone ? 0 : 3 * this.intervalMs);
     const beat = coalesced(
@@ -58,7 +60,10 @@ export class Heartbeat {
     const { replica, store, tokens, stops } = this.#parts;
     const sentAt = performance.now();
     const activeBefore = [...replica.active];
-    const { runs: rows, stops_version, has_unindexed, has_due_callbacks } = await heartbeat(store, replica.record);
+    const answer = await heartbeat(store, replica.record);
+    const { runs: rows, stops_version, has_unindexed, has_due_callbacks } = answer;
+    if (!this.#isAlone) await replica.epochs.follow(replica.record, answer);
+    void replica.suspects.tell();
     const owned = new Set(rows.map(({ id }) => id));
     for (const [id, execution] of activeBefore) if (!owned.has(id)) execution.halt({ kind: "abandon" });
     tokens.setWantedElsewhere(rows.filter((row) => row.wants_tokens).map(({ id }) => id));
@@ -70,6 +75,8 @@ export class Heartbeat {
     this.hasDueCallbacks = has_due_callbacks;
     await stops.follow(stops_version);
     replica.lease.renew(sentAt);
+    // A standby that was behind has old heartbeats, so its first moments show every replica dead.
+    if (replica.epochs.isWaiting) replica.lease.judgeOthersAfter(replica.record.timeoutMs);
     this.isConnected = true;
   }
 

@@ -2,12 +2,14 @@ import { randomUUID } from "node:crypto";
 import type { Logger } from "pino";
 import type { Envelope } from "../contract/envelope.ts";
 import type { Settings } from "../settings/settings.ts";
-import { claimQueued, countQueued, isOwner, type ReplicaRecord } from "../store/leases.ts";
-import type { RunRow } from "../store/run-rows.ts";
+import type { RunWrite } from "../store/epochs.ts";
+import { type ClaimedRun, claimQueued, countQueued, isOwner, type ReplicaRecord } from "../store/leases.ts";
 import type { Store } from "../store/store.ts";
 import { coalesced } from "./coalesced.ts";
+import { Epochs } from "./epochs.ts";
 import { Lease, RunTakenAway } from "./lease.ts";
 import type { Stops } from "./stops.ts";
+import { Suspects } from "./suspects.ts";
 
 const MAX_RUNS_A_CLAIM = 64;
 const MAX_RUNS_COUNTED = 1024;
@@ -16,6 +18,8 @@ const CLOSING_GRACE_MS = 3000;
 export interface ActiveRun {
   /** Never rejects. It gives the envelope if the run came to rest here. */
   readonly done: Promise<Envelope | undefined>;
+  /** This is there once the run's log has been read. */
+  readonly lastWrite: RunWrite | undefined;
   halt(halt: { kind: "handover" | "abandon" }): void;
   cutOffCalls(): void;
   /** Stores what has happened so far, for a cancellation that is about to take the run away. */
@@ -30,7 +34,7 @@ export interface ReplicaParts {
   /** The agents, graph files and tools that this replica has now. */
   offers(): string[];
   /** Goes on with a run whose row says that it is this replica's. */
-  resume(run: RunRow): ActiveRun;
+  resume(run: ClaimedRun): ActiveRun;
 }
 
 /** One of `MAX_CONCURRENT_RUNS`, held from before the commit that claims a run. */
@@ -51,7 +55,11 @@ export class Replica {
     (error) => this.#parts.log.debug({ err: error }, "could not read the queue"),
   );
   readonly lease: Lease;
+  readonly suspects: Suspects;
+  readonly epochs: Epochs;
   readonly #parts: ReplicaParts;
+  /** Unlike `active`, this keeps a run's earlier stretch until it has stopped writing. */
+  readonly #executions = new Set<ActiveRun>();
   #slotsInUse = 0;
   /** Queued runs that were counted and have not been claimed here since. */
   #counted = 0;
@@ -61,6 +69,9 @@ export class Replica {
   constructor(parts: ReplicaParts) {
     this.#parts = parts;
     this.lease = new Lease(parts.settings.replicaTimeoutMs);
+    this.suspects = new Suspects(parts.store, this.id);
+    const writesInProgress = () => [...this.#executions].flatMap(({ lastWrite }) => lastWrite ?? []);
+    this.epochs = new Epochs({ ...parts, writesInProgress });
   }
 
   get record(): ReplicaRecord {
@@ -91,9 +102,9 @@ export class Replica {
   }
 
   /** After a freeze or an outage, asks the database whether the run is still this replica's. */
-  confirmLease(runId: string): Promise<void> | undefined {
+  confirmLease(runId: string, store: Store): Promise<void> | undefined {
     if (this.lease.isTrusted) return undefined;
-    return isOwner(this.#parts.store, runId, this.id).then((isOwn) => {
+    return isOwner(store, runId, this.id).then((isOwn) => {
       if (!isOwn) throw new RunTakenAway();
     });
   }
@@ -125,7 +136,11 @@ export class Replica {
     if (this.#isDraining) execution.halt({ kind: "handover" });
     this.active.get(runId)?.halt({ kind: "abandon" });
     this.active.set(runId, execution);
+    this.#executions.add(execution);
     void execution.done.then(() => {
+      const { lastWrite } = execution;
+      if (lastWrite) this.epochs.remember(lastWrite);
+      this.#executions.delete(execution);
       if (this.active.get(runId) === execution) this.active.delete(runId);
       this.#slotsInUse -= 1;
       if (this.#mayHaveBacklog) this.pull();

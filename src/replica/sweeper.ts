@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import type { Settings } from "../settings/settings.ts";
 import { findExpiredApprovals } from "../store/approval-rows.ts";
+import { forgetOldLosses } from "../store/epochs.ts";
 import { eraseEndedBefore } from "../store/erasure.ts";
 import { forgetDeadReplicas, requeueOrphansAndDue } from "../store/leases.ts";
 import type { Store } from "../store/store.ts";
@@ -80,6 +81,7 @@ export class Sweeper {
     const { store, settings, log } = this.#parts;
     await dropLapsedTallies(store);
     await forgetDeadReplicas(store);
+    await forgetOldLosses(store);
     if (settings.retentionDays === undefined) return;
     const before = new Date(Date.now() - settings.retentionDays * DAY_MS);
     for (let batch = 0; batch < MAX_RETENTION_BATCHES && !this.#parts.replica.isDraining; batch += 1) {

@@ -1,6 +1,7 @@
 import type { Envelope } from "../contract/envelope.ts";
+import { Refusal } from "../contract/errors.ts";
 import type { Status } from "../contract/vocabulary.ts";
-import { type RunRow, readRun } from "../store/run-rows.ts";
+import { type RunRow, readRuns } from "../store/run-rows.ts";
 import { readEnvelope } from "./envelope.ts";
 import type { Runtime } from "./runtime.ts";
 
@@ -24,7 +25,11 @@ export async function awaitRest(runtime: Runtime, runId: string, wait: WaitTimeo
     timeoutMs: deadline - performance.now(),
     signal: wait.signal,
   });
-  return readEnvelope(runtime, await readRun(runtime.store, runId));
+  const [run] = await readRuns(runtime.store, [runId]);
+  if (run) return readEnvelope(runtime, run);
+  throw new Refusal("unavailable", "The database has gone back and lost this run. Send the same request again.", {
+    retryAfterSeconds: 1,
+  });
 }
 
 /** For a run whose row has just been read. */

@@ -1,10 +1,12 @@
 import type { Envelope } from "../contract/envelope.ts";
 import { Refusal, RunFailure } from "../contract/errors.ts";
 import type { Json } from "../contract/json.ts";
+import { startTimeout } from "../contract/timeouts.ts";
 import type { Status } from "../contract/vocabulary.ts";
 import { closeOrTakeCallbacks } from "../gate/callbacks.ts";
 import type { Halt } from "../gate/flow.ts";
 import { type GateServices, GovernedRun } from "../gate/governed-run.ts";
+import { GraphWatch } from "../gate/graph-watch.ts";
 import { toFailure } from "../langgraph/graph-failure.ts";
 import { graphChanged } from "../langgraph/graphs.ts";
 import { runInvokedAgent } from "../langgraph/run-agent.ts";
@@ -14,23 +16,30 @@ import { RunTakenAway } from "../replica/lease.ts";
 import type { ActiveRun } from "../replica/replica.ts";
 import { lastModelCallId, requestApproval } from "../run-log/approvals.ts";
 import { isGranted } from "../run-log/records.ts";
+import { findLoss, type RunWrite } from "../store/epochs.ts";
 import { CommitRefused } from "../store/journal.ts";
-import { forgiveMoves } from "../store/leases.ts";
+import { type ClaimedRun, forgiveMoves } from "../store/leases.ts";
 import { nameDigestOf } from "../store/name-digests.ts";
-import type { RunRow } from "../store/run-rows.ts";
+import { waitingOutOutages } from "../store/outages.ts";
+import type { Store } from "../store/store.ts";
 import type { Catalog } from "./catalog.ts";
 import { type Ending, endRun } from "./ending.ts";
 import { envelopeAfterCommit } from "./envelope.ts";
+import { askAboutLostWork, lastWriteOf } from "./lost-work.ts";
 import { type OpenRun, openForRunning } from "./open.ts";
 import type { Runtime } from "./runtime.ts";
 
 const MAX_MOVES = 5;
+const SET_ASIDE =
+  "A replica died or hung while it was running this run's own code, so the run is not tried again. " +
+  "Look in its graph file and module tools for an endless loop or an unbounded use of memory.";
 /** How long a run holds on to what it has not stored, an action's result above all, while the database is away. */
 const OUTAGE_RETRY_MS = 10 * 60_000;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-function gateServicesOf(runtime: Runtime): GateServices {
-  const { store, http, metrics, tokens, replica, stops, settings, catalog } = runtime;
+type Moved = Pick<ClaimedRun, "id" | "moves" | "crashes" | "is_set_aside">;
+
+function gateServicesOf(runtime: Runtime, store: Store, { id, crashes }: Moved): GateServices {
+  const { http, metrics, tokens, replica, stops, settings, catalog } = runtime;
   return {
     store,
     http,
@@ -50,7 +59,12 @@ function gateServicesOf(runtime: Runtime): GateServices {
       catalog.substitutes.policyServer?.() ?? (settings.policy && createPolicyServer(http, settings.policy)),
     replicaId: replica.id,
     publicUrl: settings.publicUrl,
-    confirmLease: (runId) => replica.confirmLease(runId),
+    confirmLease: (runId) => {
+      const confirm = () => replica.confirmLease(runId, store);
+      // A death during a call of the gate must not be laid on the code that made the call.
+      return (crashes ? replica.suspects.tell()?.then(confirm) : undefined) ?? confirm();
+    },
+    codeWatch: crashes ? replica.suspects.watch(id, crashes) : undefined,
   };
 }
 
@@ -61,11 +75,17 @@ export class Execution implements ActiveRun {
   readonly #catalog: Catalog;
   #run: GovernedRun | undefined;
   #earlyHalt: Halt | undefined;
+  #graphWatch: GraphWatch | undefined;
+  #isOver = false;
 
-  constructor(runtime: Runtime, row: Pick<RunRow, "id" | "moves">, open: () => Promise<OpenRun> | OpenRun) {
+  constructor(runtime: Runtime, row: Moved, open: () => Promise<OpenRun> | OpenRun) {
     this.#runtime = runtime;
     this.#catalog = runtime.catalog;
     this.done = this.#openAndRun(row, open);
+  }
+
+  get lastWrite(): RunWrite | undefined {
+    return this.#run && lastWriteOf(this.#run.recorder);
   }
 
   halt(halt: Halt): void {
@@ -81,11 +101,12 @@ export class Execution implements ActiveRun {
     await this.#run?.recorder.commit();
   }
 
-  async #openAndRun({ id, moves }: Pick<RunRow, "id" | "moves">, open: () => Promise<OpenRun> | OpenRun) {
+  async #openAndRun(row: Moved, open: () => Promise<OpenRun> | OpenRun) {
+    const { id } = row;
     let opened: OpenRun | undefined;
     try {
       opened = await open();
-      return await this.#execute(opened, moves);
+      return await this.#execute(opened, row);
     } catch (error) {
       const log = opened?.recorder.log ?? this.#runtime.log.child({ run_id: id });
       if (error instanceof RunTakenAway || error instanceof CommitRefused) {
@@ -97,38 +118,50 @@ export class Execution implements ActiveRun {
         await forgiveMoves(this.#runtime.store, id).catch(() => {});
       }
       return undefined;
+    } finally {
+      this.#isOver = true;
     }
   }
 
   /** Gives the envelope if the run has come to rest, and rejects if what happened could not be stored. */
-  async #execute(opened: OpenRun, moves: number): Promise<Envelope | undefined> {
+  async #execute(opened: OpenRun, row: Moved): Promise<Envelope | undefined> {
     const { recorder } = opened;
     const pinned = await this.#runtime.definitions.of(recorder.run);
     recorder.journal.retryForMs = OUTAGE_RETRY_MS;
     recorder.readState = () => opened.state;
-    const run = new GovernedRun(gateServicesOf(this.#runtime), { ...opened, pinned });
+    // A statement that failed would reach the graph as its own error, or cost the calls in flight their results.
+    const store = waitingOutOutages(this.#runtime.store, {
+      retryForMs: OUTAGE_RETRY_MS,
+      isWanted: () => !this.#isOver,
+      onGiveUp: (error) => this.halt({ kind: "abandon", error }),
+    });
+    const lostAt = this.#runtime.replica.epochs.hasLostWork ? await findLoss(store, recorder.run) : undefined;
+    const run = new GovernedRun(gateServicesOf(this.#runtime, store, row), { ...opened, pinned });
     this.#run = run;
-    const timer = setTimeout(() => timeOut(run), Math.min(run.deadline - Date.now(), LONGEST_TIMER_MS));
+    if (lostAt) askAboutLostWork(run, lostAt);
+    const cancelTimeout = startTimeout(run.deadline - Date.now(), () => timeOut(run));
     try {
-      const earlyEnd = this.#earlyHalt ?? this.#findEarlyEnd(run, moves);
+      const earlyEnd = this.#earlyHalt ?? this.#findEarlyEnd(run, row);
       if (earlyEnd) run.flow.halt(earlyEnd);
       else this.#startGraph(run);
       const halt = await run.flow.settled;
       run.flow.dropGraph();
+      this.#graphWatch?.close();
       const status = await conclude(run, halt);
       // A callback that came while this replica had the run was left for it.
       if (run.ledger.openToCallback.size > 0 && !run.ledger.ending) this.#runtime.settleCallbacks(recorder.run.id);
       return status && envelopeAfterCommit(this.#runtime, recorder, status);
     } finally {
-      clearTimeout(timer);
+      cancelTimeout();
     }
   }
 
-  #findEarlyEnd(run: GovernedRun, moves: number): Halt | undefined {
+  #findEarlyEnd(run: GovernedRun, { moves, is_set_aside }: Moved): Halt | undefined {
     const fail = (failure: RunFailure): Halt => ({ kind: "failure", failure });
     const released = run.ledger.approvalAbout("output")?.approval;
     if (released && isGranted(released))
       return { kind: "done", output: released.status === "edited" ? released.decided_value : released.value };
+    if (is_set_aside) return fail(new RunFailure("recovery_exhausted", SET_ASIDE));
     if (moves > MAX_MOVES) {
       const message = `The run was moved to another replica ${moves} times without getting any further.`;
       return fail(new RunFailure("recovery_exhausted", message, { retryable: true }));
@@ -142,7 +175,13 @@ export class Execution implements ActiveRun {
     const { flow } = run;
     // A graph that has been dropped may still come to some end of its own, which says nothing of the run.
     const haltWith = (halt: Halt) => flow.isHalted || flow.halt(halt);
-    runInvokedAgent(this.#catalog.graphs, run).then(
+    const { codeWatch } = run.services;
+    if (codeWatch && [...run.pinned.agents.values()].some(({ graph }) => graph)) {
+      this.#graphWatch = new GraphWatch(codeWatch);
+      flow.watch = this.#graphWatch;
+    }
+    const start = () => runInvokedAgent(this.#catalog.graphs, run);
+    (this.#graphWatch?.enter().then(start) ?? start()).then(
       (output) => haltWith(output === undefined ? { kind: "pause" } : { kind: "done", output }),
       (error: unknown) => haltWith({ kind: "failure", failure: toFailure(error) }),
     );
@@ -230,7 +269,7 @@ async function conclude(run: GovernedRun, halt: Halt): Promise<Status | undefine
 }
 
 /** Goes on with a run whose row says that it is this replica's. */
-export function resumeRun(runtime: Runtime, run: RunRow): Execution {
+export function resumeRun(runtime: Runtime, run: ClaimedRun): Execution {
   const open = async () => {
     const opened = await openForRunning(runtime, run);
     opened.recorder.record("invocation.started", {});

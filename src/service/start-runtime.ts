@@ -1,5 +1,6 @@
 import type { DestinationStream } from "pino";
 import type { Registry } from "../definitions/registry.ts";
+import { currentUserCode } from "../gate/user-code.ts";
 import { createHttpClient } from "../outbound/client.ts";
 import { createDeliverer } from "../outbound/deliverer.ts";
 import { createPrompts } from "../outbound/prompts.ts";
@@ -28,17 +29,21 @@ import { createCodec } from "../store/codec.ts";
 import { retire, retireAll } from "../store/leases.ts";
 import { promptCopies } from "../store/prompt-copies.ts";
 import { createStore } from "../store/store.ts";
+import { startWatchdog } from "../store/watchdog.ts";
 import { createLogger } from "../telemetry/logger.ts";
 import { createMetrics } from "../telemetry/metrics.ts";
 import { banLangSmith } from "../telemetry/no-langsmith.ts";
 import { startTracing } from "../telemetry/start-tracing.ts";
 import { AccessTokens } from "../tools/access-tokens.ts";
 import { openMigratedDatabase } from "./database.ts";
+import { containStrayErrors } from "./stray-errors.ts";
 import { startWakeUps } from "./wake-ups.ts";
 
 export interface RuntimeOptions {
   substitutes?: Substitutes;
   logTo?: DestinationStream;
+  /** The process runs nothing else, so the replica may catch its stray errors, and end it if it is stuck. */
+  ownsProcess?: boolean;
 }
 
 export interface StartedRuntime {
@@ -69,6 +74,7 @@ async function assemble(settings: Settings, options: RuntimeOptions, closers: Cl
     destination: options.logTo,
   });
   for (const warning of settings.warnings) log.warn(warning);
+  if (options.ownsProcess) containStrayErrors(log);
   const http = createHttpClient({ localHosts: settings.localHosts, proxy: settings.outboundProxy });
   closers.push(() => http.close());
   const tokens = new AccessTokens(http, (secrets) => {
@@ -158,6 +164,14 @@ export async function startRuntime(settings: Settings, options: RuntimeOptions =
       () => sweeper.stop(),
     );
     await heartbeat.start({ isAlone: !pool });
+    closers.push(
+      startWatchdog({
+        ...runtime,
+        replicaId: replica.id,
+        endsProcess: options.ownsProcess ?? false,
+        runningCodeOf: () => currentUserCode()?.owner?.runId,
+      }),
+    );
     await warnOfUnservedRuns(runtime);
     // A small database is indexed before the first request. The sweeper does the rest of a large one.
     if (heartbeat.hasUnindexed)
@@ -168,7 +182,8 @@ export async function startRuntime(settings: Settings, options: RuntimeOptions =
     closers.push(await startWakeUps(runtime, sweeper, pool));
     return {
       runtime,
-      isReady: () => heartbeat.isConnected && !replica.isDraining,
+      isReady: () =>
+        heartbeat.isConnected && !replica.epochs.isWaiting && !store.committer.isFailing && !replica.isDraining,
       async reload() {
         const earlier = runtime.catalog;
         const registry = loadRegistry(settings.graphsDir, settings.environment);

@@ -4,6 +4,8 @@ const MAX_COMMITS_A_STATEMENT = 256;
 const MAX_BYTES_A_STATEMENT = 8 * 1024 * 1024;
 // With few statements in flight, commits gather into batches. With two, a locked row stalls only its own batch.
 const MAX_STATEMENTS_IN_FLIGHT = 2;
+/** This is longer than the wait between a run's tries of one commit. */
+const FAILING_MS = 2000;
 
 export type CommitOutcome =
   "committed" | "committed_with_callback" | "committed_to_queue" | "stale" | "taken" | "queue_full" | "parent_erased";
@@ -31,6 +33,9 @@ interface Waiting {
 
 /** Sends the commits of many runs in one statement. It holds at most one for each run or request in progress. */
 export class Committer {
+  /** The database takes commits only while this is its epoch. Null names none, and always passes. */
+  epochId: string | null = null;
+  #failedAt = Number.NEGATIVE_INFINITY;
   readonly #database: Queryable;
   readonly #options: { withJobs: boolean; onStatement?: (commits: number) => void };
   #waiting: Waiting[] = [];
@@ -40,6 +45,11 @@ export class Committer {
   constructor(database: Queryable, options: { withJobs: boolean; onStatement?: (commits: number) => void }) {
     this.#database = database;
     this.#options = options;
+  }
+
+  /** Whether the database has just refused a commit for an outage, as it may while it still takes smaller writes. */
+  get isFailing(): boolean {
+    return performance.now() - this.#failedAt < FAILING_MS;
   }
 
   submit(commit: Commit): Promise<Outcome> {
@@ -78,8 +88,10 @@ export class Committer {
   async #send(batch: Waiting[]): Promise<void> {
     try {
       const outcomes = await this.#execute(batch.map(({ commit }) => commit));
+      this.#failedAt = Number.NEGATIVE_INFINITY;
       for (const [index, { resolve }] of batch.entries()) resolve(outcomes[index] ?? "stale");
     } catch (error) {
+      if (error instanceof DatabaseUnavailable) this.#failedAt = performance.now();
       if (batch.length === 1 || error instanceof DatabaseUnavailable) {
         for (const { reject } of batch) reject(error);
         return;
@@ -106,9 +118,16 @@ export class Committer {
     this.#options.onStatement?.(commits.length);
     const readsStops = commits.some(({ fields }) => fields.intents !== undefined || fields.stop_ids !== undefined);
     const [row] = await this.#database.query<{ outcomes: Outcome[] }>(
-      "select synedrix.commit($1::text::json, $2, $3, 2, $4) as outcomes",
-      [JSON.stringify(commits.map(({ fields }) => fields)), Buffer.concat(content), this.#options.withJobs, readsStops],
+      "select synedrix.commit($1::text::json, $2, $3, 2, $4) as outcomes where synedrix.is_epoch($5)",
+      [
+        JSON.stringify(commits.map(({ fields }) => fields)),
+        Buffer.concat(content),
+        this.#options.withJobs,
+        readsStops,
+        this.epochId,
+      ],
     );
-    return row?.outcomes ?? [];
+    if (!row) throw new DatabaseUnavailable("PostgreSQL has restarted or been replaced, and is being checked");
+    return row.outcomes;
   }
 }

@@ -5,7 +5,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { PGlite, type Transaction, types } from "@electric-sql/pglite";
 import type { Logger } from "pino";
 import { ConfigurationError, messageOf } from "../contract/errors.ts";
-import { type Database, DatabaseUnavailable, type Queryable } from "./database.ts";
+import { type Database, DatabaseUnavailable, isOutageState, type Queryable } from "./database.ts";
 import { lockFolder } from "./folder-lock.ts";
 
 const IN_MEMORY = ":memory:";
@@ -69,7 +69,10 @@ function asDatabase(engine: PGlite, isLocked: () => boolean, unlock: () => Promi
     const result = last.then(async () => {
       await nextTurn();
       if (!isLocked()) throw new DatabaseUnavailable("The embedded database lost its lock on DATA_DIR");
-      return work();
+      return work().catch((cause: unknown) => {
+        if (!isOutageState(Object(cause).code)) throw cause;
+        throw new DatabaseUnavailable(`The embedded database is unavailable: ${messageOf(cause)}`, { cause });
+      });
     });
     last = result.catch(() => {});
     return result;

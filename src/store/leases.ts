@@ -8,6 +8,9 @@ export interface ReplicaRecord {
   offers: string[];
 }
 
+/** Only a claim reads these two, since only a claim follows a replica's death. */
+export type ClaimedRun = RunRow & { crashes?: number; is_set_aside?: boolean };
+
 const IS_ALIVE = "p.seen_at > now() - p.timeout_ms * interval '1 millisecond'";
 
 const MAX_WOKEN_A_SWEEP = 5000;
@@ -22,6 +25,11 @@ export interface HeartbeatAnswer {
   /** Commits of format 1 replicas are waiting to be indexed. */
   has_unindexed: boolean;
   has_due_callbacks: boolean;
+  /** This is null once the server has crashed or been replaced, until a replica begins the next. */
+  epoch: { id: string; is_settled: boolean } | null;
+  /** How many of this replica's heartbeats the database has kept. */
+  beats: number;
+  has_lost_work: boolean;
 }
 
 /** Marks the replica alive. The answer carries all that an idle replica must keep learning. */
@@ -29,11 +37,13 @@ export async function heartbeat(
   { database }: Store,
   { id, timeoutMs, offers }: ReplicaRecord,
 ): Promise<HeartbeatAnswer> {
-  const [answer] = await (database.reserved ?? database).query<HeartbeatAnswer>(
+  const [answer] = await (database.heartbeat ?? database).query<HeartbeatAnswer>(
     `with beat as (
-       insert into synedrix.replicas (id, timeout_ms, offers) values ($1, $2, $3::text[])
-       on conflict (id) do update set seen_at = now(), offers = excluded.offers)
-     select version as stops_version,
+       insert into synedrix.replicas as p (id, timeout_ms, offers) values ($1, $2, $3::text[])
+       on conflict (id) do update set seen_at = now(), offers = excluded.offers, stalled_by = null, beats = p.beats + 1
+       returning beats)
+     select version as stops_version, (select beats from beat), (select to_json(e) from synedrix.epoch e) as epoch,
+       exists (select from synedrix.lost_work) as has_lost_work,
        coalesce((select min(due_at) from synedrix.unindexed) <= now(), false) as has_unindexed,
        coalesce((select min(due_at) from synedrix.callbacks) <= now(), false) as has_due_callbacks,
        (select coalesce(json_agg(r), '[]') from (
@@ -44,6 +54,10 @@ export async function heartbeat(
   );
   if (!answer) throw new Error("synedrix.stops_version has lost its row");
   return answer;
+}
+
+export async function setRunningCodeOf({ database }: Store, replicaId: string, runId: string | null): Promise<void> {
+  await database.query("update synedrix.replicas set running_code_of = $2 where id = $1", [replicaId, runId]);
 }
 
 export async function retire({ database }: Store, replicaId: string): Promise<void> {
@@ -57,9 +71,12 @@ export async function forgetDeadReplicas({ database }: Store): Promise<void> {
 /**
  * Queues the parked runs whose time has come, and the orphans: the runs of dead replicas, and those of `strayIds`,
  * which this replica owns but is not running. It gives the number of orphans.
+ *
+ * A run is set aside if its replica died in its code and was not the first to die with it. Where a death is laid on one
+ * run, it does not count towards the others' `moves`.
  */
 export async function requeueOrphansAndDue(
-  { database }: Store,
+  { database, committer }: Store,
   { replicaId, strayIds, judgesOthers }: { replicaId: string; strayIds: string[]; judgesOthers: boolean },
 ): Promise<number> {
   const rows = await database.query(
@@ -68,15 +85,22 @@ export async function requeueOrphansAndDue(
        where id = any(array(
          select id from synedrix.runs where wake_at <= $4
          order by wake_at limit ${MAX_WOKEN_A_SWEEP} for update skip locked)))
-     update synedrix.runs set status = 'queued', owner = null, moves = moves + 1, ${NEXT_REVISION}
+     update synedrix.runs o
+     set status = 'queued', owner = null, ${NEXT_REVISION}, crashes = crashes + (owner <> $1)::integer,
+         (moves, is_set_aside) = (
+           select o.moves + coalesce(culprit = o.id, true)::integer,
+                  o.is_set_aside or o.crashes > 0 and coalesce(culprit = o.id, false)
+           from (select (
+             select coalesce(stalled_by, running_code_of) from synedrix.replicas p where p.id = o.owner and p.id <> $1
+           ) as culprit) blame)
      where id = any(array(
        select id from synedrix.runs r
-       where status = 'running' and owner is not null and case
+       where status = 'running' and owner is not null and (select synedrix.is_epoch($5)) and case
          when owner = $1 then id = any($2::uuid[])
          else $3 and not exists (select from synedrix.replicas p where p.id = r.owner and ${IS_ALIVE}) end
        for update skip locked))
      returning id`,
-    [replicaId, strayIds, judgesOthers, new Date()],
+    [replicaId, strayIds, judgesOthers, new Date(), committer.epochId],
   );
   return rows.length;
 }
@@ -86,18 +110,18 @@ export async function requeueOrphansAndDue(
  * that has it; if there is none, and this one `judgesOthers`, it is taken all the same, so that it comes to an end.
  */
 export function claimQueued(
-  { database }: Store,
+  { database, committer }: Store,
   replica: ReplicaRecord,
   { count, judgesOthers }: { count: number; judgesOthers: boolean },
-): Promise<RunRow[]> {
+): Promise<ClaimedRun[]> {
   const isEligible = `needs <@ $2::text[] or $4 and not ${IS_SERVED}`;
   return queryRuns(
     database,
     `with ${chooseInTurn(isEligible, "$3::integer")}
      update synedrix.runs set status = 'running', owner = $1, ${NEXT_REVISION}
-     from chosen where id = chosen_id
-     returning ${RUN_COLUMNS}`,
-    [replica.id, [...replica.offers, FORMAT_2], count, judgesOthers],
+     from chosen where id = chosen_id and (select synedrix.is_epoch($5))
+     returning ${RUN_COLUMNS}, crashes, is_set_aside`,
+    [replica.id, [...replica.offers, FORMAT_2], count, judgesOthers, committer.epochId],
   );
 }
 
@@ -163,5 +187,6 @@ export async function forgiveMoves({ database }: Store, runId: string): Promise<
 
 /** Only the embedded database may do this. Its lock on its folder proves that every earlier process is dead. */
 export async function retireAll({ database }: Store): Promise<void> {
-  await database.query("delete from synedrix.replicas");
+  // The rows stay, since they say in whose code each process died.
+  await database.query("update synedrix.replicas set timeout_ms = 0, seen_at = least(seen_at, now())");
 }

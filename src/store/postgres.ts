@@ -2,8 +2,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import type { Logger } from "pino";
 import { messageOf } from "../contract/errors.ts";
+import { stalledMs, startTimeout } from "../contract/timeouts.ts";
 import type { Settings } from "../settings/settings.ts";
-import { type Database, DatabaseUnavailable, type Queryable } from "./database.ts";
+import { type Database, DatabaseUnavailable, isOutageState, type Queryable } from "./database.ts";
 import { postgresAddress } from "./postgres-address.ts";
 import { awaitUsableServer } from "./postgres-startup.ts";
 import { queryReadCommitted } from "./read-committed.ts";
@@ -26,12 +27,23 @@ const IDLE_CONNECTION_MS = 60_000;
 const MIN_IDLE_IN_TRANSACTION_MS = 5_000;
 /** The job queue's listener holds one connection for good. */
 const LISTENER_CONNECTIONS = 1;
-/** The heartbeat needs one connection, and the commits need two. */
-const RESERVED_CONNECTIONS = 3;
+const COMMIT_CONNECTIONS = 2;
+const MIN_HEARTBEAT_QUERY_MS = 500;
+const MIN_HEARTBEAT_CONNECT_MS = 2000;
+/** The driver's own time-out would count a stall of the event loop, so it is left to the job queue's statements. */
+const NO_DRIVER_TIMEOUT = 2 ** 31 - 1;
+export const APPLICATION_NAME = "synedrix-agent-runtime";
 
 const SERIALIZATION_FAILURE = "40001";
-/** These codes mean a lost connection, a shutdown, a time-out, too many connections, or a primary turned standby. */
-const UNAVAILABLE_STATE = /^(08(?!P01)|57P|25P03|25006|53300)/;
+
+/** A silent connection and then one that never opens still leave time for a third before the lease runs out. */
+export function heartbeatTimeouts(replicaTimeoutMs: number): { queryMs: number; connectMs: number } {
+  const { queryMs, connectMs } = POSTGRES_TIMEOUTS;
+  return {
+    queryMs: Math.min(Math.max(replicaTimeoutMs / 4, MIN_HEARTBEAT_QUERY_MS), queryMs),
+    connectMs: Math.min(Math.max(replicaTimeoutMs / 2, MIN_HEARTBEAT_CONNECT_MS), connectMs),
+  };
+}
 
 export async function openPostgres(
   settings: PostgresSettings,
@@ -39,15 +51,18 @@ export async function openPostgres(
   timeouts = POSTGRES_TIMEOUTS,
 ): Promise<Database & { pool: pg.Pool }> {
   const pool = createPool(settings, settings.databasePoolSize + LISTENER_CONNECTIONS, log, timeouts);
-  const reserved = createPool(settings, RESERVED_CONNECTIONS, log, timeouts);
-  const endPools = async () => void (await Promise.all([pool.end(), reserved.end()]));
+  const reserved = createPool(settings, COMMIT_CONNECTIONS, log, timeouts);
+  const beatTimeouts = heartbeatTimeouts(settings.replicaTimeoutMs);
+  const beats = createPool(settings, 1, log, { ...timeouts, ...beatTimeouts });
+  const endPools = async () => void (await Promise.all([pool.end(), reserved.end(), beats.end()]));
   const idleMs = Math.ceil(Math.max(settings.replicaTimeoutMs, MIN_IDLE_IN_TRANSACTION_MS));
   let closing: Promise<void> | undefined;
   const database: Database & { pool: pg.Pool } = {
     pool,
-    ...queryableOn(pool),
-    reserved: queryableOn(reserved),
-    transaction: (work) => withClient(pool, (client) => transact(client, work, idleMs, timeouts.queryInTransactionMs)),
+    ...queryableOn(pool, timeouts.queryMs),
+    reserved: queryableOn(reserved, timeouts.queryMs),
+    heartbeat: queryableOn(beats, beatTimeouts.queryMs, timeouts.queryMs),
+    transaction: (work) => withClient(pool, (client) => transact(client, work, idleMs, timeouts)),
     // The pool waits for every client to be given back and to close, which a half-open one never does.
     close: () => (closing ??= Promise.race([endPools(), sleep(CLOSE_WAIT_MS, undefined, { ref: false })])),
   };
@@ -63,18 +78,24 @@ export async function openPostgres(
 /**
  * Our SQL is written for `read committed`, PostgreSQL's own default. Under a stricter default, a statement that
  * depends on that fails to serialize and changes nothing. It is sent again, and from then on each names its level.
+ *
+ * Each time-out in a row doubles the next, up to `longestMs`, so that a server that is only slow gets to answer.
  */
-function queryableOn(pool: pg.Pool): Queryable {
+function queryableOn(pool: pg.Pool, firstMs: number, longestMs = firstMs): Queryable {
   let namesIsolation = false;
+  let timeoutMs = firstMs;
   return {
     query: <Row>(text: string, values?: readonly unknown[]) =>
       withClient(pool, async (client) => {
         try {
-          return await run<Row>(client, { text, values }, namesIsolation);
+          const rows = await run<Row>(client, { text, values, timeoutMs }, namesIsolation);
+          timeoutMs = firstMs;
+          return rows;
         } catch (error) {
+          if (Object(error).cause instanceof NoAnswer) timeoutMs = Math.min(2 * timeoutMs, longestMs);
           if (!(error instanceof pg.DatabaseError && error.code === SERIALIZATION_FAILURE)) throw error;
           namesIsolation = true;
-          return run<Row>(client, { text, values }, true);
+          return run<Row>(client, { text, values, timeoutMs }, true);
         }
       }),
   };
@@ -87,7 +108,7 @@ function createPool(settings: PostgresSettings, max: number, log: Logger, timeou
     ...postgresAddress(settings.databaseUrl, settings.databaseCaCert),
     types,
     max,
-    fallback_application_name: "synedrix-agent-runtime",
+    fallback_application_name: APPLICATION_NAME,
     connectionTimeoutMillis: timeouts.connectMs,
     query_timeout: timeouts.queryMs,
     idleTimeoutMillis: IDLE_CONNECTION_MS,
@@ -100,10 +121,18 @@ function createPool(settings: PostgresSettings, max: number, log: Logger, timeou
   return pool;
 }
 
+/** The pool's time-out counts a stall of the event loop, so a wait that had one in it gets a second try. */
+function connect(pool: pg.Pool): Promise<pg.PoolClient> {
+  const stalledBefore = stalledMs();
+  return pool
+    .connect()
+    .catch((error: unknown) => (stalledMs() > stalledBefore ? pool.connect() : Promise.reject(error)));
+}
+
 async function withClient<Result>(pool: pg.Pool, use: (client: pg.PoolClient) => Promise<Result>): Promise<Result> {
   let client: pg.PoolClient;
   try {
-    client = await pool.connect();
+    client = await connect(pool);
   } catch (error) {
     throw unavailable(error);
   }
@@ -120,11 +149,17 @@ async function withClient<Result>(pool: pg.Pool, use: (client: pg.PoolClient) =>
 interface Statement {
   text: string;
   values?: readonly unknown[];
-  query_timeout?: number;
+  timeoutMs: number;
 }
 
+class NoAnswer extends Error {}
+
 async function run<Row>(client: pg.PoolClient, statement: Statement, namesIsolation = false): Promise<Row[]> {
-  const config = statement as pg.QueryConfig;
+  const { text, values, timeoutMs } = statement;
+  const config = { text, values, query_timeout: NO_DRIVER_TIMEOUT } as pg.QueryConfig;
+  const cancelTimeout = startTimeout(timeoutMs, () =>
+    client.connection.stream.destroy(new NoAnswer(`no answer within the timeout of ${timeoutMs} ms`)),
+  );
   try {
     const result: pg.QueryResult | pg.QueryResult[] = await (namesIsolation
       ? queryReadCommitted(client, config)
@@ -132,6 +167,8 @@ async function run<Row>(client: pg.PoolClient, statement: Statement, namesIsolat
     return (Array.isArray(result) ? result.at(-1) : result).rows;
   } catch (error) {
     throw isConnectionError(error) ? unavailable(error) : error;
+  } finally {
+    cancelTimeout();
   }
 }
 
@@ -139,24 +176,27 @@ async function transact<Result>(
   client: pg.PoolClient,
   work: (transaction: Queryable) => Promise<Result>,
   idleMs: number,
-  queryMs: number,
+  { queryMs: timeoutMs, queryInTransactionMs }: typeof POSTGRES_TIMEOUTS,
 ): Promise<Result> {
   await run(client, {
     text: `begin isolation level read committed; set local idle_in_transaction_session_timeout = ${idleMs}`,
+    timeoutMs,
   });
   try {
-    const result = await work({ query: (text, values) => run(client, { text, values, query_timeout: queryMs }) });
-    await run(client, { text: "commit" });
+    const result = await work({
+      query: (text, values) => run(client, { text, values, timeoutMs: queryInTransactionMs }),
+    });
+    await run(client, { text: "commit", timeoutMs });
     return result;
   } catch (error) {
     // Destroying a lost connection rolls it back. Sending `rollback` on it would only wait for another time-out.
-    if (!(error instanceof DatabaseUnavailable)) await run(client, { text: "rollback" });
+    if (!(error instanceof DatabaseUnavailable)) await run(client, { text: "rollback", timeoutMs });
     throw error;
   }
 }
 
 function isConnectionError(error: unknown): boolean {
-  if (error instanceof pg.DatabaseError) return error.severity === "FATAL" || UNAVAILABLE_STATE.test(error.code ?? "");
+  if (error instanceof pg.DatabaseError) return error.severity === "FATAL" || isOutageState(error.code);
   // The driver gives plain errors for sockets and time-outs, and these two for a parameter that it cannot send.
   return !(error instanceof TypeError || error instanceof RangeError);
 }

@@ -6,8 +6,9 @@ const READ_COMMITTED = "set transaction_isolation = 'read committed'";
  * Runs one statement as `read committed`, whatever the server's default. The setting travels in the statement's own
  * packet and transaction, so it passes through PgBouncer, and a replica that freezes holds no lock.
  */
-export function queryReadCommitted(client: pg.PoolClient, { text, values = [] }: pg.QueryConfig) {
-  if (values.length === 0) return client.query(`${READ_COMMITTED}; ${text}`);
+export function queryReadCommitted(client: pg.PoolClient, config: pg.QueryConfig) {
+  const { text, values = [], ...options } = config;
+  if (values.length === 0) return client.query({ ...options, text: `${READ_COMMITTED}; ${text}` });
   return new Promise<pg.QueryResult>((resolve, reject) => {
     const query = new pg.Query(text, values, (error, result) => (error ? reject(error) : resolve(result)));
     const submit = query.submit.bind(query);
@@ -22,6 +23,6 @@ export function queryReadCommitted(client: pg.PoolClient, { text, values = [] }:
         connection.stream.uncork();
       }
     };
-    client.query(query);
+    client.query(Object.assign(query, options));
   });
 }

@@ -111,7 +111,7 @@ export interface StopsInForce {
 
 /** Gives `known` itself, and reads no stop, if that is still current. */
 export async function readStopsInForce({ database, codec }: Store, known: StopsInForce): Promise<StopsInForce> {
-  const rows = await (database.reserved ?? database).query<{ version: number } & (StopRow | { id: null })>(
+  const rows = await (database.heartbeat ?? database).query<{ version: number } & (StopRow | { id: null })>(
     `select v.version, s.* from synedrix.stops_version v
      left join synedrix.stops s on s.lifted_at is null and v.version <> $1 order by s.created_at, s.id`,
     [known.version],

@@ -1,4 +1,5 @@
 import { messageOf } from "../contract/errors.ts";
+import { startTimeout } from "../contract/timeouts.ts";
 import type { Mode } from "../contract/vocabulary.ts";
 import { OutboundError } from "../outbound/http.ts";
 import { cutOff, failed, ToolError } from "./outcome.ts";
@@ -24,14 +25,14 @@ export async function attempt<Context extends ToolContext>(
   const controller = new AbortController();
   const stop = () => controller.abort(context.signal.reason);
   const expire = () => controller.abort(new DOMException("timed out", "TimeoutError"));
-  const timer = setTimeout(expire, Math.min(rules.timeoutMs, MAX_TIMER_MS));
+  const cancelTimeout = startTimeout(rules.timeoutMs, expire);
   context.signal.addEventListener("abort", stop, { once: true });
   try {
     return await work({ ...context, signal: controller.signal });
   } catch (error) {
     return outcomeOf(error, rules, context, controller.signal.aborted);
   } finally {
-    clearTimeout(timer);
+    cancelTimeout();
     context.signal.removeEventListener("abort", stop);
   }
 }

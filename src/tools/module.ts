@@ -6,7 +6,7 @@ import { hasExactNumber, mapExactNumbers } from "../contract/exact-numbers.ts";
 import type { JsonObject } from "../contract/json.ts";
 import type { ToolOfKind } from "../definitions/tool.ts";
 import { attempt, unlessAborted } from "./attempt.ts";
-import { cutAt, failed, MAX_ERROR_BODY_BYTES, mayHaveActed, succeeded, ToolError } from "./outcome.ts";
+import { cutAt, failed, MAX_ERROR_BODY_BYTES, mayHaveActed, StrayError, succeeded, ToolError } from "./outcome.ts";
 import { shapeOf } from "./shape.ts";
 import type { Tool, ToolRequest } from "./tool.ts";
 
@@ -37,7 +37,7 @@ export function moduleTool(name: string, definition: ToolOfKind<"module">, expor
       const isError = isToolMessage(result) && result.status === "error";
       return isError ? mayHaveActed(`${rules.subject} failed: ${text || "it gave no reason."}`) : succeeded(text);
     } catch (error) {
-      if (request.signal.aborted) throw error;
+      if (request.signal.aborted && !(error instanceof StrayError)) throw error;
       // Once it has started, the same exception comes from some tool that it called in turn.
       const refusedInput = error instanceof ToolInputParsingException && !progress.started;
       const status = refusedInput || definition.effect === "read" ? "failed" : "cut_off";
@@ -45,7 +45,7 @@ export function moduleTool(name: string, definition: ToolOfKind<"module">, expor
       throw new ToolError(status, `${rules.subject} threw: ${cutAt(messageOf(error), MAX_ERROR_BODY_BYTES)}${hint}`);
     }
   };
-  return { available: true, shape: () => shape, run: (request) => attempt(rules, request, call) };
+  return { available: true, isUserCode: true, shape: () => shape, run: (request) => attempt(rules, request, call) };
 }
 
 function isTool(value: unknown): value is StructuredToolInterface {

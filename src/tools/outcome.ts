@@ -32,3 +32,6 @@ export function cutAt(text: string, maxBytes: number): string {
   const { read } = new TextEncoder().encodeInto(text, new Uint8Array(maxBytes));
   return markCut(text.slice(0, read), maxBytes);
 }
+
+/** A call's signal ends with this when the tool's code has thrown outside its promise. */
+export class StrayError extends Error {}

@@ -79,7 +79,17 @@ export interface Cluster {
   stop(mode?: StopMode): Promise<void>;
   /** `immediate` is a crash. */
   restart(mode?: StopMode): Promise<void>;
+  /** Starts a second server, which streams from this one. Destroying this one destroys both. */
+  addStandby(): Promise<Standby>;
   destroy(): Promise<void>;
+}
+
+export interface Standby {
+  /** The standby receives nothing more. */
+  fallBehind(): Promise<void>;
+  /** Crashes the primary, and brings the standby up at its address, still read-only. */
+  takeAddress(): Promise<void>;
+  promote(): Promise<void>;
 }
 
 export async function startCluster({ fsync = false, tls = false, moreSettings = {} } = {}): Promise<Cluster> {
@@ -104,8 +114,15 @@ export async function startCluster({ fsync = false, tls = false, moreSettings = 
   await appendFile(join(data, "postgresql.conf"), lines.join(""));
   await writeFile(
     join(data, "pg_hba.conf"),
-    "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n",
+    "host all,replication postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n",
   );
+
+  const standbyData = join(home.cwd, "standby");
+  const controlStandby = (...words: string[]) => execute(pgCtl, ["-D", standbyData, "-w", ...words], home);
+  const startStandby = (at: number) => controlStandby("-l", `${logFile}.standby`, "-o", `-p ${at}`, "start");
+  const stopStandby = async (mode: StopMode) => {
+    if (existsSync(join(standbyData, "postmaster.pid"))) await controlStandby("-m", mode, "stop");
+  };
 
   const cluster: Cluster = {
     url: `postgres://postgres@127.0.0.1:${port}/postgres`,
@@ -122,8 +139,23 @@ export async function startCluster({ fsync = false, tls = false, moreSettings = 
       await cluster.stop(mode);
       await cluster.start();
     },
+    async addStandby() {
+      const copy = ["-d", cluster.url, "-D", standbyData, "--write-recovery-conf", "--checkpoint=fast", "--no-sync"];
+      await execute(postgresBin("pg_basebackup") ?? "pg_basebackup", copy, home);
+      await startStandby(await freePort());
+      return {
+        fallBehind: () => stopStandby("fast"),
+        async takeAddress() {
+          await cluster.stop("immediate");
+          await stopStandby("fast");
+          await appendFile(join(standbyData, "postgresql.auto.conf"), "primary_conninfo = ''\n");
+          await startStandby(port);
+        },
+        promote: async () => void (await controlStandby("promote")),
+      };
+    },
     async destroy() {
-      await cluster.stop("immediate");
+      await Promise.all([cluster.stop("immediate"), stopStandby("immediate")]);
       await rm(home.cwd, { recursive: true, force: true });
     },
   };
