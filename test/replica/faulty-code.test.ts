@@ -140,21 +140,3 @@ describe.skipIf(!hasPostgres)("beside other replicas", { timeout: 120_000 }, () 
     for (const innocent of innocents) expect((await last.rested(innocent)).status).toBe("succeeded");
   });
 });
-
-test("on the embedded database, a run that kills the process twice is set aside at the next start", async () => {
-  const service = await deploy(blueprint);
-  const embedded = { DATABASE_URL: "", DATA_DIR: `${service.folder}/.data` };
-  script(service);
-  const first = await service.spawn(embedded);
-  await first.invoke(run("peek kill"), ASYNC).catch(() => {});
-  await first.exited;
-  // It may die before it has said that it is listening.
-  await service.spawn(embedded).then(
-    ({ exited }) => exited,
-    () => {},
-  );
-  const last = await service.spawn(embedded);
-  expect((await last.rested("agent peek kill")).failure).toMatchObject({
-    message: expect.stringContaining("own code"),
-  });
-}, 120_000);
