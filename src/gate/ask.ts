@@ -86,7 +86,12 @@ export function askIfNotApproved(call: RecordedCall, asks: readonly AskReason[])
   const change = last && changeSince(last, call);
   // An edit has a preview of its own, which only the rules judge.
   const isExpected = change?.code === "preview_changed" && last?.approval.status === "edited";
-  const renewals = [whyCutOff(call), isExpected ? undefined : change].filter((reason) => reason !== undefined);
+  const wasTold = grants.some(({ approval }) =>
+    approval.reasons?.some(({ message }) => message === call.lostWork?.message),
+  );
+  const renewals = [whyCutOff(call), wasTold ? undefined : call.lostWork, isExpected ? undefined : change].filter(
+    (reason) => reason !== undefined,
+  );
   const reasons = [...renewals, ...asks.filter((reason) => !isMet(reason))];
   if (reasons.length === 0) return undefined;
   // Whoever had to approve the call has to approve it again.

@@ -54,6 +54,8 @@ export interface CallFacts extends FetchedFacts {
   cautions: AskReason[];
   /** This is there for a tool that declares `authority`. */
   provenance?: Provenance;
+  /** No approval covers the call unless it gave this reason. */
+  lostWork?: AskReason;
   isStopped: boolean;
   /** The tool has answered 202, and its time to call back is not up. */
   mayCallBack?: boolean;

@@ -39,6 +39,8 @@ export class Flow {
   readonly tasks = new Tasks();
   /** Resolves once the run has halted and its calls in flight have been recorded. */
   readonly settled: Promise<Halt>;
+  /** This is there while the graph's code is suspected of crashing replicas. */
+  watch: { around<Result>(call: () => Promise<Outcome<Result>>): Promise<Outcome<Result>> } | undefined;
   readonly #harmless = new AbortController();
   readonly #actions = new AbortController();
   #graph: AbortController | undefined;
@@ -123,7 +125,7 @@ export class Flow {
   async #attempt<Result>(task: Task, work: () => Promise<Outcome<Result>>): Promise<Outcome<Result>> {
     this.#callsInFlight += 1;
     try {
-      const outcome = await work();
+      const outcome = await (this.watch?.around(work) ?? work());
       if (outcome.is === "waiting") this.wait(task);
       return outcome;
     } catch (error) {

@@ -102,6 +102,7 @@ export function gatherFacts(scope: AgentScope, task: Task, call: FoundCall, fetc
     counted: record ? countedWith(run.ledger, run.state, record, tool) : [],
     cautions: record && args ? cautionsFor(scope, task, record, args, tool) : [],
     provenance: tool.authority && provenanceOf(run),
+    lostWork: isAction ? run.lostWork : undefined,
     isStopped: run.stopFor(scope, call.tool) !== undefined,
   };
 }

@@ -11,7 +11,7 @@ import type { HttpClient } from "../outbound/http.ts";
 import type { PolicyServer } from "../outbound/policy-server.ts";
 import { CLOCK_WINDOW_MS } from "../policy/clock-readings.ts";
 import { type Countable, findBreach } from "../policy/limits.ts";
-import { invocationVariables, type RuleVariables } from "../policy/rules.ts";
+import { type AskReason, invocationVariables, type RuleVariables } from "../policy/rules.ts";
 import type { Authority } from "../policy/scope.ts";
 import type { ApprovalRequest } from "../run-log/approvals.ts";
 import type { DetailOf, Events, EventType, Plan } from "../run-log/events.ts";
@@ -69,6 +69,8 @@ export interface GateServices {
   publicUrl: string | undefined;
   /** Rejects if the replica may have been taken for dead and the run is no longer its own. */
   confirmLease(runId: string): Promise<void> | undefined;
+  /** This is there for a run that has been on a dead replica, and is told when the run's own code starts and stops. */
+  codeWatch?: { enter(): Promise<void>; leave(): void };
 }
 
 /** One agent's place in a run. */
@@ -104,6 +106,8 @@ export class GovernedRun {
   readonly waits = new Map<string, Wait>();
   /** The run fails with this once it comes to rest. */
   deferredFailure: RunFailure | undefined;
+  /** The database has lost work of this invocation, so each action needs an approval that gave this reason. */
+  lostWork: AskReason | undefined;
   readonly #callsInGate = new Map<string, Promise<Outcome<void>>>();
   #isCommitScheduled = false;
 

@@ -6,7 +6,7 @@ import { Halted } from "./flow.ts";
 import { type AgentScope, outboundHeaders } from "./governed-run.ts";
 import { toolContext, toolOf } from "./offer.ts";
 import type { Task } from "./tasks.ts";
-import { asToolCode } from "./user-code.ts";
+import { runTool } from "./tool-code.ts";
 
 /** The waits before the second and third send of a call that is safe to send again. */
 const RESEND_DELAYS_MS = [100, 500];
@@ -45,7 +45,7 @@ export async function send(
   const startedAt = performance.now();
   const context = { ...toolContext(scope, task, name), signal, headers: outboundHeaders(run, span) };
   const request = { ...context, callId: id, arguments: args, fixed, invocation: run.invocationFor(scope), callbackUrl };
-  const outcome = await asToolCode(run.services.http, context, () => tool.run(request));
+  const outcome = await runTool(run, name, tool, request);
   const { status } = outcome;
   const text = withSafeCut(run.recorder.redactor, outcome.text);
   span.end(status === "succeeded" ? { output: text } : { error: { type: `tool_${status}`, message: text } });

@@ -1,4 +1,5 @@
 import { type FailureCode, RunFailure } from "../contract/errors.ts";
+import { startTimeout } from "../contract/timeouts.ts";
 import { onAbort } from "../outbound/abort.ts";
 import { OutboundError } from "../outbound/http.ts";
 import type { Endpoint } from "./bindings.ts";
@@ -7,7 +8,6 @@ import type { ModelCallContext } from "./models.ts";
 
 const TRIES_PER_BINDING = 3;
 const FIRST_BACKOFF_MS = 250;
-const MAX_TIMER_MS = 2 ** 31 - 1;
 const MAX_BINDINGS_DESCRIBED = 3;
 
 const ENDS_THE_CALL: Partial<Record<ErrorKind, FailureCode>> = {
@@ -84,12 +84,12 @@ function backoffMs(tries: number): number {
 function timeLimit(parent: AbortSignal, milliseconds: number): { signal: AbortSignal; release(): void } {
   const controller = new AbortController();
   const abort = () => controller.abort();
-  const timer = setTimeout(abort, Math.min(milliseconds, MAX_TIMER_MS));
+  const cancelTimeout = startTimeout(milliseconds, abort);
   const stopWatching = onAbort(parent, abort);
   return {
     signal: controller.signal,
     release() {
-      clearTimeout(timer);
+      cancelTimeout();
       stopWatching();
     },
   };

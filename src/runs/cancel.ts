@@ -13,6 +13,7 @@ import { closeCallbacks } from "./callback-results.ts";
 import { contended } from "./contended.ts";
 import { endRun } from "./ending.ts";
 import { envelopeAfterCommit, readEnvelope, toEnvelope } from "./envelope.ts";
+import { lastWriteOf } from "./lost-work.ts";
 import { openForEvents, openJournalAt } from "./open.ts";
 import type { Runtime } from "./runtime.ts";
 
@@ -57,6 +58,7 @@ export async function cancel(runtime: Runtime, caller: Caller, invocationId: str
     });
     if (!recorder) return cancelUnreadable(runtime, run, caller);
     await endRun(recorder, { status: "cancelled", by: caller.keyName });
+    replica.epochs.remember(lastWriteOf(recorder));
     return envelopeAfterCommit(runtime, recorder, "cancelled");
   });
 }

@@ -45,6 +45,7 @@ export function loadSettings(environment: Environment = process.env, cwd = proce
     maxQueuedRuns: variables.read("MAX_QUEUED_RUNS", count) ?? 10_000,
     replicaTimeoutMs:
       variables.read("REPLICA_TIMEOUT_MS", value.wholeNumber(MIN_REPLICA_TIMEOUT_MS, MAX_INT32)) ?? 10_000,
+    maxStallMs: variables.read("MAX_STALL_MS", value.wholeNumber(1000, MAX_INT32)) ?? 60_000,
     shutdownTimeoutMs: variables.read("SHUTDOWN_TIMEOUT_MS", count) ?? 45_000,
   };
   const secrets = Object.entries(secretsOf(settings));

@@ -85,6 +85,7 @@ export interface Settings {
   maxConcurrentRuns: number;
   maxQueuedRuns: number;
   replicaTimeoutMs: number;
+  maxStallMs: number;
   shutdownTimeoutMs: number;
   /** The first one writes. */
   encryptionKeys: EncryptionKey[];

@@ -49,6 +49,8 @@ export interface ToolOutcome {
 export interface Tool {
   /** False where its URL or command came out empty. */
   readonly available: boolean;
+  /** Its code is the operator's own, and runs in this process. */
+  readonly isUserCode?: true;
   /**
    * Known at once for all but a tool whose server describes it; that one rejects if the server cannot say, and with
    * `fresh` asks the server now. It is the same object for as long as nothing in it changes.
