@@ -23,4 +23,4 @@ agents:
     prompt: You remove stale test accounts. Answer with the ids that you deleted.
     # The most that this agent may call. Each invocation's active_tool_set narrows it further.
     decision_scope: { tools: [list_accounts, delete_accounts] }
-    limits: { max_steps: 10 }
+    limits: { max_steps: 10, max_branches: 1000 }

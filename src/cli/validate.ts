@@ -3,6 +3,7 @@ import { findCaseFiles, loadCases } from "../rehearsal/cases/load.ts";
 import { refuseMisspellings } from "../settings/misspellings.ts";
 
 import { EXIT, type ExitCode } from "./exit.ts";
+import { openSchemaWarnings } from "./open-schemas.ts";
 import { registrySettings } from "./registry-settings.ts";
 import { counted, type Terminal } from "./terminal.ts";
 import { withCatalog } from "./with-catalog.ts";
@@ -29,6 +30,7 @@ export function validate(terminal: Terminal): Promise<ExitCode> {
       const counts = [counted(agents.length, "agent"), counted(tools.length, "tool"), counted(cases, "test case")];
       terminal.say(`${registry.directory} is valid: ${counts.join(", ")}.`);
       if (unavailable.length > 0) terminal.say(`Unavailable until a URL is set: ${unavailable.join(", ")}.`);
+      for (const warning of openSchemaWarnings(registry)) terminal.warn(`Warning: ${warning}`);
       terminal.data({ directory: registry.directory, agents, tools, models: modelNames, cases, unavailable });
       return EXIT.ok;
     },

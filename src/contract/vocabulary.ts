@@ -45,6 +45,7 @@ export const limitsSchema = z
   .strictObject({
     max_steps: count,
     max_graph_steps: count,
+    max_branches: count.min(1),
     max_tool_calls: count,
     max_repeats: count.min(1),
     max_denials: count,
@@ -64,7 +65,7 @@ export const DEFAULT_LIMITS = {
   max_denials: 3,
   timeout_ms: 600_000,
 };
-export type Limits = typeof DEFAULT_LIMITS & Pick<DeclaredLimits, "max_tokens" | "max_cost_usd">;
+export type Limits = typeof DEFAULT_LIMITS & Pick<DeclaredLimits, "max_branches" | "max_tokens" | "max_cost_usd">;
 
 /** Who is asking. With no keys configured, everyone is one nameless caller who has every role. */
 export interface Caller {

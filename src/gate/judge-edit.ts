@@ -44,10 +44,10 @@ export async function judgeEdit(
   const { approval, detail } = edited;
   const { ledger, state, store } = context;
   const parameters = detail.parameters ?? {};
-  const errors = checkArguments(parameters, args, Object.keys(approval.fixed_arguments ?? {}));
   const record = ledger.toolCalls.get(approval.call_id ?? "");
-  if (errors.length > 0 || !record) return { errors, needs: [] };
-  const policy = toolPolicyOf(context, record.tool);
+  const policy = record && toolPolicyOf(context, record.tool);
+  const errors = checkArguments(parameters, args, Object.keys(approval.fixed_arguments ?? {}), policy?.rules);
+  if (errors.length > 0 || !record || !policy) return { errors, needs: [] };
   const invocation = invocationVariables(ledger.plan, approval.tenant);
   const facts: CallFacts = {
     args,

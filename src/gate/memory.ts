@@ -1,7 +1,7 @@
 import { messageOf } from "../contract/errors.ts";
 import { asText, type JsonObject, stringifyJson } from "../contract/json.ts";
 import { DatabaseUnavailable } from "../store/database.ts";
-import { MemoryStore } from "../store/memories.ts";
+import { MAX_BYTES_SEARCHED, MemoryStore } from "../store/memories.ts";
 import type { Tool, ToolRequest, ToolShape } from "../tools/tool.ts";
 import type { AgentScope } from "./governed-run.ts";
 
@@ -34,10 +34,12 @@ const RECALL: ToolShape = {
 };
 
 /** The agent's long-term memory of the run's subject. */
-export function memoryOf({ run, id }: AgentScope, isInCall = false): MemoryStore {
+export function memoryOf({ run, id }: AgentScope, call?: { onSearchCut(note: string): void }): MemoryStore {
   const { store, replicaId } = run.services;
   const { id: runId, tenant } = run.recorder.run;
   const { trust } = run.ledger;
+  // A call in flight is recorded even after a halt, so what it has read must be too.
+  const mayRecord = () => call !== undefined || !run.flow.isHalted;
   const owner = { tenant, agentId: id, subjectId: run.plan.subject_id ?? null };
   return new MemoryStore({
     database: store.database,
@@ -50,9 +52,14 @@ export function memoryOf({ run, id }: AgentScope, isInCall = false): MemoryStore
       now: () => ({ tainted: trust.isTainted || trust.isTaintedByMemory, confidential: trust.hasReadConfidential }),
       onRead({ tainted, confidential }) {
         const isNews = (tainted && !trust.isTaintedByMemory) || (confidential && !trust.hasReadConfidential);
-        // A call in flight is recorded even after a halt, so what it has read must be too.
-        if (isNews && (isInCall || !run.flow.isHalted)) run.record("invocation.memory_read", { tainted, confidential });
+        if (isNews && mayRecord()) run.record("invocation.memory_read", { tainted, confidential });
       },
+    },
+    onSearchCut(memoriesRead) {
+      call?.onSearchCut(`Only the latest ${memoriesRead} memories were searched.`);
+      const bound = `the latest ${MAX_BYTES_SEARCHED / 1e6} MB of memories`;
+      const hint = "Divide them by subject_id or by namespace.";
+      if (mayRecord()) run.warn("memory_search_cut", `${id}: a search read only ${bound}. ${hint}`);
     },
   });
 }
@@ -65,8 +72,10 @@ async function remember(scope: AgentScope, { callId, arguments: args }: ToolRequ
 
 async function recall(scope: AgentScope, { arguments: args }: ToolRequest): Promise<JsonObject> {
   const query = asText(args.query ?? "").trim() || undefined;
-  const found = await memoryOf(scope, true).search(NAMESPACE, { query, limit: MAX_RECALLED });
-  return { memories: found.filter(({ score }) => score !== 0).map(({ key, value }) => ({ key, ...value })) };
+  const cut: JsonObject = {};
+  const memory = memoryOf(scope, { onSearchCut: (note) => Object.assign(cut, { note }) });
+  const found = await memory.search(NAMESPACE, { query, limit: MAX_RECALLED });
+  return { memories: found.filter(({ score }) => score !== 0).map(({ key, value }) => ({ key, ...value })), ...cut };
 }
 
 const TOOLS = new Map([

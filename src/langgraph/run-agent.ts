@@ -11,9 +11,12 @@ import { toFailure } from "./graph-failure.ts";
 import type { Graphs } from "./graphs.ts";
 import { outsideGraphs } from "./outside-graphs.ts";
 import { RunCheckpointer } from "./run-checkpointer.ts";
+import { hookWideSteps } from "./wide-steps.ts";
 
 /** LangGraph's own bound on steps must never be met before `max_graph_steps`, which names itself. */
 const RECURSION_MARGIN = 8;
+
+hookWideSteps();
 
 async function runAgent(
   graphs: Graphs,

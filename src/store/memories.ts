@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import {
   BaseStore,
   type GetOperation,
@@ -16,8 +17,11 @@ import { toStored } from "./stored-text.ts";
 
 /** This bounds the namespace, key and value together, as JSON. */
 export const MAX_MEMORY_BYTES = 32_768;
-/** Content is sealed, so a search must open each row. It opens this many of the latest under its prefix. */
-export const MAX_MEMORIES_SCANNED = 1_000;
+/** Content is sealed, so a search must open each row. It opens the latest under its prefix, up to about this size. */
+export const MAX_BYTES_SEARCHED = 32_000_000;
+/** Other runs get a turn between batches. */
+const BYTES_A_BATCH = 128_000;
+const ROWS_A_QUERY = 250;
 const MAX_NAMESPACE_DEPTH = 16;
 
 export type MemoryTrust = { tainted: boolean; confidential: boolean };
@@ -37,6 +41,8 @@ export interface MemoryStoreOptions {
   fence?: { replicaId: string };
   /** Each memory keeps what its writer had read, and hands that on to whoever is given the memory. */
   trust?: { now(): MemoryTrust; onRead(trust: MemoryTrust): void };
+  /** A search has met `MAX_BYTES_SEARCHED`, and has left older memories unread. */
+  onSearchCut?(memoriesRead: number): void;
 }
 
 interface MemoryRow {
@@ -72,9 +78,7 @@ export class MemoryStore extends BaseStore {
 
   async #perform(operation: Operation): Promise<unknown> {
     if ("namespacePrefix" in operation) {
-      const found = searchItems(await this.#scan(operation.namespacePrefix), operation) as (StoredItem & {
-        score?: number;
-      })[];
+      const found = await searchItems(this.#scan(operation.namespacePrefix), operation);
       return found.map((item) => this.#handOver(item));
     }
     if ("value" in operation) return operation.value === null ? this.#remove(operation) : this.#write(operation);
@@ -82,11 +86,12 @@ export class MemoryStore extends BaseStore {
       const item = await this.#read(operation);
       return item && this.#handOver(item);
     }
-    const items = await this.#scan(fixedPrefixOf(operation));
-    return namespacesOf(
-      items.map((item) => this.#handOver(item)),
-      operation,
-    );
+    const namespaces = new Map<string, string[]>();
+    for await (const page of this.#scan(fixedPrefixOf(operation))) {
+      for (const { namespace } of page.map((item) => this.#handOver(item)))
+        namespaces.set(JSON.stringify(namespace), namespace);
+    }
+    return namespacesOf([...namespaces.values()], operation);
   }
 
   #handOver({ trust, ...item }: StoredItem): Item {
@@ -99,16 +104,45 @@ export class MemoryStore extends BaseStore {
       "select id, body, created_at, updated_at from synedrix.memories where id = $1",
       [this.#digest(namespace, key)],
     );
-    return (row && this.#itemOf(row)) ?? null;
+    return (row && this.#itemOf(row, this.#open(row))) ?? null;
   }
 
-  async #scan(prefix: string[]): Promise<StoredItem[]> {
-    const rows = await this.#options.database.query<MemoryRow>(
-      `select id, body, created_at, updated_at from synedrix.memories
-       where owner = $1 and $2 = any (scopes) order by updated_at desc, id limit ${MAX_MEMORIES_SCANNED}`,
-      [this.#digest(), this.#digest(prefix)],
-    );
-    return rows.flatMap((row) => this.#itemOf(row) ?? []);
+  /** The memories under a prefix, latest first. */
+  async *#scan(prefix: string[]): AsyncGenerator<StoredItem[]> {
+    let batch: StoredItem[] = [];
+    let [count, bytes, batchEnd] = [0, 0, BYTES_A_BATCH];
+    for await (const row of this.#rows(prefix)) {
+      if (bytes >= batchEnd) {
+        yield batch;
+        if (bytes >= MAX_BYTES_SEARCHED) return this.#options.onSearchCut?.(count);
+        [batch, batchEnd] = [[], bytes + BYTES_A_BATCH];
+        await setImmediate();
+      }
+      // A sealed row may be compressed, so its size says little about its cost.
+      const text = this.#open(row);
+      const item = this.#itemOf(row, text);
+      if (item) batch.push(item);
+      count += 1;
+      bytes += Buffer.byteLength(text);
+    }
+    yield batch;
+  }
+
+  async *#rows(prefix: string[]): AsyncGenerator<MemoryRow> {
+    for (let after = { time: "infinity", id: "" }; ; ) {
+      // The time goes out and back as text, since a Date would lose its microseconds.
+      const rows = await this.#options.database.query<MemoryRow & { time: string }>(
+        `select id, body, created_at, updated_at, to_json(updated_at) as time from synedrix.memories
+         where owner = $1 and $2 = any (scopes)
+           and updated_at <= $3::text::timestamptz and (updated_at < $3::text::timestamptz or id > $4)
+         order by updated_at desc, id limit ${ROWS_A_QUERY}`,
+        [this.#digest(), this.#digest(prefix), after.time, after.id],
+      );
+      yield* rows;
+      const last = rows[ROWS_A_QUERY - 1];
+      if (!last) return;
+      after = last;
+    }
   }
 
   #write(operation: PutOperation): Promise<void> {
@@ -151,14 +185,12 @@ export class MemoryStore extends BaseStore {
     return digestOf([tenant, agentId, subjectId, ...address]);
   }
 
-  #itemOf({ id, body, created_at, updated_at }: MemoryRow): StoredItem | undefined {
-    const {
-      namespace,
-      key,
-      value,
-      mode,
-      trust = UNKNOWN_TRUST,
-    } = JSON.parse(this.#options.codec.open(body, memoryPlace(id)));
+  #open({ id, body }: MemoryRow): string {
+    return this.#options.codec.open(body, memoryPlace(id));
+  }
+
+  #itemOf({ created_at, updated_at }: MemoryRow, text: string): StoredItem | undefined {
+    const { namespace, key, value, mode, trust = UNKNOWN_TRUST } = JSON.parse(text);
     if (MODES.indexOf(mode) > MODES.indexOf(this.#options.mode)) return undefined;
     return { namespace, key, value, trust, createdAt: created_at, updatedAt: updated_at };
   }

@@ -27,21 +27,32 @@ const OPERATORS = new Map<string, (value: unknown, operand: unknown) => boolean>
   ["$nin", (value, operand) => !isAmong(value, operand)],
 ]);
 
-/** Keeps the order of `items`, except that with a `query` those sharing more of its words come first. */
-export function searchItems(items: Item[], operation: SearchOperation): SearchItem[] {
-  const { filter, query, offset = 0, limit = DEFAULT_LIMIT } = operation;
+/**
+ * Keeps the order of the items, except that with a `query` those sharing more of its words come first. It stops reading
+ * once no later item could get in.
+ */
+export async function searchItems<Found extends SearchItem>(
+  pages: AsyncIterable<Found[]>,
+  { filter, query, offset = 0, limit = DEFAULT_LIMIT }: SearchOperation,
+): Promise<Found[]> {
   const conditions = Object.entries(filter ?? {});
-  const matching = items.filter(({ value }) =>
-    conditions.every(([field, wanted]) => satisfies(Object.hasOwn(value, field) ? value[field] : undefined, wanted)),
-  );
-  return (query ? rank(matching, query) : matching).slice(offset, offset + limit);
+  let best: Found[] = [];
+  for await (const page of pages) {
+    const matching = page.filter(({ value }) =>
+      conditions.every(([field, wanted]) => satisfies(Object.hasOwn(value, field) ? value[field] : undefined, wanted)),
+    );
+    best = best.concat(query ? scored(matching, query) : matching);
+    best = best.sort((a, b) => (b.score ?? 1) - (a.score ?? 1)).slice(0, offset + limit);
+    if (best.length === offset + limit && (best.at(-1)?.score ?? 1) === 1) break;
+  }
+  return best.slice(offset);
 }
 
-export function namespacesOf(items: Item[], operation: ListNamespacesOperation): string[][] {
+export function namespacesOf(all: string[][], operation: ListNamespacesOperation): string[][] {
   const { matchConditions = [], maxDepth, offset, limit } = operation;
-  const namespaces = items
-    .filter(({ namespace }) => matchConditions.every((condition) => matchesPath(namespace, condition)))
-    .map(({ namespace }) => JSON.stringify(namespace.slice(0, maxDepth)));
+  const namespaces = all
+    .filter((namespace) => matchConditions.every((condition) => matchesPath(namespace, condition)))
+    .map((namespace) => JSON.stringify(namespace.slice(0, maxDepth)));
   return [...new Set(namespaces)]
     .map((text): string[] => JSON.parse(text))
     .sort((a, b) => compare(a.join("\0"), b.join("\0")))
@@ -70,13 +81,12 @@ function compare(a: unknown, b: unknown): number {
 }
 
 /** The score is the share of the query's words that an item has. As in a vector search, a poor match is still listed. */
-function rank(items: Item[], query: string): SearchItem[] {
+function scored<Found extends Item>(items: Found[], query: string): Found[] {
   const wanted = [...wordsOf(query)].slice(0, MAX_QUERY_WORDS);
-  const scored = items.map((item) => {
+  return items.map((item) => {
     const words = wordsOf(`${item.key} ${textOf(item.value)}`);
     return { ...item, score: wanted.filter((word) => words.has(word)).length / (wanted.length || 1) };
   });
-  return scored.sort((a, b) => b.score - a.score);
 }
 
 function wordsOf(text: string): Set<string> {

@@ -11,12 +11,24 @@ export async function wantTokens({ database }: Store, runId: string, seconds: nu
   );
 }
 
-export async function writeTokens({ database, codec }: Store, runId: string, tokens: JsonObject[]): Promise<void> {
+/** The same for many runs. It skips those that are being committed, since waiting for them could deadlock. */
+export async function keepWantingTokens({ database }: Store, runIds: string[], seconds: number): Promise<void> {
   await database.query(
+    `update synedrix.runs set tokens_wanted_until = now() + $2 * interval '1 second'
+     where id = any(array(
+       select id from synedrix.runs where id = any($1::uuid[]) and ended_at is null for no key update skip locked))`,
+    [runIds, seconds],
+  );
+}
+
+/** Gives the id of the row, unless the run has been erased. */
+export async function writeTokens({ database, codec }: Store, runId: string, tokens: JsonObject[]) {
+  const [row] = await database.query<{ id: number }>(
     `insert into synedrix.tokens (run_id, body)
-     select id, $2 from synedrix.runs where id = $1 and erased_at is null for key share`,
+     select id, $2 from synedrix.runs where id = $1 and erased_at is null for key share returning id`,
     [runId, codec.seal(JSON.stringify(tokens), placeOf.tokens(runId))],
   );
+  return row?.id;
 }
 
 export async function readTokens<Token>({ database, codec }: Store, runId: string, afterId: number) {

@@ -17,7 +17,7 @@ const service = shareDeployment({
     models: { default: [binding], priced: [{ ...binding, price: { input: 1000, output: 2000 } }] },
     tools: {
       look: httpTool("look", { effect: "read" }),
-      send: httpTool("send"),
+      send: httpTool("send", { parameters: { type: "object", properties: { n: { not: { const: "one" } } } } }),
       pay: httpTool("pay", { approval: "always" }),
     },
     agents: {
@@ -136,6 +136,16 @@ describe("loops", () => {
     service.model.script(({ turn }) => ({ calls: [{ name: "send", arguments: spellings[turn % 4] }] }));
     expect(await run({})).toMatchObject({ ...looping, failure: { retryable: false } });
     expect(service.tools.requests).toHaveLength(3);
+  });
+
+  test.each([
+    ["do not fit the schema", '{"n":"one"}'],
+    ["are not JSON", '{"n":'],
+    ["are not an object", "[1]"],
+  ])("the same call again and again is one, though its arguments %s", async (_name, args) => {
+    service.model.script(() => ({ calls: [{ name: "send", arguments: args }] }));
+    expect(await run({})).toMatchObject(looping);
+    expect([service.model.requests.length, service.tools.requests.length]).toEqual([4, 0]);
   });
 
   test("a read is a loop only while its result stays the same", async () => {

@@ -21,11 +21,18 @@ const service = shareDeployment({
       editor: { execution_pattern: "reflect-and-revise", generator: "agent", critic: "other" },
       chat: iterativeAgent(["send", "pay"], { graph: "./chat.ts" }),
       counter: iterativeAgent([], { graph: "./counter.ts" }),
+      hoarder: iterativeAgent([], { graph: "./hoarder.ts", ...longTerm }),
     },
   },
   files: {
     "chat.ts": `import { createAgent } from "langchain";
       export default ({ model, tools, prompt }) => createAgent({ model, tools, systemPrompt: prompt });`,
+    "hoarder.ts": graphFile(`return row(["hoard", async ({ input }) => {
+        await use("remember", { text: "the key is under the mat" });
+        const text = " ".repeat(input.length);
+        await Promise.all(Array.from({ length: input.count }, (_, n) => store.put(["memories"], "k" + n, { text })));
+        return { log: await use("recall", { query: "mat" }) };
+      }]);`),
     "counter.ts": graphFile(`return row(["count", async (_, config) => {
       const count = ((await store.get(["visits"], "count"))?.value.count ?? 0) + 1;
       await config.store.put(["visits"], "count", { count });
@@ -158,6 +165,17 @@ describe("long-term memory", () => {
       await use("recall", {}, { subject_id: "s1" }, "south"),
     ];
     expect(strangers.map(({ output }) => output)).toEqual(Array(4).fill('done: {"memories":[]}'));
+  });
+
+  test.skipIf(!hasPostgres)("finds the oldest of 1,001 facts, and says so where a search stops short", async () => {
+    const hoard = async (subject_id: string, count: number, length: number) => {
+      const fields = { agent_id: "hoarder", subject_id, active_tool_set: ["remember", "recall"] };
+      return (await api().invoke({ ...fields, input: { count, length } })).body;
+    };
+    expect(await hoard("few", 1000, 10)).toMatchObject({ output: [expect.stringContaining("the mat")], warnings: [] });
+    const cut = await hoard("many", 1030, 32_000);
+    expect(cut.output[0]).toMatch(/"memories":\[\],"note":"Only the latest \d+ memories were searched/);
+    expect(cut.warnings).toEqual([expect.stringContaining("read only the latest 32 MB of memories")]);
   });
 
   test("is hidden from a run whose mode is looser than that of the run that stored it", async () => {

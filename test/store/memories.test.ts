@@ -3,13 +3,7 @@ import { Annotation, START, StateGraph } from "@langchain/langgraph";
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { createCodec } from "../../src/store/codec.ts";
 import type { Database } from "../../src/store/database.ts";
-import {
-  MAX_MEMORIES_SCANNED,
-  MAX_MEMORY_BYTES,
-  MemoryFenced,
-  MemoryStore,
-  type MemoryStoreOptions,
-} from "../../src/store/memories.ts";
+import { MAX_MEMORY_BYTES, MemoryFenced, MemoryStore, type MemoryStoreOptions } from "../../src/store/memories.ts";
 import { promptCopies } from "../../src/store/prompt-copies.ts";
 import { ENGINES, eventually, openMigrated } from "../support/store.ts";
 
@@ -91,12 +85,15 @@ describe.each(ENGINES)("memories on %s", (engine) => {
     expect(await store.listNamespaces({ suffix: ["food"] })).toEqual([["food"]]);
   });
 
-  test("are bounded in size, and in how many one search reads", async () => {
+  test("are bounded in size, and a search reads each of them once", async () => {
     const store = storeWith();
     await expect(store.put(["n"], "k", { text: "x".repeat(MAX_MEMORY_BYTES) })).rejects.toThrow(/at most 32768 bytes/);
     await store.put(["rare"], "old", {});
-    for (let n = 0; n < MAX_MEMORIES_SCANNED; n++) await store.put(["many"], String(n), {});
-    expect(await store.search([], { limit: 5000 })).toHaveLength(MAX_MEMORIES_SCANNED);
+    for (let n = 0; n < 1000; n++) await store.put(["many"], String(n), {});
+    // With one time for all, a page must go on from the right id.
+    await database.query("update synedrix.memories set updated_at = now()");
+    const all = keysOf(await store.search([], { limit: 5000 }));
+    expect([all.length, new Set(all).size]).toEqual([1001, 1001]);
     expect(keysOf(await store.search(["rare"]))).toEqual(["old"]);
   });
 

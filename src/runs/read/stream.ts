@@ -13,13 +13,13 @@ import { type StateChange, StateLog } from "../../store/state/state-log.ts";
 import { publicEvent } from "../envelope.ts";
 import { inheritTurns } from "../open.ts";
 import type { Runtime } from "../runtime.ts";
+import type { Change } from "../watch.ts";
 import { graphOfRun, plainStateAt } from "./checkpoints.ts";
 import { TokenFeed } from "./token-feed.ts";
 
 export const STREAM_MODES = ["values", "updates", "tokens"] as const;
 export type StreamMode = (typeof STREAM_MODES)[number];
 
-const TOKEN_POLL_MS = 50;
 const QUIET_MS = 15_000;
 
 /** `id` is on the log's own events. `quiet` says only that the stream is alive. */
@@ -108,28 +108,33 @@ export async function* streamRun(runtime: Runtime, first: RunRow, request: Strea
   const { modes, signal } = request;
   const tokens = modes.includes("tokens") ? new TokenFeed(runtime, first.id) : undefined;
   const builder = new StreamBuilder(runtime, first, request, tokens);
+  const withState = modes.length > 0;
+  const stopReading = tokens && (await runtime.tokens.addReader(first.id));
   let told: { revision: number; head?: string } = { revision: 0 };
-  let quietSince = performance.now();
+  let quietAt = performance.now() + QUIET_MS;
   try {
-    for (let run = first; !signal.aborted; run = await readRun(store, first.id)) {
-      await tokens?.renew();
-      if (tokens && told.revision > 0)
-        for (const token of await tokens.readLive()) yield { event: "tokens", data: token };
+    for (let run = first; !signal.aborted; ) {
       if (run.revision > told.revision) {
-        const rows = await readJournalRows(store, [{ ...run, afterRevision: told.revision }], {
-          withState: modes.length > 0,
-        });
+        const wanted = { ...run, afterRevision: told.revision };
+        const rows = await watch.share(`journal ${run.id} ${told.revision} ${run.revision} ${withState}`, () =>
+          readJournalRows(store, [wanted], { withState }),
+        );
         for (const entry of openJournal(store, rows.get(run.id) ?? [], told.head)) yield* builder.tell(entry);
         told = run;
       }
       if (hasEnded(run.status) || watch.isClosed) return;
-      const timeoutMs = tokens && run.status === "running" ? TOKEN_POLL_MS : QUIET_MS / 2;
-      await watch.until(run.id, ({ revision }) => revision > told.revision, { timeoutMs, signal });
-      if (performance.now() - quietSince < QUIET_MS) continue;
-      quietSince = performance.now();
-      yield { event: "quiet" };
+      // A run that has ended at an earlier revision was set back by a failover.
+      const isNews = ({ revision, status }: Change) => revision > told.revision || (!!status && hasEnded(status));
+      const timeoutMs = quietAt - performance.now();
+      if (await watch.until(run.id, isNews, { timeoutMs, signal, afterToken: tokens?.lastId })) {
+        run = await watch.share(`run ${first.id}`, () => readRun(store, first.id));
+        for (const token of (await tokens?.readLive()) ?? []) yield { event: "tokens", data: token };
+      } else if (!signal.aborted) {
+        quietAt = performance.now() + QUIET_MS;
+        yield { event: "quiet" };
+      }
     }
   } finally {
-    tokens?.close();
+    stopReading?.();
   }
 }

@@ -1,33 +1,26 @@
 import type { JsonObject } from "../../contract/json.ts";
 import type { Token } from "../../gate/governed-run.ts";
-import { readTokens, wantTokens } from "../../store/tokens.ts";
+import { readTokens } from "../../store/tokens.ts";
 import type { Runtime } from "../runtime.ts";
-
-const WANT_SECONDS = 30;
-const RENEW_MS = 10_000;
 
 type Progress = { attempt: number; text: string };
 
 /** One reader's tokens. What was not relayed live is made up from the stored reply, so each answer arrives whole. */
 export class TokenFeed {
-  readonly close: () => void;
   readonly #runtime: Runtime;
   readonly #runId: string;
   readonly #open = new Map<string, Progress & { agentId: string }>();
   readonly #finished = new Set<string>();
   #lastId = 0;
-  #renewAt = 0;
 
   constructor(runtime: Runtime, runId: string) {
     this.#runtime = runtime;
     this.#runId = runId;
-    this.close = runtime.tokens.addReader(runId);
   }
 
-  async renew(): Promise<void> {
-    if (performance.now() < this.#renewAt) return;
-    this.#renewAt = performance.now() + RENEW_MS;
-    await wantTokens(this.#runtime.store, this.#runId, WANT_SECONDS);
+  /** The last row of tokens that has been read. */
+  get lastId(): number {
+    return this.#lastId;
   }
 
   begin(modelCallId: string, agentId: string): void {
@@ -35,7 +28,10 @@ export class TokenFeed {
   }
 
   async readLive(): Promise<JsonObject[]> {
-    const { tokens, lastId } = await readTokens<Token>(this.#runtime.store, this.#runId, this.#lastId);
+    const { store, watch } = this.#runtime;
+    const { tokens, lastId } = await watch.share(`tokens ${this.#runId} ${this.#lastId}`, () =>
+      readTokens<Token>(store, this.#runId, this.#lastId),
+    );
     this.#lastId = lastId;
     return tokens.flatMap(({ offset, ...token }) => {
       if (this.#finished.has(token.model_call_id)) return [];
