@@ -2050,6 +2050,7 @@ components:
           properties:
             max_steps: { type: integer, minimum: 0 }
             max_graph_steps: { type: integer, minimum: 0 }
+            max_branches: { type: integer, minimum: 1 }
             max_tool_calls: { type: integer, minimum: 0 }
             max_repeats: { type: integer, minimum: 1 }
             max_denials: { type: integer, minimum: 0 }
