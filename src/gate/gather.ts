@@ -1,6 +1,7 @@
 import type { EarlierCall } from "../contract/envelope.ts";
 import { messageOf } from "../contract/errors.ts";
 import { digestOf, type Json, type JsonObject, parseJson, stringifyJson } from "../contract/json.ts";
+import type { Rule } from "../definitions/rules.ts";
 import { checkArguments } from "../policy/arguments.ts";
 import { MASK } from "../policy/redaction-spans.ts";
 import { fixedArgumentsOf } from "../policy/rules.ts";
@@ -115,8 +116,9 @@ export function describeArgumentErrors(
   parameters: JsonObject,
   args: JsonObject,
   fixed: string[] = [],
+  rules: readonly Rule[] = [],
 ): string | undefined {
-  const errors = checkArguments(parameters, args, fixed).map(({ path, message }) => `${path} ${message}`.trim());
+  const errors = checkArguments(parameters, args, fixed, rules).map(({ path, message }) => `${path} ${message}`.trim());
   return errors.length === 0 ? undefined : `its arguments do not fit the tool's schema: ${errors.join("; ")}`;
 }
 
@@ -150,7 +152,7 @@ export async function fetchSchema(scope: AgentScope, task: Task, call: FoundCall
       fixed,
       fingerprint: () => digestOf([parameters, shape.fingerprint ?? null, fixed]),
       invalid: args
-        ? (describeArgumentErrors(parameters, args, Object.keys(fixed)) ??
+        ? (describeArgumentErrors(parameters, args, Object.keys(fixed), toolPolicyOf(run.authority, call.tool).rules) ??
           (record ? undefined : whyMasked(scope, call.tool, args)))
         : invalid,
     };

@@ -82,6 +82,8 @@ function usesFormat2(
     accepted.requested_by !== undefined ||
     accepted.untrusted_input !== undefined ||
     pinned.approvers.size > 0 ||
+    accepted.limits.max_branches !== undefined ||
+    [...pinned.agents.values()].some(({ limits }) => limits.max_branches) ||
     [...pinned.gates.values()].some(
       ({ rules, preview, authority, vouches, confidential }) =>
         rules ?? preview ?? authority ?? vouches ?? confidential,

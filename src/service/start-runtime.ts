@@ -107,6 +107,7 @@ async function assemble(settings: Settings, options: RuntimeOptions, closers: Cl
   });
   closers.push(() => deliverer.stop());
   const stops = new Stops(store);
+  const watch = new RunWatch(store);
   const parts: Omit<Runtime, "settings" | "redactor" | "metrics" | "catalog"> = {
     log,
     http,
@@ -127,8 +128,8 @@ async function assemble(settings: Settings, options: RuntimeOptions, closers: Cl
       offers: () => runtime.catalog.offers,
       resume: (run) => resumeRun(runtime, run),
     }),
-    watch: new RunWatch(store),
-    tokens: new TokenRelay(store),
+    watch,
+    tokens: new TokenRelay(store, watch),
     settleCallbacks: (runId) => void settleCallbacks(runtime, runId),
   };
   return { runtime: Object.assign(runtime, parts), pool: database.pool, tokens };

@@ -123,8 +123,9 @@ export async function listRuns(
 }
 
 export async function readRevisions({ database }: Store, ids: readonly string[]) {
-  const sql = "select id, revision, status from synedrix.runs where id = any($1::uuid[])";
-  return database.query<Pick<RunRow, "id" | "revision" | "status">>(sql, [ids]);
+  const sql = `select id, revision, status, (select max(t.id) from synedrix.tokens t where run_id = r.id) as last_token
+    from synedrix.runs r where id = any($1::uuid[])`;
+  return database.query<Pick<RunRow, "id" | "revision" | "status"> & { last_token: number | null }>(sql, [ids]);
 }
 
 export async function readCallback({ database, codec }: Store, runId: string): Promise<string | undefined> {
