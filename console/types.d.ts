@@ -2,6 +2,7 @@ import type { Envelope, RunEvent } from "../src/contract/envelope.ts";
 import type { Events, EventType } from "../src/run-log/events.ts";
 
 export type { ComponentChildren as View } from "preact";
+export type { AttachmentDetail, AttachmentInfo } from "../src/contract/attachments.ts";
 export type {
   Approval,
   ApprovalKind,

@@ -1,6 +1,7 @@
 /** @import { Accepted, ApprovalDetail } from "../types.d.ts" */
 import { useEffect, useState } from "preact/hooks";
 import { api } from "../api/calls.js";
+import { attachments } from "../ui/attachments.js";
 import { conversation } from "../ui/conversation.js";
 import { ForkOrigin } from "../ui/fork-origin.js";
 import { moment } from "../ui/format.js";
@@ -20,7 +21,7 @@ import { people } from "./votes.js";
 function whatLedTo({ context, reply }, accepted) {
   const messages = reply ? [...context.messages, reply] : context.messages;
   const input = messages.length === 0 && accepted && !accepted.from && part("The run's input", block(accepted.input));
-  return html`<div class="stack">${untrustedInput(accepted)}${conversation(messages)}${input}</div>`;
+  return html`<div class="stack">${untrustedInput(accepted)}${attachments(accepted)}${conversation(messages)}${input}</div>`;
 }
 
 /**

@@ -9,6 +9,7 @@ import { inWords, sentence } from "../ui/format.js";
  * @type {Record<ApprovalKind, { name: string, subject: string, choices: Choice[] }>}
  */
 const KINDS = {
+  unreadable: { name: "Cannot be read", subject: "What is asked", choices: [] },
   tool_call: {
     name: "Tool call",
     subject: "Arguments",

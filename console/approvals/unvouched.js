@@ -7,7 +7,7 @@ import { block, code, pretty } from "../ui/text.js";
 /** @param {Unvouched["first_seen"]} source @param {string} run */
 function origin(source, run) {
   if (source === null)
-    return "It is in nothing that this run has read. Unless the run is a fork, the model made it up.";
+    return "It is in no text that this run has read. Unless the run is a fork or has attachments, the model made it up.";
   if (source === "untrusted_input") return "It first appeared in the run's untrusted input:";
   if (source === "input") return "It first appeared in the run's input, which does not vouch for it:";
   return html`It first appeared in <a href=${linkTo("runs", run, { tool_call: source })}>a tool's result</a>:`;

@@ -42,9 +42,11 @@ function actionTable(actions) {
     {
       Tool: (action) => html`<a class="row-link" href=${linkOf(action)}>${line(action.tool)}</a>`,
       Status: (action) => badge(action.status),
-      Arguments: (action) => summaryOf(action.arguments),
-      "Approved by": ({ approved_by: names }) =>
-        names.length > 0 ? line(names.join(", ")) : html`<span class="muted">Nobody</span>`,
+      Arguments: (action) => (action.unreadable ? badge("unreadable") : summaryOf(action.arguments)),
+      "Approved by": ({ approved_by: names, unreadable }) =>
+        names.length > 0
+          ? line(names.join(", "))
+          : html`<span class="muted">${unreadable ? "Not known" : "Nobody"}</span>`,
       Agent: (action) => line(action.agent_id),
       Run: (action) => line(action.invocation_id, ID_CHARACTERS),
       Asked: (action) => moment(action.requested_at),

@@ -52,9 +52,9 @@ export function RunStepper({ id }) {
 }
 
 /** @param {Envelope} run */
-function statusOf({ status, erased_at, failure, waiting, actions }) {
+function statusOf({ status, erased_at, failure, waiting, actions, unreadable }) {
   const isInDoubt = actions.some((action) => action.status === "unknown");
-  return html`<span class="chips">${badge(status)}${erased_at && badge("erased")}${waiting.length > 0 && badge("waiting")}</span>
+  return html`<span class="chips">${badge(status)}${erased_at && badge("erased")}${unreadable && badge("unreadable")}${waiting.length > 0 && badge("waiting")}</span>
     ${failure && html`<p><small>${failureInWords(failure)}</small></p>`}
     ${isInDoubt && html`<p><small class="field-error">An action may have happened.</small></p>`}`;
 }

@@ -1,6 +1,7 @@
 /** @import { Json, JsonObject } from "../types.d.ts" */
 import { useState } from "preact/hooks";
 import { isObject } from "../api/json.js";
+import { attachmentName } from "./attachments.js";
 import { readJson } from "./fields.js";
 import { inWords, plural } from "./format.js";
 import { h, html } from "./html.js";
@@ -20,7 +21,10 @@ function callsOf({ tool_calls: calls }) {
 /** @param {Json | undefined} content */
 function contentOf(content) {
   if (!Array.isArray(content)) return content ? block(content) : undefined;
-  return content.map((piece) => block(isObject(piece) && piece.type === "text" ? piece.text : piece));
+  return content.map((piece) => {
+    if (isObject(piece) && piece.type === "attachment") return html`<p>Attachment: ${attachmentName(piece)}</p>`;
+    return block(isObject(piece) && piece.type === "text" ? piece.text : piece);
+  });
 }
 
 /** @param {{ messages: JsonObject[] }} props */

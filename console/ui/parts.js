@@ -13,7 +13,7 @@ const MAX_ERROR_CHARACTERS = 2000;
 /** @type {[Tone, string[]][]} */
 const TONES = [
   ["good", ["succeeded", "replied", "approved", "edited", "resolved", "delivered", "allowed"]],
-  ["bad", ["failed", "rejected", "unauthorized", "invalid", "blocked", "denied", "spent"]],
+  ["bad", ["failed", "rejected", "unauthorized", "invalid", "blocked", "denied", "spent", "unreadable"]],
   ["wait", ["awaiting_approval", "pending", "unknown", "unsafe", "untrusted", "waiting", "ungoverned", "unavailable"]],
   ["info", ["running", "queued"]],
 ];

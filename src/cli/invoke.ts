@@ -1,12 +1,14 @@
 import { randomUUID } from "node:crypto";
+import { resolve } from "node:path";
 import type { Client } from "../client/client.ts";
 import type { Envelope } from "../contract/envelope.ts";
-import { type Invocation, MAX_BODY_BYTES } from "../contract/invocation.ts";
+import { HIGHEST_MAX_BODY_BYTES, type Invocation } from "../contract/invocation.ts";
 import { hasEnded, MODES } from "../contract/vocabulary.ts";
+import { readAttachmentFile } from "../registry/attachment-file.ts";
 import { choice, jsonIn, objectIn, readText } from "./arguments.ts";
 import { connect } from "./connect.ts";
 import { printEnvelope, progressOf } from "./describe.ts";
-import { EXIT, type ExitCode } from "./exit.ts";
+import { EXIT, type ExitCode, UsageError } from "./exit.ts";
 import { oneLine, type Terminal } from "./terminal.ts";
 
 interface InvokeOptions {
@@ -20,6 +22,7 @@ interface InvokeOptions {
   subject?: string;
   requestedBy?: string;
   untrustedInput?: string;
+  attach?: string[];
   metadata?: string;
   follow?: boolean;
 }
@@ -44,7 +47,11 @@ export async function invoke(
   options: InvokeOptions,
 ): Promise<ExitCode> {
   const { id = randomUUID(), mode = "cloud-connected", metadata, tools, follow = false } = options;
-  const text = given === "-" ? await readText("standard input", terminal.host.stdin, MAX_BODY_BYTES) : given;
+  const text = given === "-" ? await readText("standard input", terminal.host.stdin, HIGHEST_MAX_BODY_BYTES) : given;
+  const attach = (file: string) =>
+    readAttachmentFile(resolve(terminal.host.cwd, file)).catch((error: Error) => {
+      throw new UsageError(`--attach ${file}: ${error.message}.`);
+    });
   const fields: Omit<Invocation, "execution_pattern"> = {
     invocation_id: id,
     correlation_id: options.correlationId ?? id,
@@ -58,6 +65,7 @@ export async function invoke(
     subject_id: options.subject,
     requested_by: options.requestedBy,
     untrusted_input: options.untrustedInput,
+    attachments: options.attach && (await Promise.all(options.attach.map(attach))),
     metadata: metadata === undefined ? undefined : objectIn("--metadata", metadata),
   };
   const client = connect(terminal.host);

@@ -36,9 +36,10 @@ export async function usage(terminal: Terminal, options: PeriodOptions & { group
   return EXIT.ok;
 }
 
-function describeAction({ requested_at, status, tool, invocation_id, arguments: args, approved_by }: Action): string {
+function describeAction(action: Action): string {
+  const { requested_at, status, tool, invocation_id, arguments: args, approved_by, unreadable } = action;
   const approval = approved_by.length > 0 ? `, approved by ${approved_by.join(" and ")}` : "";
-  return `${requested_at}  ${status.padEnd(9)}  ${oneLine(`${tool} in ${invocation_id}${approval}: ${stringifyJson(args)}`)}`;
+  return `${requested_at}  ${status.padEnd(9)}  ${oneLine(`${tool} in ${invocation_id}${approval}: ${unreadable ? "its run cannot be read" : stringifyJson(args)}`)}`;
 }
 
 export async function actions(

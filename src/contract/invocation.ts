@@ -1,8 +1,11 @@
 import { z } from "zod";
+import { attachmentSchema, MAX_ATTACHMENTS } from "./attachments.ts";
 import { type JsonObject, jsonObjectSchema, jsonSchema } from "./json.ts";
 import { DURABILITIES, limitsSchema, MODES, PATTERNS } from "./vocabulary.ts";
 
+/** The setting of this name has this default, and may be raised to the next. */
 export const MAX_BODY_BYTES = 4 * 1024 * 1024;
+export const HIGHEST_MAX_BODY_BYTES = 32 * 1024 * 1024;
 export const MAX_ID_LENGTH = 200;
 const MAX_LIST_LENGTH = 1000;
 
@@ -26,6 +29,11 @@ export const invocationSchema = z.object({
   active_tool_set: z.array(idSchema).max(MAX_LIST_LENGTH).describe("No other tool runs, whatever the model says."),
   input: jsonSchema.describe("The user message: a string, or any JSON."),
   untrusted_input: jsonSchema.optional().describe("Text or JSON from a stranger, such as a ticket. It taints the run."),
+  attachments: z
+    .array(attachmentSchema)
+    .max(MAX_ATTACHMENTS)
+    .optional()
+    .describe("Images and PDFs, which the model gets after `input`. They taint the run."),
   thread_id: idSchema.optional().describe("Continue this conversation."),
   approval_requirements: z.array(approvalRequirementSchema).max(MAX_LIST_LENGTH).optional(),
   agent_roles: z

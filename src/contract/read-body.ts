@@ -4,12 +4,14 @@ import { parseExact } from "./exact-numbers.ts";
 import { type Json, MAX_JSON_DEPTH } from "./json.ts";
 
 const MAX_EXTRA_ENCODINGS = 2;
+/** No body of 4 MiB can pass this. It keeps a larger one from filling the heap as it is parsed. */
+const MAX_VALUES = 2 ** 21;
 const JSON_HINT =
   "JSON has no comments, trailing commas, code fences or NaN. " +
   'In n8n, an expression that comes out empty or holds quotes or line breaks also breaks it: choose "Using Fields Below", ' +
   "or write each value as {{ JSON.stringify($json.value ?? null) }} with no quotes around it.";
 
-const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\[]{}');
+const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, COMMA] = Buffer.from('"\\[]{},');
 
 /** The JSON in a request's body, however it was encoded. Throws a `Refusal`. */
 export function readBody(raw: Buffer | string): Json {
@@ -37,7 +39,7 @@ function decode(raw: Buffer): string {
 }
 
 function parse(text: string): Json {
-  if (nestsTooDeep(text)) throw tooDeep();
+  checkShape(text);
   try {
     return parseExact(text) as Json;
   } catch (error) {
@@ -50,16 +52,23 @@ function parse(text: string): Json {
   }
 }
 
-/** Counts brackets, so that megabytes of them are refused before anything is built. */
-function nestsTooDeep(text: string): boolean {
+/** Counts brackets and commas, so that megabytes of them are refused before anything is built. */
+function checkShape(text: string): void {
   let depth = 0;
+  let values = 0;
   for (let at = 0; at < text.length; at++) {
     const code = text.charCodeAt(at);
     if (code === QUOTE) at = endOfString(text, at);
+    else if (code === COMMA) values++;
     else if (code === CLOSE_LIST || code === CLOSE_OBJECT) depth--;
-    else if ((code === OPEN_LIST || code === OPEN_OBJECT) && ++depth > MAX_JSON_DEPTH) return true;
+    else if (code === OPEN_LIST || code === OPEN_OBJECT) {
+      if (++depth > MAX_JSON_DEPTH) throw tooDeep();
+      const next = text.charCodeAt(at + 1);
+      if (next !== CLOSE_LIST && next !== CLOSE_OBJECT) values++;
+    }
   }
-  return false;
+  if (values > MAX_VALUES)
+    throw new Refusal("too_large", `The body has over ${MAX_VALUES} JSON values. Send fewer, or send them as text.`);
 }
 
 function endOfString(text: string, start: number): number {

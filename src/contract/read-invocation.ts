@@ -1,3 +1,4 @@
+import { ATTACHMENT_TYPES } from "./attachments.ts";
 import type { FieldError } from "./errors.ts";
 import { isExactNumber } from "./exact-numbers.ts";
 import { type Invocation, invocationSchema } from "./invocation.ts";
@@ -44,6 +45,25 @@ const readCallbackUrl: read.FieldReader = (value, path, errors) => {
   return username || password ? read.report(errors, path, "must not hold a user name or password") : text;
 };
 
+/** Case and parameters do not count in a media type, and `image/jpg` is a common slip. */
+const readMediaType: read.FieldReader = (value, path, errors) => {
+  if (typeof value !== "string") return value;
+  const type = value.split(";", 1)[0]?.trim().toLowerCase().replace("image/jpg", "image/jpeg") ?? "";
+  if (ATTACHMENT_TYPES.some((known) => known === type)) return type;
+  const hint = "A text file belongs in untrusted_input";
+  return read.report(errors, path, read.n8nMistakeIn(value) ?? `must be ${ATTACHMENT_TYPES.join(", ")}. ${hint}`);
+};
+
+const readAttachmentList = read.list(
+  read.object({ media_type: readMediaType, data: read.untouched, name: optional(read.name) }),
+);
+
+/** An empty list is the same request as none, and taints nothing. */
+const readAttachments: read.FieldReader = (value, path, errors) => {
+  const attachments = readAttachmentList(value, path, errors);
+  return Array.isArray(attachments) && attachments.length === 0 ? undefined : attachments;
+};
+
 /** An object whose members were all left blank is itself absent. */
 function optionalObject(readers: Record<string, read.FieldReader>): read.FieldReader {
   const readObject = optional(read.object(readers));
@@ -64,6 +84,7 @@ const READERS: Record<keyof Invocation, read.FieldReader> = {
   active_tool_set: readToolSet,
   input: read.untouched,
   untrusted_input: optional(read.untouched),
+  attachments: optional(readAttachments),
   thread_id: optional(read.addressableId),
   approval_requirements: optional(read.list(readRequirement)),
   agent_roles: optionalObject({
@@ -104,6 +125,9 @@ export function readInvocation(body: unknown): { invocation: Invocation; warning
   if (fields.from !== undefined && fields.thread_id !== undefined) {
     read.report(errors, ["from"], "cannot go with thread_id, as a replay or fork joins no conversation: send only one");
   }
+  if (fields.from !== undefined && fields.attachments !== undefined) {
+    read.report(errors, ["attachments"], "cannot go with from, as a replay or fork keeps its original's attachments");
+  }
   const long = findLongNumber({ input: fields.input, metadata: fields.metadata });
   if (long) {
     warnings.push(
@@ -116,8 +140,8 @@ export function readInvocation(body: unknown): { invocation: Invocation; warning
 function findLongNumber(value: unknown): read.Path | undefined {
   if (isExactNumber(value)) return [];
   if (typeof value !== "object" || value === null) return undefined;
-  for (const [key, child] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
-    const below = findLongNumber(child);
+  for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
+    const below = findLongNumber((value as Record<string, unknown>)[key]);
     if (below) return [key, ...below];
   }
   return undefined;

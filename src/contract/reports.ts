@@ -29,6 +29,10 @@ export const actionSchema = z
     status: z.enum(ACTION_STATUSES),
     approved_by: z.array(z.string()).describe("The reviewer, or else the key, of each approval that granted it."),
     requested_at: z.iso.datetime(),
+    unreadable: z
+      .literal(true)
+      .optional()
+      .describe("Its run cannot be read, so `arguments` and `approved_by` are empty."),
   })
   .meta({ id: "Action" });
 export type Action = z.infer<typeof actionSchema>;

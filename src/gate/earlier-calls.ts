@@ -1,5 +1,5 @@
+import { hasAttachments, isAttachmentPart } from "../contract/attachments.ts";
 import type { WireMessage } from "../contract/chat.ts";
-
 import { NO_ANSWER } from "../models/alternation.ts";
 import type { CallOrigin, ProviderData } from "../models/models.ts";
 import type { Ledger } from "../run-log/ledger.ts";
@@ -8,6 +8,8 @@ import type { StateLog } from "../store/state/state-log.ts";
 // What the record of a run and its thread knows about the messages that are about to be sent.
 
 const LEFT_OUT = "This result was too long for the model, and has been left out.";
+
+const ATTACHMENT_LEFT_OUT = { type: "text", text: "(That attachment has been left out.)" };
 
 interface RunRecord {
   ledger: Ledger;
@@ -67,6 +69,14 @@ export function withoutUnansweredTurns(run: RunRecord, messages: readonly WireMe
     if (message.role !== "user" || messages[index + 1]?.role !== "user") return message;
     const wasTooLong = inputs.get(JSON.stringify(message.content));
     if (wasTooLong === undefined) return message;
-    return wasTooLong ? [] : [message, NO_ANSWER];
+    return wasTooLong ? [] : [withoutAttachments(run, message), NO_ANSWER];
   });
+}
+
+/** An attachment may be why the model gave no answer, and would then fail every later turn too. */
+function withoutAttachments(run: RunRecord, message: WireMessage): WireMessage {
+  const { content } = message;
+  if (!Array.isArray(content) || !hasAttachments(message)) return message;
+  run.warn("context_trimmed", "the attachments of an earlier turn that the model did not answer were left out");
+  return { ...message, content: content.map((part) => (isAttachmentPart(part) ? ATTACHMENT_LEFT_OUT : part)) };
 }

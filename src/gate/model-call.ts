@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { hasAttachments } from "../contract/attachments.ts";
 import type { OfferedTool, WireMessage } from "../contract/chat.ts";
 import type { Json } from "../contract/json.ts";
 import { asCorrection } from "../models/context-window.ts";
@@ -9,6 +10,7 @@ import { answered, type Outcome, WAITING } from "./flow.ts";
 import { type AgentScope, placeIn } from "./governed-run.ts";
 import { countGraphToolCall } from "./graph-tool-call.ts";
 import { matchModelCall } from "./identify.ts";
+import { loadAttachments } from "./model-attachments.ts";
 import { type Question, Stopped, sendModelCall } from "./model-send.ts";
 import { delegateOf, offerTools, whyRefused } from "./offer.ts";
 import type { Task } from "./tasks.ts";
@@ -74,6 +76,7 @@ async function reuseOrCall(scope: AgentScope, task: Task, question: GraphQuestio
   if (recorded) return answered(recorded);
 
   const tools = [...(await offerTools(scope, task, toolNames)), ...graphTools];
+  const attachments = messages.some(hasAttachments) ? await loadAttachments(run, messages) : undefined;
   const spent = await findSpentBudget(scope);
   run.flow.throwIfHalted();
   const breach = spent ?? run.breachOf(scope, "max_steps");
@@ -86,7 +89,7 @@ async function reuseOrCall(scope: AgentScope, task: Task, question: GraphQuestio
   const record = run.ledger.modelCalls.get(id);
   if (record) run.claims.claim(record, task);
   await run.beforeEffect();
-  const reply = await sendModelCall(scope, task, { ...question, id, tools }).catch((error: unknown) => {
+  const reply = await sendModelCall(scope, task, { ...question, id, tools, attachments }).catch((error: unknown) => {
     if (!(error instanceof Stopped)) throw error;
   });
   if (!reply) return WAITING;

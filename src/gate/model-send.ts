@@ -25,7 +25,7 @@ export interface Question {
 /** A stop came on between two attempts at one call. */
 export class Stopped extends Halted {}
 
-type Prepared = Question & { id: string; tools: OfferedTool[] };
+type Prepared = Question & { id: string; tools: OfferedTool[] } & Pick<ChatRequest, "attachments">;
 
 /** Sends a call that has been recorded as requested, and records how it ended. */
 export async function sendModelCall(scope: AgentScope, task: Task, call: Prepared): Promise<RecordedReply> {
@@ -85,6 +85,7 @@ function chatRequest(scope: AgentScope, task: Task, call: Prepared): Omit<ChatRe
     },
     onBlocked: (host) => run.record("agent.egress.blocked", { agent_id: scope.id, host, mode, model }, undefined, task),
     messages: withoutUnansweredTurns(run, call.messages),
+    attachments: call.attachments,
     originOf: (callId) => originOf(run, callId),
     tools: call.tools,
     schemas: call.schemas,

@@ -2,6 +2,7 @@ import type { BaseChatModel } from "@langchain/core/language_models/chat_models"
 import type { BaseMessage } from "@langchain/core/messages";
 import type { StructuredTool } from "@langchain/core/tools";
 import type { BaseStore } from "@langchain/langgraph";
+import type { AttachmentPart } from "../contract/attachments.ts";
 import type { InvocationInfo } from "../contract/invocation.ts";
 import type { Json } from "../contract/json.ts";
 
@@ -27,6 +28,8 @@ export interface DefaultGraphInput {
   input: Json;
   /** Only `toInput` gets this. It is in `messages` too, marked as data. */
   untrusted_input?: Json;
+  /** Only `toInput` gets these. They are in `messages` too, and can be parts of any `HumanMessage`'s content. */
+  attachments?: AttachmentPart[];
   correlation_id: string;
   causation_id: string | null;
 }

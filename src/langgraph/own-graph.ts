@@ -13,7 +13,7 @@ import { Slots } from "../gate/slots.ts";
 import { detachedTask, type Task } from "../gate/tasks.ts";
 import { asGraphCode } from "../gate/ungoverned.ts";
 import { currentUserCode, type GraphCode } from "../gate/user-code.ts";
-import { type AgentGraph, type CompiledGraph, commonInput, promptOf } from "./agent-graph.ts";
+import { type AgentGraph, attachmentParts, type CompiledGraph, commonInput, promptOf } from "./agent-graph.ts";
 import { type AgentOptions, BREAKPOINT_HINT, checkGraph } from "./check-graph.ts";
 import { GovernedModel } from "./governed-model.ts";
 import { GovernedTool } from "./governed-tool.ts";
@@ -113,7 +113,11 @@ export async function ownGraph(file: GraphFile, scope: AgentScope, parent: Task 
       const defaults = assignment && commonInput(scope, assignment);
       const input = await asGraphCode(outsideNodes, () =>
         defaults && file.toInput
-          ? file.toInput(defaults.input, { ...defaults, untrusted_input: run.plan.untrusted_input })
+          ? file.toInput(defaults.input, {
+              ...defaults,
+              untrusted_input: run.plan.untrusted_input,
+              attachments: attachmentParts(run.plan.attachments),
+            })
           : defaults,
       );
       const options = { ...config, store: context.store, interruptBefore: [], streamMode: "values" };

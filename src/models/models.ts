@@ -1,6 +1,7 @@
 import type { OfferedTool, WireMessage } from "../contract/chat.ts";
 import type { JsonObject } from "../contract/json.ts";
 import type { Locality, Mode } from "../contract/vocabulary.ts";
+import type { AttachmentData } from "./attachment-parts.ts";
 
 export interface ModelCallContext {
   /** The name of a model in the registry. */
@@ -36,6 +37,8 @@ export interface ChatRequest extends ModelCallContext {
   asker?: { invocationId: string; agentId: string };
   /** A message object is never changed once it has been passed here, so its JSON may be cached by identity. */
   messages: readonly WireMessage[];
+  /** There if any of the messages has an attachment. */
+  attachments?: AttachmentData;
   tools: readonly OfferedTool[];
   /** Finds where a call of `messages` came from, by the runtime's id for it. */
   originOf?(callId: string): CallOrigin | undefined;

@@ -14,7 +14,7 @@ const RESERVED = new Set(["model", "messages", "tools", "functions", "function_c
 const RESERVED_IN_RESPONSES = new Set(["input", "previous_response_id", "conversation", "prompt", "background"]);
 const NEEDS_TOOLS = new Set(["tool_choice", "parallel_tool_calls"]);
 
-export type Prompt = Pick<ChatRequest, "messages" | "tools" | "schemas" | "parameters" | "originOf">;
+export type Prompt = Pick<ChatRequest, "messages" | "attachments" | "tools" | "schemas" | "parameters" | "originOf">;
 
 export function apiOf(quirks: ReadonlySet<Quirk>): Api {
   return quirks.has("responses_api") ? "responses" : "chat";
@@ -48,7 +48,7 @@ export function prepare(endpoint: Endpoint, quirks: ReadonlySet<Quirk>, prompt: 
     ...(format && { response_format: format }),
     ...adaptParameters(Object.fromEntries(given), quirks, { hasTools, lacksThinking: lacksThinking(messages) }),
   };
-  return { model: binding.model, messages, tools, parameters };
+  return { model: binding.model, messages, attachments: prompt.attachments, tools, parameters };
 }
 
 /** Claude wants thinking at the start of a turn that is under way, and cannot have it if another model began the turn. */

@@ -1,5 +1,6 @@
 import type { OfferedTool, WireMessage } from "../contract/chat.ts";
 import { type JsonObject, stringifyJson } from "../contract/json.ts";
+import type { AttachmentData } from "./attachment-parts.ts";
 import { portableParameters } from "./portable-schema.ts";
 
 /** `JSON.stringify` escapes a surrogate only when it is alone. An escaped backslash is matched so as to be skipped. */
@@ -11,6 +12,7 @@ const END = Buffer.from("]}");
 export interface Outgoing {
   model: string;
   messages: readonly WireMessage[];
+  attachments?: AttachmentData;
   tools: readonly OfferedTool[];
   /** The other members of the body. */
   parameters: JsonObject;

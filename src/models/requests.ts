@@ -1,6 +1,7 @@
 import type { WireMessage } from "../contract/chat.ts";
 import { mapExactNumbers } from "../contract/exact-numbers.ts";
 import { isJsonObject, parseJson } from "../contract/json.ts";
+import { withAttachmentData, withAttachmentHint } from "./attachment-parts.ts";
 import { type Endpoint, isCloudTagged } from "./bindings.ts";
 import { cutByServer, fitToWindow, windowOf } from "./context-window.ts";
 import { AttemptError, errorInBody, invalidReply } from "./errors.ts";
@@ -53,7 +54,7 @@ export async function requestChat(
       return isSameList(answered.sent, prompt.messages) ? { ...answered, sent: prompt.messages } : answered;
     } catch (error) {
       const shown = error instanceof AttemptError && quirkShownBy(error, route.endpoint.binding, quirks);
-      if (!shown) throw error;
+      if (!shown) throw prompt.attachments ? withAttachmentHint(error) : error;
       quirks.add(shown.quirk);
       if (!shown.isForOneCall) learnt.push(shown.quirk);
     }
@@ -124,6 +125,12 @@ async function requestWithinWindow(
   return { reply, ...kept, usage, binding: servedBy, sent: outgoing.messages, parameters: shown, warnings };
 }
 
+function bodyOf(outgoing: Outgoing, quirks: ReadonlySet<Quirk>): Buffer {
+  const { messages, attachments } = outgoing;
+  const whole = attachments ? { ...outgoing, messages: withAttachmentData(messages, attachments) } : outgoing;
+  return apiOf(quirks) === "chat" ? chatBody(whole) : responsesBody(whole, !quirks.has("no_encrypted_reasoning"));
+}
+
 async function send(
   route: Route,
   quirks: ReadonlySet<Quirk>,
@@ -131,8 +138,7 @@ async function send(
   listener: AnswerListener,
 ): Promise<{ completion: Completion; headers: RawReply["headers"] }> {
   const api = apiOf(quirks);
-  const body = api === "chat" ? chatBody(outgoing) : responsesBody(outgoing, !quirks.has("no_encrypted_reasoning"));
-  const raw = await exchange(route, api, body, outgoing.parameters.stream === true);
+  const raw = await exchange(route, api, bodyOf(outgoing, quirks), outgoing.parameters.stream === true);
   const normaliser = "events" in raw ? new Normaliser(true, listener) : new Normaliser(false);
   if ("events" in raw) {
     const translate = api === "chat" ? undefined : eventTranslator();

@@ -1,3 +1,4 @@
+import { isAttachmentPart, PDF } from "../contract/attachments.ts";
 import type { OfferedTool, WireMessage } from "../contract/chat.ts";
 import { type JsonObject, stringifyJson } from "../contract/json.ts";
 
@@ -5,6 +6,10 @@ import { type JsonObject, stringifyJson } from "../contract/json.ts";
 const TOKENS_PER_MESSAGE = 6;
 /** An image's tokens have little to do with the length of its base64. */
 const TOKENS_PER_MEDIA_PART = 1500;
+/** A model is given the text of each page and a picture of it. */
+const TOKENS_PER_PDF_PAGE = 2000;
+/** For a PDF whose pages could not be counted. */
+const BYTES_PER_PDF_PAGE = 100_000;
 const FIRST_THREE_BYTE_CHARACTER = 0x800;
 
 export type Sendable = { messages: readonly WireMessage[]; tools: readonly OfferedTool[] };
@@ -44,6 +49,8 @@ function estimateMessage(message: WireMessage): number {
   return tokens;
 }
 
-function estimatePart({ text }: JsonObject): number {
-  return typeof text === "string" ? estimateText(text) : TOKENS_PER_MEDIA_PART;
+function estimatePart(part: JsonObject): number {
+  if (typeof part.text === "string") return estimateText(part.text);
+  if (!isAttachmentPart(part) || part.media_type !== PDF) return TOKENS_PER_MEDIA_PART;
+  return TOKENS_PER_PDF_PAGE * (part.pages ?? Math.ceil(part.bytes / BYTES_PER_PDF_PAGE));
 }

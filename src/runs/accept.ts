@@ -3,12 +3,12 @@ import type { Envelope } from "../contract/envelope.ts";
 import { Refusal } from "../contract/errors.ts";
 import type { Invocation } from "../contract/invocation.ts";
 import { digestOf } from "../contract/json.ts";
+import { openAttachments } from "../contract/open-attachments.ts";
 import { quote } from "../contract/wording.ts";
 import type { Events } from "../run-log/events.ts";
 import { Ledger } from "../run-log/ledger.ts";
 import { CommitRefused, newJournalPosition } from "../store/journal.ts";
 import { findRun, type RunIdentity, type RunRow, readCallback, replaceCallback } from "../store/run-rows.ts";
-import { StateLog } from "../store/state/state-log.ts";
 import { requireRole } from "./access.ts";
 import { awaitRest, envelopeWithin, type WaitTimeout } from "./await-rest.ts";
 import type { ResolvedAgent } from "./catalog.ts";
@@ -17,31 +17,34 @@ import { Execution } from "./execute.ts";
 import { lineageOfFork } from "./fork.ts";
 import { type Lineage, lineageInThread, threadBusy } from "./lineage.ts";
 import { inheritTurns, openJournalAt, recorderOf } from "./open.ts";
-import { checkCallback, type InvocationRequest, planRun } from "./plan.ts";
+import { checkCallback, type InvocationRequest, type OpenRequest, planRun } from "./plan.ts";
 import type { Runtime } from "./runtime.ts";
+import { requireBearable, stateLogOf, weighRun } from "./weigh.ts";
 
 const QUEUE_FULL_RETRY_SECONDS = 5;
 
 /** The tool set is a set, and a new `callback_url` does not make a new request. */
-function requestDigest(runId: string, invocation: Invocation): string {
+function requestDigest(runId: string, { invocation, attachments: opened }: OpenRequest): string {
+  const attachments = opened?.map(({ info: { media_type, name, sha256 } }) => ({ media_type, name, sha256 }));
   return digestOf([
     runId,
-    { ...invocation, callback_url: undefined, active_tool_set: invocation.active_tool_set.toSorted() },
+    { ...invocation, attachments, callback_url: undefined, active_tool_set: invocation.active_tool_set.toSorted() },
   ]);
 }
 
 function identityOf(
-  { caller, invocation }: InvocationRequest,
+  request: OpenRequest,
   resolved: ResolvedAgent,
   lineage: Lineage,
   { data, detail }: Events["invocation.accepted"],
 ): RunIdentity {
+  const { caller, invocation } = request;
   const id = randomUUID();
   return {
     id,
     tenant: caller.tenant,
     invocation_id: invocation.invocation_id,
-    request_digest: requestDigest(id, invocation),
+    request_digest: requestDigest(id, request),
     correlation_id: invocation.correlation_id,
     causation_id: invocation.causation_id,
     agent_id: invocation.agent_id,
@@ -94,7 +97,7 @@ function usesFormat2(
 }
 
 /** Stores a new run and, if a slot is free, claims it in the same commit. Gives its id and its first envelope. */
-async function accept(runtime: Runtime, request: InvocationRequest): Promise<{ runId: string; envelope: Envelope }> {
+async function accept(runtime: Runtime, request: OpenRequest): Promise<{ runId: string; envelope: Envelope }> {
   const { caller, invocation } = request;
   const { replica, settings } = runtime;
   runtime.rateLimiter.spend(caller);
@@ -105,19 +108,22 @@ async function accept(runtime: Runtime, request: InvocationRequest): Promise<{ r
     ? lineageOfFork(runtime, caller, { ...invocation, from }, resolved)
     : lineageInThread(runtime, caller, invocation, resolved));
   const accepted = await planRun(runtime, request, resolved, lineage);
+  const weighed = weighRun(accepted.data, lineage.weight);
+  if (weighed) requireBearable(weighed.weight, lineage.weight);
   await runtime.definitions.save(resolved.pinned);
 
   const identity = identityOf(request, resolved, lineage, accepted);
   const journal = openJournalAt(runtime, newJournalPosition(identity.id));
   if (usesFormat2(runtime, resolved, accepted.data)) journal.requireFormat2();
-  const state = new StateLog((line) => journal.addState(line));
-  const earlierTurns = lineage.inherits ? await inheritTurns(runtime, identity, state) : [];
+  const state = stateLogOf(journal, weighed?.weight);
   lineage.seed?.(state);
   const recorder = recorderOf(runtime, identity, journal, new Ledger(), { ...accepted.data, ...accepted.detail });
   recorder.record("invocation.accepted", accepted.data, accepted.detail);
-  const slot = replica.takeSlot();
+  const slot = replica.takeSlot(weighed?.weight);
   const status = slot ? "running" : "queued";
   try {
+    // A heavy thread is loaded only by a replica that has room for it.
+    const earlierTurns = lineage.inherits && (slot || !weighed) ? await inheritTurns(runtime, identity, state) : [];
     if (slot) recorder.record("invocation.started", {});
     const { callback_url: callbackUrl } = invocation;
     const run = {
@@ -126,6 +132,11 @@ async function accept(runtime: Runtime, request: InvocationRequest): Promise<{ r
       needs: resolved.needs,
       callbackUrl,
       maxQueued: settings.maxQueuedRuns,
+      inputs: weighed && {
+        ...weighed,
+        heirOf: lineage.weight ? lineage.parentId : undefined,
+        attachments: request.attachments,
+      },
     };
     await recorder.commit({ status, owner: slot && replica.id, run });
     const envelope = envelopeAfterCommit(runtime, recorder, status);
@@ -143,38 +154,61 @@ async function accept(runtime: Runtime, request: InvocationRequest): Promise<{ r
   }
 }
 
-async function join(runtime: Runtime, run: RunRow, invocation: Invocation, wait: WaitTimeout): Promise<Envelope> {
-  if (run.request_digest !== requestDigest(run.id, invocation)) {
+async function join(runtime: Runtime, run: RunRow, request: OpenRequest): Promise<void> {
+  if (run.request_digest !== requestDigest(run.id, request)) {
     const how = run.erased_at ? "by a run that has been erased" : "for a different request";
     throw new Refusal(
       "invocation_conflict",
       `invocation_id ${quote(run.invocation_id)} has been used ${how}. Choose a new one.`,
     );
   }
-  const url = invocation.callback_url;
+  const url = request.invocation.callback_url;
   if (url !== undefined && url !== (await readCallback(runtime.store, run.id))) {
     checkCallback(runtime, url);
     await replaceCallback(runtime.store, run.id, url);
     runtime.deliverer.wake();
   }
-  return envelopeWithin(runtime, run, wait);
+}
+
+/** Gives the run's envelope once it has come to rest, or the wait is over. It holds nothing of the request. */
+type Answer = (wait: WaitTimeout) => Promise<Envelope>;
+
+function answerFor(runtime: Runtime, run: RunRow | { runId: string; envelope: Envelope }, callsBack: boolean): Answer {
+  return async (asked) => {
+    const wait = callsBack ? { waitMs: 0 } : asked;
+    if (!("envelope" in run)) return envelopeWithin(runtime, run, wait);
+    return wait.waitMs > 0 ? awaitRest(runtime, run.runId, wait) : run.envelope;
+  };
+}
+
+async function openRequest(request: InvocationRequest): Promise<OpenRequest> {
+  const { attachments = [], ...invocation } = request.invocation;
+  return {
+    ...request,
+    invocation,
+    attachments: attachments.length > 0 ? await openAttachments(attachments) : undefined,
+  };
 }
 
 /** Starts the run that an invocation asks for, or joins the one that the same request has started. */
-export async function invoke(runtime: Runtime, request: InvocationRequest, asked: WaitTimeout): Promise<Envelope> {
-  const { caller, invocation } = request;
+export async function start(runtime: Runtime, given: InvocationRequest): Promise<Answer> {
+  const { caller, invocation } = given;
   requireRole(caller, "invoker");
-  const wait = invocation.callback_url === undefined ? asked : { waitMs: 0 };
-  let accepted: Awaited<ReturnType<typeof accept>>;
+  const request = invocation.attachments ? await openRequest(given) : given;
+  const callsBack = invocation.callback_url !== undefined;
   try {
-    accepted = await accept(runtime, request);
+    return answerFor(runtime, await accept(runtime, request), callsBack);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     // A repeat is never turned away, even if the same request would be refused today.
     const run = await findRun(runtime.store, caller.tenant, invocation.invocation_id);
     if (!run) throw error;
     if (error.code !== "rate_limited") runtime.rateLimiter.refund(caller);
-    return join(runtime, run, invocation, wait);
+    await join(runtime, run, request);
+    return answerFor(runtime, run, callsBack);
   }
-  return wait.waitMs > 0 ? awaitRest(runtime, accepted.runId, wait) : accepted.envelope;
+}
+
+export function invoke(runtime: Runtime, request: InvocationRequest, wait: WaitTimeout): Promise<Envelope> {
+  return start(runtime, request).then((answer) => answer(wait));
 }

@@ -18,6 +18,7 @@ import { readHistory } from "./open.ts";
 import type { Runtime } from "./runtime.ts";
 
 const ALLOWED: Record<ApprovalKind, Decision["decision"][]> = {
+  unreadable: [],
   tool_call: ["approve", "reject", "edit"],
   unknown_outcome: ["approve", "reject", "resolve"],
   node: ["approve", "reject", "edit"],

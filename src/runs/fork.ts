@@ -56,6 +56,8 @@ export async function lineageOfFork(
     parentId: original.id,
     mode: original.mode,
     trust: ledger.trust,
+    weight: original.weight ?? undefined,
+    attachments: ledger.plan.attachments,
     vouched: [ledger, ...earlierTurns].flatMap(({ trust }) => trust.vouches),
     trustedInputs: [ledger, ...earlierTurns].flatMap(({ trust }) => trust.inputs),
     subjectId: ledger.plan.subject_id,

@@ -1,3 +1,4 @@
+import type { AttachmentInfo } from "../contract/attachments.ts";
 import { Refusal } from "../contract/errors.ts";
 import type { ApprovalRequirement, Invocation } from "../contract/invocation.ts";
 import type { Json } from "../contract/json.ts";
@@ -27,6 +28,10 @@ export interface Lineage {
   unsettled?: string[];
   /** Its state goes on from the thread's. */
   inherits?: boolean;
+  /** That of the run whose state and attachments it goes on from. */
+  weight?: number;
+  /** A fork keeps its original's. */
+  attachments?: AttachmentInfo[];
   subjectId?: string;
   /** Those who asked for the run that this one forks. */
   requesters?: string[];
@@ -74,6 +79,7 @@ export async function lineageInThread(
     parentId: last.id,
     trust: inherits ? trust : undefined,
     inherits,
+    weight: (inherits && last.weight) || undefined,
     subjectId: plan.subject_id,
   };
 }

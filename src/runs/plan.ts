@@ -1,6 +1,8 @@
+import type { AttachmentInfo } from "../contract/attachments.ts";
 import { type FieldError, messageOf, Refusal } from "../contract/errors.ts";
 import type { Invocation } from "../contract/invocation.ts";
 import { type Json, parseJson } from "../contract/json.ts";
+import type { OpenAttachment } from "../contract/open-attachments.ts";
 import type { Caller, Durability, Mode } from "../contract/vocabulary.ts";
 import { didYouMean, quote } from "../contract/wording.ts";
 import { agentOf, callsModel, gateOf } from "../definitions/pinned.ts";
@@ -25,6 +27,12 @@ export interface InvocationRequest {
   /** From reading the request. */
   warnings: string[];
   traceparent?: string;
+}
+
+/** A request whose attachments have been decoded and checked. */
+export interface OpenRequest extends InvocationRequest {
+  invocation: Omit<Invocation, "attachments">;
+  attachments?: OpenAttachment[];
 }
 
 function checkAgent({ pinned }: ResolvedAgent, { execution_pattern, input, from }: Invocation): void {
@@ -158,6 +166,7 @@ function trustAtStart(
   invocation: Invocation,
   tenant: string,
   { trust, vouched = [], trustedInputs }: Lineage,
+  hasAttachments: boolean,
 ): Partial<Events["invocation.accepted"]["detail"]> {
   const { untrusted_input, ...trusted } = invocation;
   const { input_trust } = agentOf(pinned);
@@ -167,7 +176,8 @@ function trustAtStart(
     ...vouched,
   ];
   return {
-    tainted: trust?.isTainted || input_trust === "untrusted" || untrusted_input !== undefined || undefined,
+    tainted:
+      trust?.isTainted || input_trust === "untrusted" || untrusted_input !== undefined || hasAttachments || undefined,
     tainted_by_memory: trust?.isTaintedByMemory || undefined,
     confidential: trust?.hasReadConfidential || undefined,
     input_trust,
@@ -176,10 +186,17 @@ function trustAtStart(
   };
 }
 
+/** A file's name is content, but its id and digest are not, so only the name is masked. */
+function describeAttachments({ redactor }: Runtime, { attachments }: OpenRequest, redact: string[]) {
+  return attachments?.map(
+    ({ info }): AttachmentInfo => ({ ...info, name: info.name && redactor.with(redact).text(info.name) }),
+  );
+}
+
 /** Works out what the run may do, or refuses it. It stores nothing. */
 export async function planRun(
   runtime: Runtime,
-  request: InvocationRequest,
+  request: OpenRequest,
   resolved: ResolvedAgent,
   lineage: Lineage,
 ): Promise<Events["invocation.accepted"]> {
@@ -205,6 +222,7 @@ export async function planRun(
   return {
     data: {
       ...asked,
+      attachments: describeAttachments(runtime, request, redact) ?? lineage.attachments,
       deployment_mode: mode,
       durability: durabilityOf(runtime, asked.durability, tools.usable, warnings),
       limits,
@@ -224,6 +242,7 @@ export async function planRun(
         { ...asked, subject_id: asked.subject_id ?? lineage.subjectId, requested_by: requestedBy },
         request.caller.tenant,
         lineage,
+        request.attachments !== undefined,
       ),
       inherits: lineage.inherits || undefined,
       other_requesters: others.length > 0 ? others : undefined,

@@ -12,6 +12,14 @@ interface ApprovalRow {
   created_at: Date;
 }
 
+/** All that is known of an approval without its run's journal. */
+export interface ListedApprovalRow extends ApprovalRow {
+  status: ApprovalStatus;
+  expires_at: Date | null;
+  agent_id: string | null;
+  tool: string | null;
+}
+
 export async function findRunOfApproval({ database }: Store, tenant: string, id: string): Promise<RunRow | undefined> {
   if (!isUuid(id)) return undefined;
   const [run] = await queryRuns(
@@ -37,7 +45,7 @@ export async function listApprovalRows(
   tenant: string,
   { status, agent_id, tool, from, to, order, decider }: ApprovalFilter,
   page: PageRequest,
-): Promise<Page<ApprovalRow> & { total: number }> {
+): Promise<Page<ListedApprovalRow> & { total: number }> {
   const whereBound =
     decider &&
     ((bind: (value: unknown) => string) => {
@@ -47,9 +55,9 @@ export async function listApprovalRows(
       return `${fits} and not coalesce(${bind(decider.digest)} = any(barred), false)`;
     });
   const selection = { whereBound, table: "approvals" as const, equal: { tenant, status, agent_id, tool }, from, to };
-  const columns = "id, run_id, created_at";
+  const columns = "id, run_id, created_at, status, expires_at, agent_id, tool";
   const [found, total] = await Promise.all([
-    readPage<ApprovalRow>(database, { ...selection, columns, order: order === "oldest" ? "asc" : "desc" }, page),
+    readPage<ListedApprovalRow>(database, { ...selection, columns, order: order === "oldest" ? "asc" : "desc" }, page),
     countRows(database, selection, MAX_COUNTED_APPROVALS),
   ]);
   return { ...found, total };

@@ -10,6 +10,9 @@ export interface Codec {
    */
   seal(text: string, place: string): Buffer;
   open(sealed: Buffer, place: string): string;
+  /** These two are for files, which are not compressed again. */
+  sealBytes(bytes: Buffer, place: string): Buffer;
+  openBytes(sealed: Buffer, place: string): Buffer;
   /** Whether it is stored as `seal` would store it now: under the first key, or in the clear when there is none. */
   isCurrent(sealed: Buffer): boolean;
 }
@@ -29,28 +32,33 @@ export function createCodec(keys: EncryptionKey[]): Codec {
     throw new ConfigurationError(`ENCRYPTION_KEYS: a key id is longer than ${MAX_KEY_ID_BYTES} bytes. Shorten it.`);
   }
   const [writer] = keys;
+  function seal(payload: Buffer, isDeflated: boolean, place: string): Buffer {
+    if (writer) return encrypt(writer, isDeflated ? FORMAT.deflatedEncrypted : FORMAT.encrypted, payload, place);
+    return Buffer.concat([Buffer.of(isDeflated ? FORMAT.deflated : FORMAT.plain), payload]);
+  }
+  function openBytes(sealed: Buffer, place: string): Buffer {
+    switch (sealed[0]) {
+      case FORMAT.plain:
+        return sealed.subarray(1);
+      case FORMAT.deflated:
+        return inflate(sealed.subarray(1));
+      case FORMAT.encrypted:
+        return decrypt(keys, sealed, place);
+      case FORMAT.deflatedEncrypted:
+        return inflate(decrypt(keys, sealed, place));
+      default:
+        throw unreadable("has an unknown format. Upgrade this replica, or restore the row from a backup.");
+    }
+  }
   return {
     seal(text, place) {
       const plain = Buffer.from(text);
       const deflated = deflateIfSmaller(plain);
-      if (writer)
-        return encrypt(writer, deflated ? FORMAT.deflatedEncrypted : FORMAT.encrypted, deflated ?? plain, place);
-      return Buffer.concat([Buffer.of(deflated ? FORMAT.deflated : FORMAT.plain), deflated ?? plain]);
+      return seal(deflated ?? plain, deflated !== undefined, place);
     },
-    open(sealed, place) {
-      switch (sealed[0]) {
-        case FORMAT.plain:
-          return sealed.toString("utf8", 1);
-        case FORMAT.deflated:
-          return inflate(sealed.subarray(1));
-        case FORMAT.encrypted:
-          return decrypt(keys, sealed, place).toString();
-        case FORMAT.deflatedEncrypted:
-          return inflate(decrypt(keys, sealed, place));
-        default:
-          throw unreadable("has an unknown format. Upgrade this replica, or restore the row from a backup.");
-      }
-    },
+    open: (sealed, place) => openBytes(sealed, place).toString(),
+    sealBytes: (bytes, place) => seal(bytes, false, place),
+    openBytes,
     isCurrent: (sealed) => keyIdOf(sealed) === writer?.id,
   };
 }
@@ -100,14 +108,14 @@ function deflateIfSmaller(plain: Buffer): Buffer | undefined {
   return deflated.length < plain.length ? deflated : undefined;
 }
 
-function inflate(deflated: Buffer): string {
+function inflate(deflated: Buffer): Buffer {
   try {
-    return inflateSync(deflated).toString();
+    return inflateSync(deflated);
   } catch {
     throw unreadable("is damaged. Restore the row from a backup.");
   }
 }
 
-function unreadable(why: string): Refusal {
+export function unreadable(why: string): Refusal {
   return new Refusal("content_unreadable", `Stored content ${why}`);
 }

@@ -65,6 +65,10 @@ export async function countRows(database: Queryable, selection: Selection, atMos
   return row?.count ?? 0;
 }
 
+export function cursorAfter({ created_at, id }: { id: string; created_at: Date }): string {
+  return `${created_at.getTime()}_${id}`;
+}
+
 /** Pages by creation time and id, so that a page costs the same however long the table is. */
 export async function readPage<Row extends { id: string; created_at: Date }>(
   database: Queryable,
@@ -86,7 +90,7 @@ export async function readPage<Row extends { id: string; created_at: Date }>(
     parameters,
   );
   const last = rows.length > limit ? rows[limit - 1] : undefined;
-  return { items: rows.slice(0, limit), next_cursor: last ? `${last.created_at.getTime()}_${last.id}` : null };
+  return { items: rows.slice(0, limit), next_cursor: last ? cursorAfter(last) : null };
 }
 
 /** Pages a list that is already in memory. The cursor is the key of the last item given, so the list may grow. */

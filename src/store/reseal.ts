@@ -23,6 +23,8 @@ interface SealedColumn {
   /** The primary key's columns. */
   key: string[];
   idType: "uuid" | "text";
+  /** It holds a file, and not text. */
+  isBinary?: true;
   place(id: string, revision: number): string;
 }
 
@@ -30,6 +32,8 @@ interface SealedColumn {
 const SEALED_COLUMNS: SealedColumn[] = [
   { table: "journal", column: "events", key: ["run_id", "revision"], idType: "uuid", place: placeOf.events },
   { table: "journal", column: "state", key: ["run_id", "revision"], idType: "uuid", place: placeOf.state },
+  { table: "briefs", column: "body", key: ["run_id"], idType: "uuid", place: placeOf.brief },
+  { table: "attachments", column: "body", key: ["id"], idType: "uuid", place: placeOf.attachment, isBinary: true },
   { table: "runs", column: "callback", key: ["id"], idType: "uuid", place: placeOf.callback },
   { table: "definitions", column: "body", key: ["version"], idType: "text", place: placeOf.definitions },
   { table: "memories", column: "body", key: ["id"], idType: "text", place: memoryPlace },
@@ -89,8 +93,10 @@ async function resealBatch(database: Queryable, codec: Codec, target: SealedColu
   );
   const changes = found.map(({ id, revision, content }) => {
     const place = target.place(id, revision);
-    const sealed = codec.seal(codec.open(content, place), place).toString("base64");
-    return { id, revision, was: hash("sha256", content), sealed };
+    const sealed = target.isBinary
+      ? codec.sealBytes(codec.openBytes(content, place), place)
+      : codec.seal(codec.open(content, place), place);
+    return { id, revision, was: hash("sha256", content), sealed: sealed.toString("base64") };
   });
   const changed = await database.query(
     `with w as (

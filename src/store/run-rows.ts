@@ -1,5 +1,6 @@
 import type { Durability, Mode, Status } from "../contract/vocabulary.ts";
 import type { Queryable } from "./database.ts";
+import type { RunInputs } from "./inputs.ts";
 import { type Page, type PageRequest, type Period, readPage } from "./pages.ts";
 import { placeOf, type Store } from "./store.ts";
 import { fromStored, toStored } from "./stored-text.ts";
@@ -32,6 +33,9 @@ export interface RunRow extends RunIdentity {
   moves: number;
   /** What a replica must offer to run it. */
   needs: string[];
+  /** These two are null for a run with no attachments and a small input. `weightOf` says what a weight is. */
+  weight: number | null;
+  listed_weight: number | null;
   ended_at: Date | null;
   erased_at: Date | null;
   receipt: string | null;
@@ -43,6 +47,7 @@ export interface NewRun {
   needs: string[];
   callbackUrl: string | undefined;
   maxQueued: number;
+  inputs?: RunInputs;
 }
 
 const CALLER_TEXT = ["tenant", "invocation_id", "correlation_id", "causation_id", "agent_id", "thread_id"] as const;
@@ -52,7 +57,7 @@ export const FORMAT_2 = "format:2";
 
 export const RUN_COLUMNS = `id, revision, seq, head, status, owner, moves, created_at, ended_at, erased_at, tenant,
   invocation_id, request_digest, correlation_id, causation_id, agent_id, agent_version, mode, durability, trace_id,
-  thread_id, turn, parent_id, receipt, array_remove(needs, '${FORMAT_2}') as needs`;
+  thread_id, turn, parent_id, receipt, weight, listed_weight, array_remove(needs, '${FORMAT_2}') as needs`;
 
 function convertText<Run extends RunIdentity>(run: Run, convert: (text: string) => string): Run {
   for (const column of CALLER_TEXT) {

@@ -168,8 +168,8 @@ describe("the Responses API", () => {
     const parameters = { max_tokens: 9, reasoning_effort: "low", store: true, previous_response_id: "resp_1" };
     const { chat, server } = await modelsRig(undefined, { api: "responses", parameters });
     const [url, file] = [
-      "data:image/png;base64,AA==",
-      { filename: "a.pdf", file_data: "data:application/pdf;base64,AA==" },
+      "data:image/png;base64,iVBORw0KGgo=",
+      { filename: "a.pdf", file_data: "data:application/pdf;base64,JVBERi0=" },
     ];
     await chat({
       messages: [

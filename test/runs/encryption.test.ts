@@ -81,8 +81,6 @@ describe.skipIf(!hasPostgres)("with encryption on", () => {
     const ofRun = ["", "/events", "/audit", "/audit/export", "/checkpoints", "/tool-calls", "/model-calls"];
     const paths = [
       ...ofRun.map((rest) => `/v1/invocations/${invocation_id}${rest}`),
-      "/v1/invocations",
-      "/v1/approvals",
       `/v1/approvals/${approval.approval_id}`,
     ];
     for (const [keys, cause] of [
@@ -91,6 +89,13 @@ describe.skipIf(!hasPostgres)("with encryption on", () => {
     ] as const) {
       await restart(...keys);
       for (const path of paths) expect.soft(await service.api.get(path), path).toMatchObject(unreadable(cause));
+      for (const list of ["/v1/invocations", "/v1/approvals"]) {
+        const [newest] = (await service.api.get(list)).body.items;
+        expect(newest).toMatchObject({
+          invocation_id,
+          warnings: expect.arrayContaining([expect.stringContaining(cause)]),
+        });
+      }
       expect(await service.api.invoke({ thread_id: turn.thread_id })).toMatchObject(unreadable(cause));
       expect(await service.api.decide(approval)).toMatchObject(unreadable(cause));
     }

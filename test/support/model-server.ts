@@ -12,6 +12,7 @@ import {
   respond,
   whenClosed,
 } from "./loopback.ts";
+import { errorInParts } from "./media-parts.ts";
 import { answerAsResponse, errorInResponsesRequest, messagesOfInput } from "./responses-server.ts";
 
 const FUNCTION_NAME = /^[a-zA-Z0-9_-]{1,64}$/;
@@ -97,9 +98,11 @@ export async function startModelServer(
     const dialect: Dialect | undefined = DIALECTS[body.model];
     const tokens = issued.get(body.model) ?? new Set();
     issued.set(body.model, tokens);
-    const error = isResponses
-      ? (errorInHistory(request.messages) ?? errorInResponsesRequest(body, tokens))
-      : (errorInRequest(body) ?? errorInHistory(body.messages) ?? dialect?.refuses(body, tokens));
+    const error =
+      errorInParts(request.messages, isResponses, body.model) ??
+      (isResponses
+        ? (errorInHistory(request.messages) ?? errorInResponsesRequest(body, tokens))
+        : (errorInRequest(body) ?? errorInHistory(body.messages) ?? dialect?.refuses(body, tokens)));
     if (error) {
       request.refusal = error;
       return respond(response, (dialect?.error ?? plainError)(400, error));

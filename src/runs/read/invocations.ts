@@ -2,14 +2,14 @@ import type { Envelope, RunEvent } from "../../contract/envelope.ts";
 import type { Delivery } from "../../contract/records.ts";
 import type { Caller } from "../../contract/vocabulary.ts";
 import { listDeliveries } from "../../store/deliveries.ts";
-import { readJournal } from "../../store/journal-rows.ts";
 import { type Page, type PageRequest, slicePage } from "../../store/pages.ts";
 import { listRuns, type RunFilter, type RunRow } from "../../store/run-rows.ts";
 import { readableRun, requireRole } from "../access.ts";
 import { envelopeWithin, type WaitTimeout } from "../await-rest.ts";
 import { publicEvent, toEnvelope } from "../envelope.ts";
-import { readLedgers } from "../open.ts";
+import { readEntries } from "../open.ts";
 import type { Runtime } from "../runtime.ts";
+import { lightPage, readListed } from "./listed.ts";
 
 export async function getInvocation(
   runtime: Runtime,
@@ -28,14 +28,24 @@ export async function listInvocations(
   page: PageRequest,
 ): Promise<Page<Envelope>> {
   requireRole(caller, "invoker", "auditor");
-  const { items, next_cursor } = await listRuns(runtime.store, caller.tenant, filter, page);
-  const ledgers = await readLedgers(runtime, items);
-  return { items: items.map((run) => toEnvelope(runtime, run, run, ledgers.get(run.id))), next_cursor };
+  const { items: runs, next_cursor } = lightPage(
+    await listRuns(runtime.store, caller.tenant, filter, page),
+    (run) => run,
+  );
+  const listed = await readListed(runtime, runs);
+  const items = runs.map((run) => {
+    const { ledger, unreadable } = listed.get(run.id) ?? {};
+    const envelope = toEnvelope(runtime, run, run, ledger);
+    return unreadable
+      ? { ...envelope, unreadable: true as const, warnings: [...envelope.warnings, unreadable] }
+      : envelope;
+  });
+  return { items, next_cursor };
 }
 
 /** An erased run's events are still listed, with empty data. */
 export async function listEvents(runtime: Runtime, run: RunRow, page: PageRequest): Promise<Page<RunEvent>> {
-  const entries = await readJournal(runtime.store, run, { withState: false });
+  const entries = await readEntries(runtime, run, { withState: false });
   const { items, next_cursor } = slicePage(
     entries.flatMap(({ events }) => events),
     ({ seq }) => String(seq),

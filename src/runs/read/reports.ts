@@ -1,11 +1,8 @@
-import { Refusal } from "../../contract/errors.ts";
 import type { Action, BudgetStatus, Usage, UsageGroup } from "../../contract/reports.ts";
 import type { Caller } from "../../contract/vocabulary.ts";
 import { quote } from "../../contract/wording.ts";
-import { Ledger } from "../../run-log/ledger.ts";
 import { approversOf, argumentsOf } from "../../run-log/records.ts";
 import { type ActionFilter, listActionRows } from "../../store/action-rows.ts";
-import { type JournalRow, openJournal, readJournalRows } from "../../store/journal-rows.ts";
 import { type Page, type PageRequest, type Period, slicePage } from "../../store/pages.ts";
 import { readRuns } from "../../store/run-rows.ts";
 import type { Store } from "../../store/store.ts";
@@ -13,6 +10,7 @@ import { hasUnindexedRuns } from "../../store/unindexed.ts";
 import { spentInWindow, sumUsage } from "../../store/usage.ts";
 import { requireRole } from "../access.ts";
 import type { Runtime } from "../runtime.ts";
+import { readListed } from "./listed.ts";
 
 type Report<Item> = Page<Item> & { warnings?: string[] };
 
@@ -37,31 +35,19 @@ export async function getUsage(
   );
 }
 
-/** One run that cannot be read must not take the list with it. */
-function ledgerIfReadable(store: Store, rows: JournalRow[]): Ledger | undefined {
-  try {
-    // An erasure may have come between the reads of the run and of its journal.
-    return rows.every(({ events }) => events) ? Ledger.of(openJournal(store, rows)) : undefined;
-  } catch (error) {
-    if (error instanceof Refusal && error.code === "content_unreadable") return undefined;
-    throw error;
-  }
-}
-
 /** Newest first. The index finds the page, and each run's journal gives the content. */
 export async function listActions(
-  { store, redactor }: Runtime,
+  runtime: Runtime,
   caller: Caller,
   filter: ActionFilter,
   page: PageRequest,
 ): Promise<Report<Action>> {
   requireRole(caller, "auditor");
+  const { store, redactor } = runtime;
   const { items: rows, next_cursor } = await listActionRows(store, caller.tenant, filter, page);
   const runs = (await readRuns(store, [...new Set(rows.map(({ run_id }) => run_id))])).filter((run) => !run.erased_at);
-  const journals = await readJournalRows(store, runs, { withState: false });
-  const opened = new Map(
-    runs.map((run) => [run.id, { run, ledger: ledgerIfReadable(store, journals.get(run.id) ?? []) }]),
-  );
+  const listed = await readListed(runtime, runs);
+  const opened = new Map(runs.map((run) => [run.id, { run, ledger: listed.get(run.id)?.ledger }]));
   const items = rows.flatMap(({ run_id, call_id, agent_id, subject_id, tool, status, created_at }): Action[] => {
     const { run, ledger } = opened.get(run_id) ?? {};
     if (!run) return [];
@@ -75,6 +61,7 @@ export async function listActions(
         status,
         approved_by: call ? approversOf(call) : [],
         requested_at: created_at.toISOString(),
+        ...(!ledger && { unreadable: true as const }),
       },
     ];
   });

@@ -30,6 +30,8 @@ export class Decoder {
   }
 
   #entry(number: number): unknown {
+    const whole = this.#entries.getWhole(number);
+    if (whole !== undefined) return whole;
     const encoded = this.#entries.get(number);
     if (!Array.isArray(encoded) || encoded[0] !== "L") return this.get(encoded);
     return this.#lists.get(number).map((item) => this.get(item));

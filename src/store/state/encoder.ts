@@ -1,5 +1,6 @@
 import { types } from "node:util";
 import type { Json, JsonObject } from "../../contract/json.ts";
+import type { Bulk } from "./bulk.ts";
 import { fieldsOf, isPlainObject, knownClassOf } from "./classes.ts";
 import type { Entries } from "./entries.ts";
 import { type EntryReference, type Item, isEntryReference, setOwn } from "./format.ts";
@@ -28,8 +29,10 @@ export class Encoder {
   readonly #entries: Entries;
   readonly #lists: Lists;
   readonly #seen = new WeakMap<object, Snapshot & { reference: EntryReference }>();
+  readonly #bulk: Bulk | undefined;
 
-  constructor(entries: Entries, lists: Lists) {
+  constructor(entries: Entries, lists: Lists, bulk?: Bulk) {
+    this.#bulk = bulk;
     this.#entries = entries;
     this.#lists = lists;
   }
@@ -37,7 +40,8 @@ export class Encoder {
   /** `previous` is what this value replaces, if anything. */
   put(value: unknown, previous?: Json): Item {
     if (!Array.isArray(value)) return this.#asItem(this.#encode(value, 0));
-    return this.#asItem(this.#list(value, 0, isEntryReference(previous) ? previous[0] : undefined));
+    const whole = this.#bulk?.put(value, MAX_STATE_DEPTH);
+    return whole ?? this.#asItem(this.#list(value, 0, isEntryReference(previous) ? previous[0] : undefined));
   }
 
   #asItem(encoded: Json): Item {
@@ -69,11 +73,14 @@ export class Encoder {
         return Number.isFinite(value) ? value : ["n", String(value)];
       case "bigint":
         return ["i", String(value)];
-      case "object":
+      case "object": {
         if (value === null) return null;
         if (depth >= MAX_STATE_DEPTH) throw new StateTooDeepError();
+        const whole = this.#bulk?.put(value, MAX_STATE_DEPTH - depth);
+        if (whole) return whole;
         if (Array.isArray(value)) return this.#list(value, depth);
         return isPlainObject(value) ? this.#object(value, depth) : this.#instance(value, depth);
+      }
       default:
         return ["u"];
     }

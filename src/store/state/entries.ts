@@ -44,6 +44,23 @@ export class Entries {
     return reference;
   }
 
+  findLine(line: string): EntryReference | undefined {
+    this.#indexLoaded();
+    return this.#byLine.get(line);
+  }
+
+  /** Adds a line that `findLine` has not found. */
+  putLine(line: string): EntryReference {
+    this.#emit(line);
+    return this.referenceTo(this.load(line));
+  }
+
+  /** A fresh copy of what a "j" entry holds, and undefined for any other. No parsed copy of it is kept. */
+  getWhole(number: number): Json | undefined {
+    const { line } = this.#at(number);
+    return line?.startsWith('["j",') ? JSON.parse(line)[1] : undefined;
+  }
+
   get(number: number): Json {
     const entry = this.#at(number);
     if (entry.value === undefined) {

@@ -22,10 +22,11 @@
  *   ["m", keys, values]     Map                           ["s", items]           Set
  *   ["e", name, message]    Error                         ["b", base64]          Uint8Array
  *   ["k", class, fields]    a LangChain or LangGraph object; classes.ts has the codes
+ *   ["j", json]             plain JSON, stored whole, only ever as an entry. Only a run in storage format 2 has one
  *   ["L", base, piece, ...] a long list, only ever as an entry. A piece is an item, or `[from, count]`: that part of the
  *                           list in entry `base`. An item is a JSON primitive or `[entry]`.
  *
- * Data never appears as a bare JSON array, so no data can be taken for a tag.
+ * Outside "j", data never appears as a bare JSON array, so no data can be taken for a tag.
  */
 import { Refusal } from "../../contract/errors.ts";
 import type { Json } from "../../contract/json.ts";
@@ -33,7 +34,7 @@ import type { Json } from "../../contract/json.ts";
 export const FORMAT_VERSION = 1;
 
 /** The tags with which an entry's line may start. */
-export const VALUE_TAGS: ReadonlySet<string> = new Set("olunidrmsebkL");
+export const VALUE_TAGS: ReadonlySet<string> = new Set("olunidrmsebkLj");
 
 export type EntryReference = [entry: number];
 /** There is one `EntryReference` object for each entry, so items compare with `===`. */

@@ -5,6 +5,7 @@ import type {
   CheckpointPendingWrite,
 } from "@langchain/langgraph-checkpoint";
 import type { Json } from "../../contract/json.ts";
+import { Bulk } from "./bulk.ts";
 import { Decoder } from "./decoder.ts";
 import { Encoder } from "./encoder.ts";
 import { Entries } from "./entries.ts";
@@ -54,14 +55,21 @@ export class StateLog {
   readonly #emit: ((line: string) => void) | undefined;
   readonly #entries = new Entries((line) => this.#write(line));
   readonly #lists = new Lists(this.#entries);
-  readonly #encoder = new Encoder(this.#entries, this.#lists);
+  readonly #encoder: Encoder;
+  /** For what the gate records. A conversation only grows, so no part of it is stored whole. */
+  readonly #recordEncoder: Encoder;
   readonly #decoder = new Decoder(this.#entries, this.#lists);
   readonly #namespaces = new Map<string, Namespace>();
   #hasWrittenHeader = false;
 
   /** Every line given to `emit` must be kept, in order: later lines point to earlier ones. With no `emit`, nothing is written. */
-  constructor(emit?: (line: string) => void) {
+  constructor(emit?: (line: string) => void, { bulkAllowance = 0 }: { bulkAllowance?: number } = {}) {
     this.#emit = emit;
+    this.#recordEncoder = new Encoder(this.#entries, this.#lists);
+    this.#encoder =
+      bulkAllowance > 0
+        ? new Encoder(this.#entries, this.#lists, new Bulk(this.#entries, bulkAllowance))
+        : this.#recordEncoder;
   }
 
   /** Reads one commit's lines. `inherited` marks those of an earlier turn's run. */
@@ -80,7 +88,7 @@ export class StateLog {
 
   /** Stores a value and returns a small reference to it: a primitive, or `[number]`. */
   putValue(value: unknown): Json {
-    const item = this.#encoder.put(value);
+    const item = this.#recordEncoder.put(value);
     return Array.isArray(item) ? [...item] : item;
   }
 

@@ -1,3 +1,4 @@
+import { ATTACHMENT_TYPES } from "../../contract/attachments.ts";
 import type { JsonObject } from "../../contract/json.ts";
 import { stringifyJson } from "../../contract/json.ts";
 import type { AgentSummary } from "../../contract/records.ts";
@@ -52,7 +53,7 @@ export function agentCard(runtime: Runtime, origin: string): JsonObject {
     supportedInterfaces: [{ url: publicUrl + A2A_PATH, protocolBinding: "JSONRPC", protocolVersion: A2A_VERSION }],
     capabilities: { streaming: true, pushNotifications: false, extendedAgentCard: false },
     ...bearerSecurity(runtime.settings),
-    defaultInputModes: [JSON_TYPE],
+    defaultInputModes: [JSON_TYPE, ...ATTACHMENT_TYPES],
     defaultOutputModes: [JSON_TYPE],
     skills: allAgents(runtime).map((agent, index) => toSkill(runtime, agent, index)),
   };

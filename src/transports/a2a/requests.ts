@@ -1,9 +1,10 @@
-import { type ListTasksRequest, type Message, Role, type SendMessageRequest, TaskState } from "@a2a-js/sdk";
+import { type ListTasksRequest, type Message, type Part, Role, type SendMessageRequest, TaskState } from "@a2a-js/sdk";
 import {
   ContentTypeNotSupportedError,
   PushNotificationNotSupportedError,
   UnsupportedOperationError,
 } from "@a2a-js/sdk/errors";
+import { isJsonObject } from "../../contract/json.ts";
 import { readInvocation } from "../../contract/read-invocation.ts";
 import { STATUSES } from "../../contract/vocabulary.ts";
 import type { PageRequest } from "../../store/pages.ts";
@@ -35,6 +36,18 @@ export function readMessage({ message, configuration }: SendMessageRequest): Mes
   return message;
 }
 
+/** A file that a part holds becomes an attachment. One of another type is passed over, as it always was. */
+function attachmentIn({ content, mediaType, filename }: Part) {
+  if (content?.$case !== "raw" || !/^(image\/|application\/pdf)/i.test(mediaType)) return [];
+  return { media_type: mediaType, data: content.value.toString("base64"), name: filename };
+}
+
+function withAttachments(fields: unknown, attachments: object[]): unknown {
+  if (attachments.length === 0 || !isJsonObject(fields)) return fields;
+  if (fields.attachments === undefined) return { ...fields, attachments };
+  throw invalid("message.parts", "must not hold files if the invocation has `attachments`. Send them in one way");
+}
+
 export function invocationIn({ parts, contextId }: Message): ReturnType<typeof readInvocation> {
   const data = parts.flatMap(({ content }) => (content?.$case === "data" ? [content.value] : []));
   if (data.length === 0) {
@@ -43,11 +56,16 @@ export function invocationIn({ parts, contextId }: Message): ReturnType<typeof r
     );
   }
   if (data.length > 1) throw invalid("message.parts", "must hold only one `data` part, the invocation");
-  const { invocation, warnings } = readInvocation(data[0]);
+  const attachments = parts.flatMap(attachmentIn);
+  const { invocation, warnings } = readInvocation(withAttachments(data[0], attachments));
   if (contextId && contextId !== invocation.correlation_id) {
     throw invalid("message.contextId", "must be the invocation's correlation_id, or be left out");
   }
-  if (parts.length > 1) warnings.push("Only the message's data part was read. The agent is given its `input`.");
+  if (parts.length > 1 + attachments.length) {
+    warnings.push(
+      "Only the message's data part was read, and any images and PDFs sent as `raw`. The agent is given those and its `input`.",
+    );
+  }
   return { invocation, warnings };
 }
 

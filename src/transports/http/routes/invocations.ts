@@ -1,10 +1,10 @@
-import type { FastifyInstance } from "fastify";
+import type { FastifyInstance, FastifyRequest } from "fastify";
 import { z } from "zod";
 import { envelopeSchema } from "../../../contract/envelope.ts";
 import { invocationSchema } from "../../../contract/invocation.ts";
 import { readInvocation } from "../../../contract/read-invocation.ts";
 import { STATUSES } from "../../../contract/vocabulary.ts";
-import { invoke } from "../../../runs/accept.ts";
+import { start } from "../../../runs/accept.ts";
 import { requireRole } from "../../../runs/access.ts";
 import { cancel } from "../../../runs/cancel.ts";
 import { getInvocation, listInvocations } from "../../../runs/read/invocations.ts";
@@ -20,6 +20,7 @@ import {
   typed,
   waitTimeoutOf,
 } from "../api.ts";
+import { letGoOfBody } from "../bodies.ts";
 import { listSchema, periodQuery, warnOfUnknownParameters } from "../lists.ts";
 
 const invocationBody = invocationSchema.meta({ id: "Invocation" });
@@ -32,6 +33,19 @@ const listQuery = pageQuery(50, 200).extend({
   thread_id: z.string().optional(),
   ...periodQuery,
 });
+
+/** Nothing holds the body after this, however long its caller waits for the run. */
+async function startFrom(runtime: Runtime, request: FastifyRequest): ReturnType<typeof start> {
+  const { caller, headers, body } = request;
+  requireRole(caller, "invoker");
+  const answer = await start(runtime, {
+    caller,
+    ...readInvocation(body),
+    traceparent: headers.traceparent?.toString(),
+  });
+  letGoOfBody(request);
+  return answer;
+}
 
 export function invocationRoutes(app: FastifyInstance, runtime: Runtime): void {
   // These routes are the first to be added, so this covers every list.
@@ -47,10 +61,8 @@ export function invocationRoutes(app: FastifyInstance, runtime: Runtime): void {
       response: envelopeAnswers,
     },
     async handler(request, reply) {
-      const { caller, headers } = request;
-      requireRole(caller, "invoker");
-      const asked = { caller, ...readInvocation(request.body), traceparent: headers.traceparent };
-      return sendEnvelope(reply, await invoke(runtime, asked, waitTimeoutOf(request, reply, DEFAULT_WAIT_SECONDS)));
+      const answer = await startFrom(runtime, request);
+      return sendEnvelope(reply, await answer(waitTimeoutOf(request, reply, DEFAULT_WAIT_SECONDS)));
     },
   });
   api.get("/v1/invocations", {

@@ -1,0 +1,40 @@
+import { Refusal } from "../contract/errors.ts";
+import { MAX_WEIGHT, MIN_WEIGHT, WEIGHT_PER_BYTE, weightOf } from "../contract/weight.ts";
+import type { Events } from "../run-log/events.ts";
+import type { RunInputs } from "../store/inputs.ts";
+import type { Journal } from "../store/journal.ts";
+import { StateLog } from "../store/state/state-log.ts";
+
+type Accepted = Pick<
+  Events["invocation.accepted"]["data"],
+  "input" | "untrusted_input" | "metadata" | "from" | "attachments"
+>;
+
+/** Gives undefined for a light run. `inherited` is the weight of the turn or the original that it goes on from. */
+export function weighRun(accepted: Accepted, inherited = 0): Pick<RunInputs, "weight" | "listedWeight"> | undefined {
+  const { input, untrusted_input, metadata, from, attachments = [] } = accepted;
+  // A fork's attachments are those of its original, which `inherited` has counted.
+  const files = from ? 0 : attachments.reduce((sum, { bytes }) => sum + WEIGHT_PER_BYTE * bytes, 0);
+  const listedWeight = weightOf(metadata);
+  const weight = weightOf(input) + weightOf(untrusted_input) + weightOf(from) + listedWeight + files + inherited;
+  return weight >= MIN_WEIGHT || files + inherited > 0 ? { weight, listedWeight } : undefined;
+}
+
+export function requireBearable(weight: number, inherited = 0): void {
+  if (weight <= MAX_WEIGHT) return;
+  const megabytes = (bytes: number) => Math.ceil(bytes / 2 ** 20);
+  const [whose, hint] =
+    weight - inherited > MAX_WEIGHT
+      ? ["The input and attachments", "Send less, or let a tool read the data."]
+      : ["With those that it goes on from, this run's input and attachments", "Start a new thread or run."];
+  throw new Refusal(
+    "too_large",
+    `${whose} would take about ${megabytes(weight)} MiB of memory, and a run may take ${megabytes(MAX_WEIGHT)}. ${hint}`,
+  );
+}
+
+/** The state log that a run writes to. That of a heavy run may hold what format 1 cannot read. */
+export function stateLogOf(journal: Journal, weight: number | null | undefined): StateLog {
+  if (weight) journal.requireFormat2();
+  return new StateLog((line) => journal.addState(line), { bulkAllowance: weight ? weight / WEIGHT_PER_BYTE : 0 });
+}
