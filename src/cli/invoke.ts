@@ -4,7 +4,7 @@ import type { Client } from "../client/client.ts";
 import type { Envelope } from "../contract/envelope.ts";
 import { HIGHEST_MAX_BODY_BYTES, type Invocation } from "../contract/invocation.ts";
 import { hasEnded, MODES } from "../contract/vocabulary.ts";
-import { readAttachmentFile } from "../registry/attachment-file.ts";
+import { readAttachmentFile } from "../runs/attachment-file.ts";
 import { choice, jsonIn, objectIn, readText } from "./arguments.ts";
 import { connect } from "./connect.ts";
 import { printEnvelope, progressOf } from "./describe.ts";
