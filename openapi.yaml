@@ -569,6 +569,50 @@ paths:
                 $ref: "#/components/schemas/ModelCallDetail"
         default:
           $ref: "#/components/responses/Refusal"
+  /v1/invocations/{id}/attachments/{item_id}:
+    get:
+      operationId: getAttachment
+      summary: Read an attachment with its bytes
+      parameters:
+        - schema: { type: string }
+          in: path
+          name: id
+          required: true
+        - schema: { type: string }
+          in: path
+          name: item_id
+          required: true
+      responses:
+        "200":
+          description: The attachment in full.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  id:
+                    {
+                      type: string,
+                      format: uuid,
+                      pattern: "^([0-9a-fA-F]{8}-[0-9a-fA-F]{4}-[1-8][0-9a-fA-F]{3}-[89abAB][0-9a-fA-F]{3}-[0-9a-fA-F]{12}|00000000-0000-0000\
+                        -0000-000000000000|ffffffff-ffff-ffff-ffff-ffffffffffff)$"
+                    }
+                  media_type:
+                    type: string
+                    enum: [ image/png, image/jpeg, image/webp, image/gif, application/pdf ]
+                  name: { type: string }
+                  bytes: { type: integer }
+                  sha256: { type: string }
+                  pages:
+                    description: For a PDF whose pages could be counted.
+                    type: integer
+                  data:
+                    type: string
+                    description: In base64.
+                required: [ id, media_type, bytes, sha256, data ]
+                additionalProperties: false
+        default:
+          $ref: "#/components/responses/Refusal"
   /v1/invocations/{id}/deliveries/{delivery_id}/retry:
     post:
       operationId: retryDelivery
@@ -1080,6 +1124,10 @@ components:
           items: { type: string }
           description: The reviewer, or else the key, of each approval that granted it.
         requested_at: { type: string, format: date-time }
+        unreadable:
+          description: Its run cannot be read, so `arguments` and `approved_by` are empty.
+          type: boolean
+          const: true
       required: [ invocation_id, call_id, agent_id, subject_id, tool, arguments, status, approved_by, requested_at ]
       additionalProperties: false
     Agent:
@@ -1167,7 +1215,7 @@ components:
           description: The agent that asks, which may be a sub-agent.
         kind:
           type: string
-          enum: [ tool_call, unknown_outcome, node, output, input, possible_repeat ]
+          enum: [ tool_call, unknown_outcome, node, output, input, possible_repeat, unreadable ]
         call_id:
           type: [ string, "null" ]
         tool:
@@ -1369,7 +1417,7 @@ components:
           description: The agent that asks, which may be a sub-agent.
         kind:
           type: string
-          enum: [ tool_call, unknown_outcome, node, output, input, possible_repeat ]
+          enum: [ tool_call, unknown_outcome, node, output, input, possible_repeat, unreadable ]
         call_id:
           type: [ string, "null" ]
         tool:
@@ -1890,6 +1938,10 @@ components:
         erased_at:
           type: [ string, "null" ]
           format: date-time
+        unreadable:
+          description: "In a list: the run's content cannot be read, and is left out."
+          type: boolean
+          const: true
         metadata: { type: object, additionalProperties: true }
       required:
         [
@@ -2002,6 +2054,26 @@ components:
           description: "The user message: a string, or any JSON."
         untrusted_input:
           description: Text or JSON from a stranger, such as a ticket. It taints the run.
+        attachments:
+          description: Images and PDFs, which the model gets after `input`. They taint the run.
+          maxItems: 20
+          type: array
+          items:
+            type: object
+            properties:
+              media_type:
+                type: string
+                enum: [ image/png, image/jpeg, image/webp, image/gif, application/pdf ]
+              data:
+                type: string
+                minLength: 1
+                description: The file in base64, or as a data URL.
+              name:
+                description: The file's name, which the model is told.
+                type: string
+                maxLength: 255
+            required: [ media_type, data ]
+            additionalProperties: false
         thread_id:
           description: Continue this conversation.
           type: string
