@@ -40,6 +40,8 @@ export const api = {
   run: (id) => get(runPath(id)),
   /** @type {(id: string) => Promise<T.Accepted | undefined>} */
   accepted: async (id) => (await get(`${runPath(id)}/events`, { limit: 1 })).items[0]?.data,
+  /** @type {ItemOfRun<T.AttachmentDetail>} */
+  attachment: itemOf("attachments"),
   /** @type {(invocation: T.Invocation) => Promise<T.Envelope>} */
   invoke: (invocation) => post("invocations", invocation),
   /** @type {(id: string) => Promise<T.Envelope>} */

@@ -2,6 +2,7 @@
 /** @import { Loading } from "../ui/hooks.js" */
 import { isObject, isSameJson } from "../api/json.js";
 import { verdict } from "../approvals/outcome.js";
+import { attachments } from "../ui/attachments.js";
 import { cost, count, duration, exactTime, moment } from "../ui/format.js";
 import { html } from "../ui/html.js";
 import { badge, card, chips, facts, folded, loaded, notice, part } from "../ui/parts.js";
@@ -58,7 +59,8 @@ function authorOfOutput({ output }, accepted, events) {
 
 /** @param {Envelope} run @param {Accepted | undefined} accepted @param {LogEvent[]} events The whole log so far. */
 export function exchange(run, accepted, events) {
-  const input = accepted && !accepted.from && [part("Input", block(accepted.input)), untrustedInput(accepted)];
+  const input = accepted &&
+    !accepted.from && [part("Input", block(accepted.input)), untrustedInput(accepted), attachments(accepted)];
   const author = authorOfOutput(run, accepted, events);
   const output =
     run.status === "succeeded" && part("Output", [author && notice("wait", line(author)), block(run.output)]);

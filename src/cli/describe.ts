@@ -1,5 +1,6 @@
+import { describeAttachment, isAttachmentPart } from "../contract/attachments.ts";
 import type { Approval, ApprovalKind, Envelope, Need, RunEvent, Wait } from "../contract/envelope.ts";
-import { asText, type JsonObject, stringifyJson } from "../contract/json.ts";
+import { asText, isJsonObject, type Json, type JsonObject, stringifyJson } from "../contract/json.ts";
 import { ANYONE } from "../definitions/rules.ts";
 import { describeCall } from "../rehearsal/wording.ts";
 import type { TypedEvent } from "../run-log/events.ts";
@@ -22,6 +23,7 @@ const WAYS_ON: Record<ApprovalKind, Record<string, string>> = {
     approve: "it is a new call",
     reject: "nothing is sent",
   },
+  unreadable: {},
   input: { "resolve --value <json>": "answer", reject: "cancel the run" },
 };
 
@@ -109,10 +111,15 @@ export function describeApproval(approval: Approval): string {
   return [`${approval_id}  ${kind}, ${status}`, ...lines, ...origins].join("\n");
 }
 
+function describePart(part: Json): string {
+  if (!isJsonObject(part)) return asText(part);
+  return isAttachmentPart(part) ? `[attachment: ${describeAttachment(part)}]` : asText(part.text ?? part);
+}
+
 export function describeMessage({ role, content = null, tool_calls }: JsonObject): string {
   const calls = Array.isArray(tool_calls) ? (tool_calls as { function?: JsonObject }[]) : [];
   const parts = [
-    ...(content === null ? [] : [asText(content)]),
+    ...(content === null ? [] : [content].flat().map(describePart)),
     ...calls.map((call) => `calls ${call.function?.name} ${call.function?.arguments}`),
   ];
   return `${oneLine(role)}:\n${indented(parts.join("\n"), "  | ")}`;

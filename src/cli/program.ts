@@ -93,6 +93,10 @@ function addInvoke(program: Command, lazily: Lazily): void {
     .option("--subject <id>", "whose personal data this is")
     .option("--requested-by <name>", "the person who asks, and so cannot approve")
     .option("--untrusted-input <text>", "text from a stranger, such as a ticket; it taints the run")
+    .option("--attach <file>", "an image or a PDF for the model; may be repeated", (file, files: string[] = []) => [
+      ...files,
+      file,
+    ])
     .option("--metadata <json>", "an object to echo, trace and take fixed arguments from")
     .option("--follow", "stay while the run waits for approval")
     .action(lazily(async () => (await import("./invoke.ts")).invoke));

@@ -1,3 +1,4 @@
+import type { AttachmentDetail } from "../contract/attachments.ts";
 import type { ActionStatus, Approval, ApprovalStatus, Envelope, RunEvent } from "../contract/envelope.ts";
 import type { Identity } from "../contract/identity.ts";
 import type { Decision, Invocation } from "../contract/invocation.ts";
@@ -125,6 +126,10 @@ export class Client {
       "checkpoint_id",
       options,
     );
+  }
+
+  getAttachment(id: string, attachmentId: string, options?: RequestOptions): Promise<AttachmentDetail> {
+    return this.#connection.json("GET", path`/v1/invocations/${id}/attachments/${attachmentId}`, "data", options);
   }
 
   listToolCalls(id: string, options?: ListOptions): List<records.ToolCallSummary> {

@@ -1,3 +1,4 @@
+export type { Attachment, AttachmentDetail, AttachmentInfo } from "../contract/attachments.ts";
 export type { Callback } from "../contract/callbacks.ts";
 export type { Approval, Envelope, Failure, Need, RunEvent, Vote, Wait } from "../contract/envelope.ts";
 export type { FailureCode, RefusalCode } from "../contract/errors.ts";

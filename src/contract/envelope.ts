@@ -6,7 +6,15 @@ import { DURABILITIES, MODES, STATUSES } from "./vocabulary.ts";
 
 const time = z.iso.datetime();
 
-export const APPROVAL_KINDS = ["tool_call", "unknown_outcome", "node", "output", "input", "possible_repeat"] as const;
+export const APPROVAL_KINDS = [
+  "tool_call",
+  "unknown_outcome",
+  "node",
+  "output",
+  "input",
+  "possible_repeat",
+  "unreadable",
+] as const;
 export type ApprovalKind = (typeof APPROVAL_KINDS)[number];
 
 export const APPROVAL_STATUSES = [
@@ -196,6 +204,7 @@ export const envelopeSchema = z
     started_at: time,
     ended_at: time.nullable(),
     erased_at: time.nullable(),
+    unreadable: z.literal(true).optional().describe("In a list: the run's content cannot be read, and is left out."),
     metadata: jsonObjectSchema,
   })
   .meta({ id: "Envelope" });

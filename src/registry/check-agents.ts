@@ -33,7 +33,7 @@ export function checkAgent(entry: Entry, id: string, agent: AgentDefinition): vo
   checkVouches(
     entry,
     agent.vouches,
-    INVOCATION_VARIABLES.filter((name) => name !== "untrusted_input"),
+    INVOCATION_VARIABLES.filter((name) => name !== "untrusted_input" && name !== "attachments"),
   );
   if (agent.until) checkCel(entry, ["until"], agent.until, ["output", "iteration"], ["bool"]);
   if (agent.voters && (agent.quorum ?? 0) > agent.voters.length) {

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Logger } from "pino";
 import type { Envelope } from "../contract/envelope.ts";
+import { MemoryBudget, shareOfHeap } from "../policy/memory-budget.ts";
 import type { Settings } from "../settings/settings.ts";
 import type { RunWrite } from "../store/epochs.ts";
 import { type ClaimedRun, claimQueued, countQueued, isOwner, type ReplicaRecord } from "../store/leases.ts";
@@ -39,8 +40,8 @@ export interface ReplicaParts {
 
 /** One of `MAX_CONCURRENT_RUNS`, held from before the commit that claims a run. */
 export interface Slot {
-  /** Hands the slot to a run that this replica now owns. */
-  fill(runId: string, active: ActiveRun): void;
+  /** Hands the slot to a run that this replica now owns. The weight of a queued run is known only now. */
+  fill(runId: string, active: ActiveRun, claimedWeight?: number | null): void;
   /** Does nothing once the slot is filled. */
   release(): void;
 }
@@ -61,6 +62,8 @@ export class Replica {
   /** Unlike `active`, this keeps a run's earlier stretch until it has stopped writing. */
   readonly #executions = new Set<ActiveRun>();
   #slotsInUse = 0;
+  /** For the runs that have attachments or a large input. */
+  readonly #memory = new MemoryBudget(shareOfHeap());
   /** Queued runs that were counted and have not been claimed here since. */
   #counted = 0;
   #mayHaveBacklog = false;
@@ -82,20 +85,24 @@ export class Replica {
     return this.#isDraining;
   }
 
-  takeSlot(): Slot | undefined {
-    if (this.#isDraining || this.#slotsInUse >= this.#parts.settings.maxConcurrentRuns) {
+  takeSlot(weight = 0): Slot | undefined {
+    if (this.#isDraining || !this.#memory.fits(weight) || this.#slotsInUse >= this.#parts.settings.maxConcurrentRuns) {
       this.#mayHaveBacklog = true;
       return undefined;
     }
     this.#slotsInUse += 1;
     let isHeld = true;
+    let share = weight > 0 ? this.#memory.take(weight) : undefined;
     return {
-      fill: (runId, active) => {
+      fill: (runId, active, claimedWeight) => {
         isHeld = false;
+        if (claimedWeight) share = this.#memory.take(claimedWeight);
+        if (share) void active.done.then(share.release).then(this.pull);
         this.#track(runId, active);
       },
       release: () => {
         if (isHeld) this.#slotsInUse -= 1;
+        if (isHeld) share?.release();
         isHeld = false;
       },
     };
@@ -168,6 +175,7 @@ export class Replica {
     try {
       const runs = await claimQueued(store, this.record, {
         count: slots.length,
+        memory: this.#memory,
         judgesOthers: this.lease.judgesOthers,
       });
       // If this fails, the claimed runs are strays, and the sweep queues them again.
@@ -176,7 +184,7 @@ export class Replica {
       this.#counted = this.#mayHaveBacklog ? this.#counted - runs.length : 0;
       for (const [index, slot] of slots.entries()) {
         const run = runs[index];
-        if (run) slot.fill(run.id, this.#parts.resume(run));
+        if (run) slot.fill(run.id, this.#parts.resume(run), run.weight);
       }
       if (this.#mayHaveBacklog) this.pull();
     } finally {

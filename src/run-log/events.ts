@@ -1,3 +1,4 @@
+import type { AttachmentInfo } from "../contract/attachments.ts";
 import type { Approval, Failure, Wait } from "../contract/envelope.ts";
 import type { FailureCode } from "../contract/errors.ts";
 import type { Invocation } from "../contract/invocation.ts";
@@ -53,7 +54,8 @@ type Refused = { call_id: string; agent_id: string; tool: string; arguments: Jso
 export type Events = {
   "invocation.accepted": {
     /** `deployment_mode`, `durability` and `limits` are those that apply, not those asked for. */
-    data: Omit<Invocation, "callback_url" | "limits"> & {
+    data: Omit<Invocation, "callback_url" | "limits" | "attachments"> & {
+      attachments?: AttachmentInfo[];
       limits: Limits;
       invoked_by: string | null;
       warnings: string[];

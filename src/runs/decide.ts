@@ -60,7 +60,7 @@ export async function moveOn(
   }
   // The queue leaves the run to a replica that has all that it needs, if there is one.
   const canRunHere = run.needs.every((need) => catalog.offers.includes(need));
-  const slot = canRunHere ? replica.takeSlot() : undefined;
+  const slot = canRunHere ? replica.takeSlot(run.weight ?? 0) : undefined;
   const status = slot ? "running" : "queued";
   try {
     if (!slot) recorder.record("invocation.queued", { reason });

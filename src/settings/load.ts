@@ -3,6 +3,7 @@ import { isIPv4 } from "node:net";
 import { resolve } from "node:path";
 import { unescape as decodePercents } from "node:querystring";
 import { fileURLToPath } from "node:url";
+import { HIGHEST_MAX_BODY_BYTES, MAX_BODY_BYTES } from "../contract/invocation.ts";
 import { MODES, type Mode } from "../contract/vocabulary.ts";
 import type { Environment } from "./environment.ts";
 import { API_KEYS_HINT, apiKeys, encryptionKeys, webhookSecrets } from "./keys.ts";
@@ -43,6 +44,7 @@ export function loadSettings(environment: Environment = process.env, cwd = proce
     localHosts: variables.read("LOCAL_HOSTS", value.listOf(value.localHost)),
     maxConcurrentRuns: variables.read("MAX_CONCURRENT_RUNS", positive) ?? 256,
     maxQueuedRuns: variables.read("MAX_QUEUED_RUNS", count) ?? 10_000,
+    maxBodyBytes: variables.read("MAX_BODY_BYTES", value.wholeNumber(1024, HIGHEST_MAX_BODY_BYTES)) ?? MAX_BODY_BYTES,
     replicaTimeoutMs:
       variables.read("REPLICA_TIMEOUT_MS", value.wholeNumber(MIN_REPLICA_TIMEOUT_MS, MAX_INT32)) ?? 10_000,
     maxStallMs: variables.read("MAX_STALL_MS", value.wholeNumber(1000, MAX_INT32)) ?? 60_000,

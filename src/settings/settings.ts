@@ -84,6 +84,7 @@ export interface Settings {
   traceContent: boolean;
   maxConcurrentRuns: number;
   maxQueuedRuns: number;
+  maxBodyBytes: number;
   replicaTimeoutMs: number;
   maxStallMs: number;
   shutdownTimeoutMs: number;

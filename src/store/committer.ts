@@ -23,6 +23,8 @@ export interface Commit {
   events: Buffer;
   state: Buffer | undefined;
   callback: Buffer | undefined;
+  /** With this, the commit goes in a statement of its own, by this way. */
+  via?: Queryable;
 }
 
 interface Waiting {
@@ -53,6 +55,7 @@ export class Committer {
   }
 
   submit(commit: Commit): Promise<Outcome> {
+    if (commit.via) return this.#execute([commit], commit.via).then(([outcome = "stale"]) => outcome);
     return new Promise((resolve, reject) => {
       this.#waiting.push({ commit, resolve, reject });
       this.#schedule();
@@ -101,7 +104,7 @@ export class Committer {
     }
   }
 
-  async #execute(commits: Commit[]): Promise<Outcome[]> {
+  async #execute(commits: Commit[], database = this.#database): Promise<Outcome[]> {
     const content: Buffer[] = [];
     let at = 1;
     for (const { fields, events, state, callback } of commits) {
@@ -117,7 +120,7 @@ export class Committer {
     }
     this.#options.onStatement?.(commits.length);
     const readsStops = commits.some(({ fields }) => fields.intents !== undefined || fields.stop_ids !== undefined);
-    const [row] = await this.#database.query<{ outcomes: Outcome[] }>(
+    const [row] = await database.query<{ outcomes: Outcome[] }>(
       "select synedrix.commit($1::text::json, $2, $3, 2, $4) as outcomes where synedrix.is_epoch($5)",
       [
         JSON.stringify(commits.map(({ fields }) => fields)),

@@ -7,6 +7,7 @@ import { hasEnded, type Status } from "../contract/vocabulary.ts";
 import type { Commit, CommitOutcome, StoppedIntents } from "./committer.ts";
 import { DatabaseUnavailable } from "./database.ts";
 import type { ApprovalEntry, IndexEntries } from "./index-entries.ts";
+import { eventsText, withInputsAdded } from "./inputs.ts";
 import { type NewRun, newRunFields } from "./run-rows.ts";
 import { openStop } from "./stops.ts";
 import { placeOf, type Store } from "./store.ts";
@@ -292,8 +293,7 @@ export class Journal {
     const state = batch.state.join("\n");
     const { links, head } = this.#chain(events, state);
     const position = { id, revision, seq: this.#position.seq + events.length, head };
-    const content = [this.#salt, ...events.map(({ data, detail }) => (detail ? [data, detail] : [data]))];
-    const callbackUrl = batch.transition?.run?.callbackUrl;
+    const { callbackUrl, inputs } = batch.transition?.run ?? {};
     const calls = intents
       .flatMap((event) => this.#intents.get(event) ?? [])
       .map(({ tool, agentIds }) => ({ tool: toStored(tool), agent_ids: agentIds.map(toStored) }));
@@ -309,9 +309,10 @@ export class Journal {
         deliveries: orders.length > 0 ? orders : undefined,
         ...batch.fields,
       },
-      events: codec.seal(JSON.stringify(content), placeOf.events(id, revision)),
+      events: codec.seal(eventsText(this.#salt, events), placeOf.events(id, revision)),
       state: state === "" ? undefined : codec.seal(state, placeOf.state(id, revision)),
       callback: callbackUrl ? codec.seal(JSON.stringify(callbackUrl), placeOf.callback(id)) : undefined,
+      via: inputs && withInputsAdded(this.#store, id, inputs, events),
     };
     return { commit, position, receipt };
   }

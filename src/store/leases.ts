@@ -1,3 +1,4 @@
+import { claimByWeight, type Room } from "./inputs.ts";
 import { FORMAT_2, queryRuns, RUN_COLUMNS, type RunRow } from "./run-rows.ts";
 import { chooseInTurn } from "./shares.ts";
 import type { Store } from "./store.ts";
@@ -112,16 +113,25 @@ export async function requeueOrphansAndDue(
 export function claimQueued(
   { database, committer }: Store,
   replica: ReplicaRecord,
-  { count, judgesOthers }: { count: number; judgesOthers: boolean },
+  { count, judgesOthers, memory }: { count: number; judgesOthers: boolean; memory?: Room },
 ): Promise<ClaimedRun[]> {
-  const isEligible = `needs <@ $2::text[] or $4 and not ${IS_SERVED}`;
+  const { mayFit, fitsWithOthers } = claimByWeight(6);
+  const isEligible = `${mayFit} and (needs <@ $2::text[] or $4 and not ${IS_SERVED})`;
   return queryRuns(
     database,
     `with ${chooseInTurn(isEligible, "$3::integer")}
      update synedrix.runs set status = 'running', owner = $1, ${NEXT_REVISION}
-     from chosen where id = chosen_id and (select synedrix.is_epoch($5))
+     from chosen where id = chosen_id and ${fitsWithOthers} and (select synedrix.is_epoch($5))
      returning ${RUN_COLUMNS}, crashes, is_set_aside`,
-    [replica.id, [...replica.offers, FORMAT_2], count, judgesOthers, committer.epochId],
+    [
+      replica.id,
+      [...replica.offers, FORMAT_2],
+      count,
+      judgesOthers,
+      committer.epochId,
+      memory?.room ?? 0,
+      memory?.isIdle ?? true,
+    ],
   );
 }
 

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { MAX_ATTACHMENTS } from "../../contract/attachments.ts";
 import { callbackSchema } from "../../contract/callbacks.ts";
 import { ACTION_STATUSES, APPROVAL_KINDS } from "../../contract/envelope.ts";
 import { FAILURE_CODES, REFUSAL_STATUS } from "../../contract/errors.ts";
@@ -94,6 +95,8 @@ const caseSchema = z.strictObject({
   name,
   agent_id: field.agent_id,
   input: jsonSchema.refine((input) => input !== undefined, "is required"),
+  /** Paths of files, from the case file's folder. */
+  attachments: z.array(name).max(MAX_ATTACHMENTS).optional(),
   active_tool_set: field.active_tool_set.default([]),
   deployment_mode: field.deployment_mode.default("cloud-connected"),
   approval_requirements: field.approval_requirements,

@@ -1,4 +1,4 @@
-import { relative } from "node:path";
+import { dirname, relative, resolve } from "node:path";
 import { EncodingError } from "../../contract/decode-text.ts";
 import { ConfigurationError, messageOf } from "../../contract/errors.ts";
 import { isJsonObject, isNestedDeeperThan, MAX_JSON_DEPTH } from "../../contract/json.ts";
@@ -71,7 +71,8 @@ export function loadCases(paths: string[], registry: Registry, cwd: string): Loc
   const errors: string[] = [];
   const cases = paths.flatMap((path) => {
     const file = relative(cwd, path);
-    return readCaseFile(path, file.startsWith("..") ? path : file, registry, errors);
+    const found = readCaseFile(path, file.startsWith("..") ? path : file, registry, errors);
+    return found.map((one) => ({ ...one, attachments: one.attachments?.map((name) => resolve(dirname(path), name)) }));
   });
   if (errors.length > 0) throw new ConfigurationError(errors.slice(0, MAX_REPORTED_ERRORS).join("\n"));
   return cases;

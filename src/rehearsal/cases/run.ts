@@ -1,7 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { Refusal } from "../../contract/errors.ts";
+import { messageOf, Refusal } from "../../contract/errors.ts";
 import type { Invocation } from "../../contract/invocation.ts";
 import { pathText } from "../../contract/wording.ts";
+import { readAttachmentFile } from "../../runs/attachment-file.ts";
 import type { Stage } from "../stage.ts";
 import { type Mismatch, unmetExpectations } from "./compare.ts";
 import type { LocatedCase } from "./load.ts";
@@ -16,7 +17,17 @@ export interface CaseResult {
 }
 
 async function mismatchesOf(stage: Stage, testCase: LocatedCase): Promise<Mismatch[]> {
-  const { name, at, model_replies, tool_replies, policy_replies, decisions, expect, ...fields } = testCase;
+  const {
+    name,
+    at,
+    model_replies,
+    tool_replies,
+    policy_replies,
+    decisions,
+    expect,
+    attachments = [],
+    ...fields
+  } = testCase;
   const invocation: Invocation = {
     invocation_id: randomUUID(),
     correlation_id: "test",
@@ -24,6 +35,13 @@ async function mismatchesOf(stage: Stage, testCase: LocatedCase): Promise<Mismat
     execution_pattern: stage.registry.agents.get(fields.agent_id)?.execution_pattern ?? "iterative",
     ...fields,
   };
+  for (const [index, file] of attachments.entries()) {
+    try {
+      invocation.attachments = [...(invocation.attachments ?? []), await readAttachmentFile(file)];
+    } catch (error) {
+      return [{ path: ["attachments", index], message: messageOf(error) }];
+    }
+  }
   const script = new CaseScript(testCase);
   try {
     // A tenant of its own keeps a case's memories and window counts from the next one.

@@ -97,7 +97,7 @@ function invocationIn(events: RunEvent[], agent: AgentDefinition): Invocation {
   const { limits, invoked_by: _key, warnings: _warnings, unavailable_tools: _tools, ...asked } = acceptanceIn(events);
   const agents = tighten(agent.limits).limits;
   const tightened = Object.entries(limits).filter(([name, value]) => value !== agents[name as LimitName]);
-  return { ...asked, limits: Object.fromEntries(tightened) };
+  return { ...asked, attachments: undefined, limits: Object.fromEntries(tightened) };
 }
 
 async function readCalls(client: Client, id: string): Promise<Pick<RunRecord, "modelCalls" | "toolCalls">> {
@@ -133,5 +133,7 @@ export async function readRecord(client: Client, envelope: Envelope): Promise<Ru
   const invocation = invocationIn(events, definition as AgentDefinition);
   const record = { envelope, activity, unavailableTools: unavailableToolsIn(events), invocation, agents, ...calls };
   checkUnmasked(record);
+  const files = acceptanceIn(events).attachments?.map((file) => client.getAttachment(id, file.id));
+  if (files) invocation.attachments = await Promise.all(files);
   return record;
 }

@@ -3,13 +3,13 @@ import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply, ty
 import type { z } from "zod";
 import { REFUSAL_STATUS, Refusal } from "../../contract/errors.ts";
 import { travelsAsStored } from "../../contract/exact-numbers.ts";
-import { MAX_BODY_BYTES, MAX_ID_LENGTH } from "../../contract/invocation.ts";
+import { MAX_ID_LENGTH } from "../../contract/invocation.ts";
 import { stringifyJson } from "../../contract/json.ts";
-import { readBody } from "../../contract/read-body.ts";
 import { nearest } from "../../contract/wording.ts";
 import type { Runtime } from "../../runs/runtime.ts";
 import { createAuthenticator } from "../authentication.ts";
 import { toProblem, toRefusal } from "../refusals.ts";
+import { readBodies } from "./bodies.ts";
 import { describeApi } from "./openapi.ts";
 import { agentRoutes } from "./routes/agents.ts";
 import { approvalRoutes } from "./routes/approvals.ts";
@@ -25,9 +25,10 @@ const REQUEST_TIMEOUT_MS = 60_000;
 /** A character can take twelve, once it is percent-encoded. */
 const MAX_PARAMETER_LENGTH = 12 * MAX_ID_LENGTH;
 
-function fromFastify(error: FastifyError): unknown {
+function fromFastify(error: FastifyError, maxBodyBytes: number): unknown {
   if (error instanceof Refusal || !error.statusCode || error.statusCode >= 500) return error;
-  if (error.statusCode === 413) return new Refusal("too_large", `The body is over ${MAX_BODY_BYTES} bytes.`);
+  if (error.statusCode === 413)
+    return new Refusal("too_large", `The body is over ${maxBodyBytes} bytes. Send less, or raise MAX_BODY_BYTES.`);
   if (error.statusCode === 415) {
     return Refusal.ofFields("invalid_request", [{ path: "Content-Type", message: "must be application/json" }]);
   }
@@ -72,13 +73,14 @@ function readQuery(schema: z.ZodObject, query: Record<string, unknown>) {
 
 /** The whole HTTP surface, not yet listening. */
 export async function createApp(runtime: Runtime, isReady: () => boolean): Promise<FastifyInstance> {
+  const { maxBodyBytes } = runtime.settings;
   const app = Fastify({
-    bodyLimit: MAX_BODY_BYTES,
+    bodyLimit: maxBodyBytes,
     requestTimeout: REQUEST_TIMEOUT_MS,
     return503OnClosing: false,
     routerOptions: { maxParamLength: MAX_PARAMETER_LENGTH },
     frameworkErrors: (error, request, reply) =>
-      sendProblem(runtime, fromFastify(error), request, reply as FastifyReply),
+      sendProblem(runtime, fromFastify(error, maxBodyBytes), request, reply as FastifyReply),
   });
   app.setValidatorCompiler(validatorFor);
   // Response schemas only describe the API, so none is compiled.
@@ -89,20 +91,17 @@ export async function createApp(runtime: Runtime, isReady: () => boolean): Promi
     done(null, payload);
   });
   app.setErrorHandler((error: FastifyError, request, reply) => {
-    const answer = () => sendProblem(runtime, fromFastify(error), request, reply);
+    const answer = () => sendProblem(runtime, fromFastify(error, maxBodyBytes), request, reply);
     // Closing on a caller that is still sending shows it a broken pipe, not the 413. REQUEST_TIMEOUT_MS bounds the wait.
-    if (error.statusCode === 413 && !request.raw.complete) finished(request.raw.resume(), answer);
+    if ((error.statusCode === 413 || error.code === "unavailable") && !request.raw.complete)
+      finished(request.raw.resume(), answer);
     else answer();
   });
   app.setNotFoundHandler((request, reply) => {
     const refusal = new Refusal("not_found", `There is no such route for ${request.method}. /openapi.yaml lists them.`);
     sendProblem(runtime, refusal, request, reply);
   });
-  // Whatever its stated type, since `curl -d` calls JSON a form.
-  app.removeAllContentTypeParsers();
-  app.addContentTypeParser("*", { parseAs: "buffer" }, async (_request: FastifyRequest, body: Buffer) =>
-    body.length === 0 ? undefined : readBody(body),
-  );
+  readBodies(app, maxBodyBytes);
 
   const { apiKeys, oidc } = runtime.settings;
   // The libraries are loaded only where there is an issuer, so that no other start-up waits for them.

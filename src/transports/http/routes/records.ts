@@ -1,7 +1,9 @@
 import type { FastifyInstance } from "fastify";
 import { z } from "zod";
+import { attachmentDetailSchema } from "../../../contract/attachments.ts";
 import * as records from "../../../contract/records.ts";
 import { readableRun } from "../../../runs/access.ts";
+import { getAttachment } from "../../../runs/read/attachments.ts";
 import { checkAudit, exportAudit } from "../../../runs/read/audit.ts";
 import { getModelCall, getToolCall, listModelCalls, listToolCalls } from "../../../runs/read/calls.ts";
 import { getCheckpoint, listCheckpoints } from "../../../runs/read/checkpoints.ts";
@@ -23,6 +25,7 @@ const ITEMS = [
   ["checkpoints", getCheckpoint, records.checkpointDetailSchema, "Read a checkpoint with its state"],
   ["tool-calls", getToolCall, records.toolCallDetailSchema, "Read a tool call with what the model knew"],
   ["model-calls", getModelCall, records.modelCallDetailSchema, "Read a model call as it went on the wire"],
+  ["attachments", getAttachment, attachmentDetailSchema, "Read an attachment with its bytes"],
 ] as const;
 
 const AUDITS = [
