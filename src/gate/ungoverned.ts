@@ -49,7 +49,8 @@ export function asGraphCode<Result>(graph: GraphCode, work: () => Result): Resul
   const { flow, recorder } = graph.scope.run;
   const onError = (error: unknown) => {
     const message = `The graph threw outside its promise: ${clip(messageOf(error), MAX_QUOTED_LENGTH)}`;
-    if (!flow.isHalted) flow.halt({ kind: "failure", failure: new RunFailure("graph_error", message) });
+    const failure = error instanceof RunFailure ? error : new RunFailure("graph_error", message);
+    if (!flow.isHalted) flow.halt({ kind: "failure", failure });
   };
   return asUserCode({ graph, fetch: graphFetch(graph), owner: { runId: recorder.run.id, onError } }, work);
 }

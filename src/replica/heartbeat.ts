@@ -1,4 +1,5 @@
 import type { Logger } from "pino";
+import { DatabaseUnavailable } from "../store/database.ts";
 import { heartbeat } from "../store/leases.ts";
 import type { Store } from "../store/store.ts";
 import { coalesced } from "./coalesced.ts";
@@ -6,6 +7,7 @@ import type { Replica } from "./replica.ts";
 import type { Stops } from "./stops.ts";
 
 const LONGEST_BEAT_MS = 500;
+const FIRST_BEAT_TRIES = 4;
 
 interface HeartbeatParts {
   replica: Replica;
@@ -38,7 +40,7 @@ export class Heartbeat {
   /** `isAlone` says that no other replica can be using the database. */
   async start({ isAlone }: { isAlone: boolean }): Promise<void> {
     this.#isAlone = isAlone;
-    await this.#beat();
+    await this.#firstBeat();
     this.#parts.replica.lease.judgeOthersAfter(isAlone ? 0 : 3 * this.intervalMs);
     const beat = coalesced(
       () => this.#beat(),
@@ -54,6 +56,16 @@ export class Heartbeat {
   /** The runs that this replica owns but is not running, because a write failed or a commit's reply was lost. */
   takeStrays(): string[] {
     return this.#strays.splice(0).filter((id) => !this.#parts.replica.active.has(id));
+  }
+
+  /** A heartbeat's time-out starts short, and a slow database must not keep the replica from starting. */
+  async #firstBeat(triesLeft = FIRST_BEAT_TRIES): Promise<void> {
+    try {
+      await this.#beat();
+    } catch (error) {
+      if (triesLeft === 1 || !(error instanceof DatabaseUnavailable)) throw error;
+      await this.#firstBeat(triesLeft - 1);
+    }
   }
 
   async #beat(): Promise<void> {
