@@ -175,24 +175,17 @@ create index actions_by_agent on synedrix.actions (tenant, agent_id, created_at,
 create index actions_by_subject on synedrix.actions (tenant, subject_id, created_at, id) where subject_id is not null;
 create index actions_by_status on synedrix.actions (tenant, status, created_at, id) where status <> 'succeeded';
 
--- An action with no status is no longer listed.
-create function synedrix.index_actions(run uuid, of_tenant text, of_subject text, actions json)
-returns void language plpgsql as $$
-declare
-  a record;
+create type synedrix.run_actions as (run_id uuid, tenant text, subject_id text, actions json);
+
+-- It takes many runs' actions, because starting a statement costs more than writing a row.
+create function synedrix.index_actions(runs synedrix.run_actions[]) returns void language plpgsql as $$
 begin
-  for a in
-    select *, md5(run || call_id)::uuid as id
-    from json_to_recordset(actions) as (call_id text, created_at timestamptz, tool text, agent_id text, status text)
-  loop
-    if a.status is null then
-      delete from synedrix.actions where run_id = run and id = a.id;
-    else
-      insert into synedrix.actions
-      values (run, a.id, a.created_at, a.call_id, of_tenant, a.tool, a.agent_id, of_subject, a.status)
-      on conflict (run_id, id) do update set status = excluded.status;
-    end if;
-  end loop;
+  insert into synedrix.actions
+  select r.run_id, md5(r.run_id || a.call_id)::uuid, a.created_at, a.call_id, r.tenant, a.tool, a.agent_id, r.subject_id,
+         a.status
+  from unnest(runs) r,
+       json_to_recordset(r.actions) as a (call_id text, created_at timestamptz, tool text, agent_id text, status text)
+  on conflict (run_id, id) do update set status = excluded.status;
 end $$;
 
 create function synedrix.erase_actions() returns trigger language plpgsql as $$
@@ -251,7 +244,7 @@ begin
       if found then replies := replies || part.usage; end if;
     end loop;
     continue when r.erased_at is not null;
-    perform synedrix.index_actions(b.id, r.tenant, r.subject_id, b.actions);
+    perform synedrix.index_actions(array[(b.id, r.tenant, r.subject_id, b.actions)::synedrix.run_actions]);
     update synedrix.approvals t set agent_id = a.agent_id, tool = a.tool
     from json_to_recordset(b.approvals) as a (id uuid, agent_id text, tool text) where t.id = a.id;
   end loop;
@@ -274,6 +267,7 @@ declare
   has_stops boolean := false;
   stopped json;
   replies json[] := '{}';
+  actions synedrix.run_actions[] := '{}';
   queued integer;
   refused_tenant text;
   wakes_run boolean := false;
@@ -299,7 +293,7 @@ begin
       created_at timestamptz, tenant text, invocation_id text, request_digest text, correlation_id text,
       causation_id text, agent_id text, agent_version text, mode text, durability text, trace_id text,
       subject_id text, thread_id text, turn integer, parent_id uuid, needs text[], max_queued integer,
-      format_2 boolean, stop_ids uuid[], wake_at timestamptz, intents json, usage json[], actions json)
+      format_2 boolean, stop_ids uuid[], wake_at timestamptz, intents json, usage json[], actions json, unlisted text[])
   loop
     outcome := 'committed';
     if has_stops then
@@ -328,6 +322,14 @@ begin
 
     if outcome <> 'committed' then
       null;
+    elsif c.status is null and c.format_2 is null and writer_format > 1 then
+      -- Most commits change no status, and this shorter statement starts sooner.
+      update synedrix.runs r
+      set revision = c.revision, seq = c.seq, head = c.head, guard = r.guard + 1,
+          moves = case when c.progressed then 0 else r.moves end
+      where r.id = c.id and r.revision = c.revision - 1
+      returning false as has_callback, r.tenant, r.subject_id into run;
+      if not found then outcome := 'stale'; end if;
     elsif c.revision > 1 then
       update synedrix.runs r
       set revision = c.revision, seq = c.seq, head = c.head, ended_at = c.ended_at,
@@ -384,7 +386,12 @@ begin
               nullif(substring(content from c.at + c.events_length for c.state_length), ''));
       if writer_format = 1 then insert into synedrix.unindexed values (c.id, c.revision - 1, c.revision); end if;
       if c.usage is not null then replies := replies || c.usage; end if;
-      if c.actions is not null then perform synedrix.index_actions(c.id, run.tenant, run.subject_id, c.actions); end if;
+      if c.actions is not null then
+        actions := actions || (c.id, run.tenant, run.subject_id, c.actions)::synedrix.run_actions;
+      end if;
+      if c.unlisted is not null then
+        delete from synedrix.actions where run_id = c.id and call_id = any(c.unlisted);
+      end if;
       if c.approvals is not null then
         insert into synedrix.approvals as t (
           id, run_id, tenant, status, created_at, expires_at, agent_id, tool, escalates_at, groups, barred)
@@ -424,6 +431,7 @@ begin
     outcomes := array_append(outcomes, case when outcome = 'stopped' then stopped else to_json(outcome) end);
   end loop;
 
+  if cardinality(actions) > 0 then perform synedrix.index_actions(actions); end if;
   if cardinality(replies) > 0 then perform synedrix.add_usage(to_json(replies)); end if;
   if with_jobs and wakes_run then perform synedrix.wake('run', now()); end if;
   if with_jobs and wakes_deliverer then perform synedrix.wake('delivery', now()); end if;

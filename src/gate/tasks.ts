@@ -63,9 +63,16 @@ export function taskKeyOf(taskId: string): string {
 export function newTask(
   fields: Pick<Task, "id" | "key" | "node" | "agentId" | "parent" | "slot" | "isUnsaved" | "isKeptOnRetry">,
 ): Task {
-  const { parent, agentId } = fields;
+  const { id, key, node, agentId, parent, slot, isUnsaved, isKeptOnRetry } = fields;
   return {
-    ...fields,
+    id,
+    key,
+    node,
+    agentId,
+    parent,
+    slot,
+    isUnsaved,
+    isKeptOnRetry,
     children: new Set(),
     inputs: parent?.agentId === agentId ? parent.inputs : new Inputs(),
     isRerun: false,

@@ -19,6 +19,28 @@ export class Direct<Input, Output> extends Runnable<Input, Output> {
   }
 }
 
+interface EngineNode {
+  bound: Runnable;
+  getWriters(): { func(input: unknown, config: RunnableConfig): unknown }[];
+}
+
+/**
+ * Has each node call its writers itself, in place of the sequence that the engine builds for every task. That sequence
+ * also ends a task whose sibling has failed, so this is only for a graph that runs one task at a time.
+ */
+export function withBareNodes<Graph extends { nodes: object }>(graph: Graph): Graph {
+  for (const node of Object.values(graph.nodes) as EngineNode[]) {
+    const writers = node.getWriters();
+    const bare = new Direct(async (input, config) => {
+      const update = node.bound instanceof Direct ? await node.bound.invoke(input, config) : input;
+      for (const writer of writers) await writer.func(update, config);
+      return update;
+    });
+    Object.assign(node, { getNode: () => bare, getWriters: () => writers });
+  }
+  return graph;
+}
+
 export interface Streaming<State> {
   _streamIterator(input: unknown, config: object): AsyncIterable<State>;
 }

@@ -41,7 +41,9 @@ export function nodeStartOf(
   // Functional API tasks all share their entrypoint's step, however many it starts, so each counts as a step of its own.
   const isCall = path?.at(-1) === true;
   return {
-    ...where,
+    parent,
+    slot,
+    isUnsaved,
     id,
     key,
     node,

@@ -59,7 +59,7 @@ export function createHttpClient(options: { localHosts?: string[]; proxy?: strin
       const path = url.pathname + url.search;
       // A proxy needs the origin in the request line. Some close after each reply and do not say so, so none is reused.
       const route = isForwarded ? { path: url.origin + path, reset: true } : { path };
-      const message = { ...route, method, headers: wireHeaders(url, headers), body };
+      const message = { method, headers: wireHeaders(url, headers), body, ...route };
       const lease = pool.lease(url.origin);
       lease.client.dispatch(message, new Exchange(host, lease, signal, { resolve, reject }));
     });

@@ -10,8 +10,16 @@ export function usageEntries(ledger: Ledger, tenant: string, events: readonly St
     const call = type === "model.replied" ? ledger.modelCalls.get(String(data.model_call_id)) : undefined;
     if (!call?.replied) return [];
     const { input_tokens, output_tokens, counted_tokens, cost_usd } = call.replied.usage;
-    const names = { tenant: toStored(tenant), model: toStored(call.model), agent_ids: call.chain.map(toStored) };
-    return { ...names, at: time, input_tokens, output_tokens, counted_tokens, cost_usd };
+    return {
+      tenant: toStored(tenant),
+      at: time,
+      model: toStored(call.model),
+      agent_ids: call.chain.map(toStored),
+      input_tokens,
+      output_tokens,
+      counted_tokens,
+      cost_usd,
+    };
   });
 }
 
@@ -56,18 +64,19 @@ export class RunIndex {
   entriesFor(events: readonly StoredEvent[], approvals: readonly ApprovalEntry[]): IndexEntries {
     const ledger = this.#ledger;
     const usage = usageEntries(ledger, this.#tenant, events);
-    const actions = this.#changedActions();
+    const listed = listedActions(ledger);
+    const actions = this.#changed(listed);
     // An approval may escalate and be granted in one commit, and a statement can write a row only once.
     const latest = new Map(approvals.map((entry) => [entry.id, withNames(ledger, entry)]));
     return {
       usage: usage.length > 0 ? usage : undefined,
       actions: actions.length > 0 ? actions : undefined,
+      unlisted: this.#indexed.size > listed.length ? this.#unlisted(listed) : undefined,
       approvals: approvals.length > 0 ? [...latest.values()] : undefined,
     };
   }
 
-  #changedActions(): ActionEntry[] {
-    const listed = listedActions(this.#ledger);
+  #changed(listed: readonly ToolCallRecord[]): ActionEntry[] {
     const changes: ActionEntry[] = [];
     for (const call of listed) {
       const status = actionStatusOf(call, this.#ledger.ending !== undefined);
@@ -75,13 +84,13 @@ export class RunIndex {
       this.#indexed.set(call.id, status);
       changes.push(actionEntry(this.#ledger, call));
     }
-    if (this.#indexed.size === listed.length) return changes;
-    const ids = new Set(listed.map(({ id }) => id));
-    for (const id of this.#indexed.keys()) {
-      if (ids.has(id)) continue;
-      this.#indexed.delete(id);
-      changes.push({ call_id: toStored(id), status: null });
-    }
     return changes;
+  }
+
+  #unlisted(listed: readonly ToolCallRecord[]): string[] {
+    const ids = new Set(listed.map(({ id }) => id));
+    const gone = [...this.#indexed.keys()].filter((id) => !ids.has(id));
+    for (const id of gone) this.#indexed.delete(id);
+    return gone.map(toStored);
   }
 }

@@ -33,7 +33,7 @@ export class TaskTree {
 
   add(parentKey: string | undefined, fields: Omit<TaskNode, "parent" | "children">): void {
     const parent = this.#nodes.get(parentKey ?? "");
-    const node = { ...fields, parent, children: [] };
+    const node = { parent, children: [], ...fields };
     parent?.children.push(node);
     this.#nodes.set(node.key, node);
   }

@@ -15,10 +15,13 @@ export interface UsageEntry {
   cost_usd: number | null;
 }
 
-export type ActionEntry =
-  | { call_id: string; created_at: string; tool: string; agent_id: string; status: ActionStatus }
-  /** The call is no longer listed as an action. */
-  | { call_id: string; status: null };
+export interface ActionEntry {
+  call_id: string;
+  created_at: string;
+  tool: string;
+  agent_id: string;
+  status: ActionStatus;
+}
 
 export interface ApprovalEntry {
   id: string;
@@ -37,5 +40,7 @@ export interface ApprovalEntry {
 export interface IndexEntries {
   usage?: UsageEntry[];
   actions?: ActionEntry[];
+  /** The ids of calls that are no longer listed as actions. */
+  unlisted?: string[];
   approvals?: ApprovalEntry[];
 }

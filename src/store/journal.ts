@@ -301,7 +301,10 @@ export class Journal {
     const receipt = batch.endedAt && batch.transition?.sign?.(head, batch.endedAt);
     const commit: Commit = {
       fields: {
-        ...position,
+        id,
+        revision,
+        seq: position.seq,
+        head,
         links,
         receipt,
         stamp: randomInt(2 ** 31),

@@ -50,7 +50,7 @@ export class Namespace {
   addCheckpoint(fields: CheckpointFields): void {
     const base = fields.parentId === undefined ? undefined : this.checkpoints.get(fields.parentId);
     if (!this.checkpoints.has(fields.id)) this.#latestId = fields.id;
-    this.checkpoints.set(fields.id, { ...fields, base, depth: (base?.depth ?? 0) + 1 });
+    this.checkpoints.set(fields.id, { base, depth: (base?.depth ?? 0) + 1, ...fields });
   }
 
   /** Writes may be added before the checkpoint that they follow. */
