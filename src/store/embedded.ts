@@ -6,6 +6,7 @@ import { PGlite, type Transaction, types } from "@electric-sql/pglite";
 import type { Logger } from "pino";
 import { ConfigurationError, messageOf } from "../contract/errors.ts";
 import { type Database, DatabaseUnavailable, isOutageState, type Queryable } from "./database.ts";
+import { readEmptyCluster } from "./empty-cluster.ts";
 import { lockFolder } from "./folder-lock.ts";
 
 const IN_MEMORY = ":memory:";
@@ -24,7 +25,7 @@ const CONVERSIONS = {
 export async function openEmbedded(dataDir: string, log: Logger): Promise<Database> {
   if (dataDir === IN_MEMORY)
     return asDatabase(
-      await PGlite.create(CONVERSIONS),
+      await PGlite.create({ ...CONVERSIONS, loadDataDir: await readEmptyCluster() }),
       () => true,
       async () => {},
     );
@@ -53,8 +54,10 @@ async function openOnDisk(folder: string): Promise<PGlite> {
   // While this file exists the cluster holds nothing of ours, and may be half made.
   const unfinished = join(folder, "initialising");
   if (existsSync(unfinished)) await rm(cluster, { recursive: true, force: true });
-  if (!existsSync(cluster)) await writeFile(unfinished, "");
-  const engine = await PGlite.create(cluster, CONVERSIONS);
+  const isNew = !existsSync(cluster);
+  if (isNew) await writeFile(unfinished, "");
+  const loadDataDir = isNew ? await readEmptyCluster() : undefined;
+  const engine = await PGlite.create(cluster, { ...CONVERSIONS, loadDataDir });
   await rm(unfinished, { force: true });
   return engine;
 }
