@@ -3,13 +3,16 @@ import { cpus } from "node:os";
 import { queryOnce } from "../test/support/postgres.ts";
 import { openLab } from "./support/lab.ts";
 import { crowd } from "./works/crowd.ts";
+import { firstStart } from "./works/first-start.ts";
 import { longRuns } from "./works/long-runs.ts";
 import { overload } from "./works/overload.ts";
 import { replicas } from "./works/replicas.ts";
 import { shortRuns } from "./works/short-runs.ts";
 import { waiting } from "./works/waiting.ts";
 
-const WORKS = new Map(Object.entries({ short: shortRuns, long: longRuns, crowd, replicas, overload, waiting }));
+const WORKS = new Map(
+  Object.entries({ short: shortRuns, long: longRuns, start: firstStart, crowd, replicas, overload, waiting }),
+);
 
 const asked = process.argv.slice(2);
 const unknown = asked.find((name) => !WORKS.has(name));

@@ -23,10 +23,10 @@ export async function longRuns(lab: Lab): Promise<void> {
   const stored = await alternate(sides, 1, async (side) => (await megabytesOf(side, 200)).megabytes);
   const times = await alternate(sides, ROUNDS, async (side) => (await run(side, 200)) / 1000);
   for (const [name, values] of Object.entries(times)) report(`200 turns, s: ${name}`, withSpread(values));
-  demand("speed over stock's", median(times.stock) / median(times.product), { atLeast: 2 });
+  demand("speed over stock's", median(times.stock) / median(times.product), { atLeast: 3 });
   report("the same, tracing", round(median(times.stock) / median(times["product, tracing"])));
   report("200 turns, stored MB: stock", round(stored.stock[0]));
-  demand("200 turns, stored MB: product", stored.product[0], { atMost: 2 });
+  demand("200 turns, stored MB: product", stored.product[0], { atMost: 1.3 });
 
   const longest = await megabytesOf(sides.product, 2000);
   report("2,000 turns: s and stored MB", `${round(longest.ms / 1000)} and ${round(longest.megabytes)}`);
