@@ -1,4 +1,4 @@
-import { asText, isJsonObject, type Json, type JsonObject } from "../../contract/json.ts";
+import { asText, isJsonObject, type Json } from "../../contract/json.ts";
 import { quote } from "../../contract/wording.ts";
 import type { Encoding } from "../../definitions/tool.ts";
 import { Unsupported } from "./document.ts";
@@ -125,12 +125,8 @@ export class Arguments {
     if (OWN_HEADERS.test(name.toLowerCase())) return;
     const { const: constant, enum: choices, default: usual } = this.#schemas.resolved(schema);
     const value = constant ?? (Array.isArray(choices) && choices.length === 1 ? choices[0] : usual);
-    if (!required || value === undefined || value === null) throw new Unsupported("an argument cannot go in a header");
+    if (!required || value === undefined || value === null)
+      throw new Unsupported("an argument cannot go in a header (--header gives it a fixed value)");
     this.headers.set(name.toLowerCase(), asText(value));
   }
-}
-
-/** The schema of all the arguments. It is a plain object, because model servers refuse a `oneOf` at the top. */
-export function parametersOf({ properties, required }: Arguments, additionalProperties: Json): JsonObject {
-  return { type: "object", properties: Object.fromEntries(properties), required: [...required], additionalProperties };
 }

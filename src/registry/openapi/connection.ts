@@ -12,6 +12,13 @@ export interface Credential {
   note?: string;
 }
 
+/** The rank of an OAuth2 token that takes a person's sign-in to get. */
+const OBTAINED_ELSEWHERE = 5;
+
+export function headerOf({ header, oauth2 }: Credential): string | undefined {
+  return oauth2 ? "authorization" : header?.[0];
+}
+
 /** A file's servers and security schemes, as variables whose names start with `prefix`. */
 export class Connections {
   readonly #document: OpenApiDocument;
@@ -64,9 +71,12 @@ export class Connections {
       if (credential) return credential;
       throw new Unsupported(`${what} is ${quote(scheme.scheme ?? scheme.type)}, which an http tool cannot do`);
     });
-    const headers = credentials.flatMap(({ header, oauth2 }) => (oauth2 ? "authorization" : (header?.[0] ?? [])));
+    // Some files, such as Google's, require each of the flows by which the one token can be had.
+    const [, ...sameToken] = credentials.filter(({ rank }) => rank === OBTAINED_ELSEWHERE);
+    const needed = credentials.filter((credential) => !sameToken.includes(credential));
+    const headers = needed.flatMap((credential) => headerOf(credential) ?? []);
     if (new Set(headers).size < headers.length) throw new Unsupported("two of its security schemes need one header");
-    return credentials;
+    return needed;
   }
 
   /** A secret's variable ends in a word that makes the registry mask its value. */
@@ -94,7 +104,7 @@ export class Connections {
       return { rank: 4, header: authorization("Basic "), note: "The token after Basic is user:password in base64." };
     if (kind !== "oauth2" && kind !== "openIdConnect") return undefined;
     const note = "The file offers no client credentials, so the token is not renewed.";
-    return { rank: 5, header: authorization("Bearer "), note };
+    return { rank: OBTAINED_ELSEWHERE, header: authorization("Bearer "), note };
   }
 
   /** Two owners whose names differ only in punctuation must not share a variable. */

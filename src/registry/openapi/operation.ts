@@ -1,8 +1,8 @@
 import type { JsonObject } from "../../contract/json.ts";
 import { clip } from "../../contract/wording.ts";
-import { Arguments, JSON_TYPE, parametersOf } from "./arguments.ts";
+import { Arguments, JSON_TYPE } from "./arguments.ts";
 import { addBody } from "./body.ts";
-import type { Connections, Credential } from "./connection.ts";
+import { type Connections, type Credential, headerOf } from "./connection.ts";
 import { type OpenApiDocument, Unsupported } from "./document.ts";
 import {
   type Operation,
@@ -43,9 +43,9 @@ export function toolFor(source: Source, { method, path, item, written }: Located
   const notes = new Set(operation.deprecated ? ["The file marks it as deprecated."] : []);
   const note = (text: string) => void notes.add(text);
   const server = operation.servers?.[0] ?? item.servers?.[0] ?? document.root.servers?.[0];
-  const credentials = source.headers.has("authorization")
-    ? []
-    : connections.credentials(operation.security ?? document.root.security ?? [], server);
+  const credentials = connections
+    .credentials(operation.security ?? document.root.security ?? [], server)
+    .filter((credential) => !source.headers.has(headerOf(credential) ?? ""));
   for (const credential of credentials) if (credential.note) note(credential.note);
 
   const schemas = new SchemaConverter(document, note);
@@ -83,7 +83,7 @@ export function toolFor(source: Source, { method, path, item, written }: Located
     ...(body.kind !== "none" && !body.from && slots.size > 0 && { slots_in_body: false }),
     ...(args.query.length > 0 && { query: args.query }),
     ...(args.encoding.size > 0 && { encoding: Object.fromEntries(args.encoding) }),
-    parameters: schemas.convert(parametersOf(args, body.additionalProperties ?? false)),
+    parameters: schemas.convert(args.properties, args.required, body.additionalProperties ?? false),
   };
   return { definition, notes: [...notes] };
 }

@@ -7,6 +7,8 @@ import { isReference, type OpenApiDocument, Unsupported } from "./document.ts";
 const MAX_SCHEMAS = 10_000;
 /** Deeper than this, what a `$ref` points to goes under `$defs`, so that a chain of them does not nest too deep. */
 const MAX_INLINE_DEPTH = 8;
+/** A schema with no parts and no more characters than this is written out wherever it is used. */
+const MAX_REPEATED_LENGTH = 500;
 
 const ONE_SCHEMA = new Set(
   "items additionalItems additionalProperties unevaluatedItems unevaluatedProperties propertyNames contains not if then else".split(
@@ -34,10 +36,19 @@ export class SchemaConverter {
     this.#note = note;
   }
 
-  /** What is used twice, and so what is recursive, goes under `$defs`. The result grows only as the file does. */
-  convert(root: JsonObject): JsonObject {
-    this.#countUses(root);
-    const converted = this.#convertObject(root, 0);
+  /**
+   * The schema of a tool's arguments. It is a plain object, because model servers refuse a `oneOf` at the top. What is
+   * used twice, and so what is recursive, goes under `$defs`, so that the result grows only as the file does.
+   */
+  convert(properties: ReadonlyMap<string, Json>, required: Iterable<Json>, additional: Json): JsonObject {
+    this.#countUses([...properties.values(), additional]);
+    const names = [...required];
+    const converted = {
+      type: "object",
+      properties: Object.fromEntries([...properties].map(([name, schema]) => [name, this.#convert(schema, 1)])),
+      ...(names.length > 0 && { required: names }),
+      additionalProperties: this.#convert(additional, 1),
+    };
     const definitions: [string, Json][] = [];
     // A Map's iterator also visits what is added on the way.
     for (const [reference, name] of this.#names) definitions.push([name, this.#convert(this.#target(reference), 1)]);
@@ -73,8 +84,7 @@ export class SchemaConverter {
     return target;
   }
 
-  #countUses(root: JsonObject): void {
-    const pending: Json[] = [root];
+  #countUses(pending: Json[]): void {
     for (const schema of pending) {
       if (!isJsonObject(schema)) continue;
       this.#spend();
@@ -102,8 +112,9 @@ export class SchemaConverter {
 
   #convertReference({ $ref, ...siblings }: JsonObject & { $ref: string }, depth: number): JsonObject {
     const target = this.#target($ref);
-    const isLeaf = !isJsonObject(target) || partsOf(target).length === 0;
-    const isInPlace = isLeaf || (this.#uses.get($ref) === 1 && depth <= MAX_INLINE_DEPTH);
+    const isSmall =
+      !isJsonObject(target) || (partsOf(target).length === 0 && JSON.stringify(target).length <= MAX_REPEATED_LENGTH);
+    const isInPlace = isSmall || (this.#uses.get($ref) === 1 && depth <= MAX_INLINE_DEPTH);
     const pointed = isInPlace ? this.#convert(target, depth + 1) : { $ref: `#/$defs/${this.#nameOf($ref)}` };
     if (isJsonObject(pointed) && !this.#narrows(siblings)) return { ...pointed, ...annotationsIn(siblings) };
     return { allOf: [pointed, this.#convertObject(siblings, depth + 1)] };
@@ -147,7 +158,7 @@ export class SchemaConverter {
 }
 
 /** The schemas directly within a schema. */
-export function partsOf(schema: JsonObject): Json[] {
+function partsOf(schema: JsonObject): Json[] {
   return Object.entries(schema).flatMap(([key, value]) => {
     if (ONE_SCHEMA.has(key) || LIST_OF_SCHEMAS.has(key)) return value;
     return NAMED_SCHEMAS.has(key) && isJsonObject(value) ? Object.values(value) : [];
