@@ -65,6 +65,9 @@ function slotParameters({ slots }: UrlTemplate): JsonObject {
 }
 
 function questionFor(template: UrlTemplate, definition: ToolOfKind<"http">, request: ToolRequest): Question {
-  const headers = { "idempotency-key": request.callId };
+  const headers = {
+    "idempotency-key": request.callId,
+    ...(request.callbackUrl && { "callback-url": request.callbackUrl }),
+  };
   return { ...placeArguments(definition, template, request), method: definition.method, headers };
 }

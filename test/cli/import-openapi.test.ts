@@ -102,11 +102,22 @@ describe("import openapi", () => {
   });
 
   test("gives every tool a name of its own that a model can call", async () => {
-    const ids = ["same", "same", "remember", "delegate_to_x", "x".repeat(80), `${"x".repeat(80)}y`, "列表", "007"];
+    const ids = [
+      "same",
+      "same",
+      "remember",
+      "delegate_to_x",
+      "x".repeat(80),
+      `${"x".repeat(80)}y`,
+      "列表",
+      "007",
+      "créer",
+    ];
     const { tools } = await loaded(
       specOf(Object.fromEntries(ids.map((id, at) => [`/${at}`, { get: { operationId: id } }]))),
     );
     expect(Object.keys(tools)).toHaveLength(ids.length);
+    expect(Object.keys(tools)).toEqual(expect.arrayContaining(["same", "api_remember", "get_6", "007", "creer"]));
   });
 
   test.each<[string | object, RegExp]>([
@@ -115,7 +126,7 @@ describe("import openapi", () => {
     [{ info: {} }, /no "openapi" key/],
     ["", /not an OpenAPI file/],
     ["<html>Sign in</html>", /not an OpenAPI file/],
-    ['{\n"openapi": "3.0.0",\n"paths": {', /^spec.txt:3: /],
+    ['{\n"openapi": "3.0.0",\n"paths": {', /^spec.txt:3: is not valid JSON or YAML/],
     ["openapi: 3.0.0\npaths: &a\n  /a: *a", /^spec.txt:3: .*inside its own anchor/],
     [`{"a":${"[".repeat(500)}${"]".repeat(500)}}`, /nested over 200/],
     [specOf([]), /paths must be a JSON object/],

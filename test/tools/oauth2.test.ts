@@ -136,6 +136,13 @@ describe("an http tool with oauth2", () => {
     expect([api.requests.length, provider.issued.length]).toEqual([requests, requests]);
   });
 
+  it("keeps its Callback-Url when it is sent again", async () => {
+    const { api, tool } = await served({ body: "form" }, () => ({ status: provider.issued.length === 1 ? 401 : 202 }));
+    const callbackUrl = "https://agents.example.com/v1/callbacks/c";
+    expect(await call(tool, {}, { callbackUrl })).toMatchObject({ willCallBack: true });
+    expect(api.requests.map(({ headers }) => headers["callback-url"])).toEqual([callbackUrl, callbackUrl]);
+  });
+
   it("shares its token with tools of the same client and scope, and no others", async () => {
     const api = await closedAfterTest(startToolServer(guarded));
     const tool = (more?: object) => ({ kind: "http", url: api.url, auth: auth(more) });

@@ -90,7 +90,7 @@ function documentsIn(name: string, text: string): unknown[] {
   } catch {
     const errors: string[] = [];
     const sources = parseYaml(text.replace(/\r\n?/g, "\n"), (line, cause) => errors.push(`${name}:${line}: ${cause}`));
-    if (errors[0]) throw new ConfigurationError(errors[0]);
+    if (errors[0]) throw new ConfigurationError(errors[0].replace("not valid YAML", "not valid JSON or YAML"));
     return sources.map(({ value }) => value);
   }
 }

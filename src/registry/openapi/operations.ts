@@ -50,7 +50,13 @@ export function listOperations(document: OpenApiDocument): { operations: Listed[
 
 /** A name that is too long or taken ends in a digest of the method and the path. */
 function nameOf(id: string | undefined, label: string, taken: ReadonlySet<string>): string {
-  const words = (text: string) => (text.match(/[A-Za-z0-9]+/g) ?? []).join("_");
+  const words = (text: string) =>
+    (
+      text
+        .normalize("NFKD")
+        .replace(/\p{M}/gu, "")
+        .match(/[A-Za-z0-9]+/g) ?? []
+    ).join("_");
   const plain = words(id ?? "") || words(label.toLowerCase());
   const isReserved = plain.startsWith(DELEGATE_PREFIX) || MEMORY_TOOLS.some((reserved) => reserved === plain);
   const name = isReserved ? `api_${plain}` : plain;
