@@ -12,6 +12,7 @@ create table synedrix.callbacks (
   body bytea,
   -- While there is a body: when the sweep next tries to put it in the journal.
   due_at timestamptz,
+  sweeps integer not null default 0,
   -- A writer that is about to end the call without its callback raises this, and notes the run's owner at that moment.
   closings integer not null default 0,
   closed_under uuid

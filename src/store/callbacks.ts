@@ -5,7 +5,9 @@ import { sharedSecret } from "./secrets.ts";
 import type { Store } from "./store.ts";
 
 /** The sweep leaves a callback alone this long, since the replica that stored it is about to record it. */
-const SWEEP_AFTER = "now() + interval '1 second'";
+const FIRST_SWEEP = "now() + interval '1 second'";
+/** The waits grow to 32 seconds for a callback whose run stays busy, queued or unreadable. */
+const NEXT_SWEEP = "now() + interval '1 second' * 2 ^ least(sweeps, 5)";
 
 /** The call that an address belongs to. */
 export interface CallbackRow {
@@ -77,7 +79,7 @@ export async function storeCallback(
   const stored = await database.query(
     `with fenced as (
        update synedrix.runs set revision = revision + 1, guard = guard + 1 where id = $2 and revision = $3 returning id)
-     update synedrix.callbacks set digest = $5, body = $6, due_at = ${SWEEP_AFTER}
+     update synedrix.callbacks set digest = $5, body = $6, due_at = ${FIRST_SWEEP}
      where id = $1 and digest is null and closings = $4 and ($3 is null or exists (select from fenced)) returning id`,
     [row.id, row.run_id, run.owner === null ? run.revision : null, row.closings, digest, body],
   );
@@ -119,7 +121,7 @@ export async function dropBodies({ database }: Store, runId: string, callIds: st
 /** Gives the runs whose callbacks are due, and puts those off, so that one which is stuck holds up no other. */
 export async function takeDueRuns({ database }: Store, limit: number): Promise<string[]> {
   const rows = await database.query<{ run_id: string }>(
-    `update synedrix.callbacks set due_at = ${SWEEP_AFTER}
+    `update synedrix.callbacks set due_at = ${NEXT_SWEEP}, sweeps = sweeps + 1
      where id = any(array(
        select id from synedrix.callbacks where due_at <= now() order by due_at limit $1 for update skip locked))
      returning run_id`,

@@ -49,7 +49,8 @@ describe.each(Object.entries(workflows))("%s", (_, workflow) => {
 
   test("it calls the runtime with a credential", () => {
     const calls = workflow.nodes.filter(({ parameters }) => JSON.stringify(parameters).includes(":8765"));
-    expect(calls).not.toEqual([]);
+    // A callback's address is its credential.
+    expect(calls.length === 0).toBe(workflow === workflows.tool);
     for (const { credentials } of calls) expect(credentials).toHaveProperty("httpBearerAuth");
   });
 });

@@ -429,9 +429,9 @@ test("a tool that calls back needs PUBLIC_URL to start or validate, and cannot b
   expect((await validate({ PUBLIC_URL })).err).toContain("a preview must answer at once");
 });
 
-describe("rehearsals", () => {
+describe("commands", () => {
   const cli = (...words: string[]) =>
-    command(words, { cwd: service.folder, env: { ...service.env, PUBLIC_URL: "", RUNTIME_URL: service.api.url } });
+    command(words, { cwd: service.folder, env: { ...service.env, PUBLIC_URL: "", SYNEDRIX_URL: service.api.url } });
 
   test("a case scripts a callback, or that none comes, and needs no PUBLIC_URL", async () => {
     const caseOf = (name: string, tool: string, reply: string, expected: string) => `
@@ -454,11 +454,21 @@ describe("rehearsals", () => {
     expect(out + err).toMatch(/2 passed, 1 failed/);
   });
 
+  test("the command line shows the wait, and then the result", async () => {
+    acceptAll();
+    service.model.script(callsInTurn([["job"]]));
+    const invoked = cli("invoke", "agent", "Go.", "--tools", "job", "--id", "typed");
+    await waitingFor(1, service.api, "typed");
+    await back(await sent("job"));
+    expect(await invoked).toMatchObject({
+      out: "done: built\n",
+      err: expect.stringContaining("job: accepted, and will call back"),
+    });
+  });
+
   test("a run replays alike, whether its callback came in time or late", async () => {
     for (const begin of [waitingRun, runInDoubt]) {
       const { run, request } = await begin();
-      if (begin === waitingRun)
-        expect((await cli("status", run.invocation_id)).err).toContain("waits for job to call back");
       await back(request, { status: begin === waitingRun ? "succeeded" : "failed", result: "so" });
       await service.api.rested(run);
       const { code, out, err } = await cli("replay", run.invocation_id);

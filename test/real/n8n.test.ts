@@ -1,10 +1,15 @@
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { createServer } from "node:http";
 import { chromium } from "playwright-core";
 import { Webhook } from "standardwebhooks";
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from "vitest";
-import { invocation } from "../support/api.ts";
-import { callsInTurn, httpTool, iterativeAgent, shareDeployment } from "../support/deployment.ts";
+import { ASYNC, invocation } from "../support/api.ts";
+import { callbackTool, waitingFor } from "../support/callbacks.ts";
+import { callsInTurn, deploy, httpTool, iterativeAgent, shareDeployment } from "../support/deployment.ts";
+import { latch } from "../support/latch.ts";
 import { MARKUP, nodeOf, SIGNING_KEY, shippedWorkflows, WEBHOOK_SECRET } from "../support/n8n-workflows.ts";
+import { freePort } from "../support/server-process.ts";
 import { callerWorkflow, patiently, prepareN8n } from "./n8n-server.ts";
 import { prerequisite } from "./peers.ts";
 
@@ -12,6 +17,7 @@ const KEYS = { invoker: "i".repeat(32), approver: "a".repeat(32) };
 const [username, password] = ["reviewers", "open-sesame"];
 const LOGIN = { authorization: `Basic ${btoa(`${username}:${password}`)}` };
 const GATEWAY = "/webhook/synedrix-approvals";
+const [TOOL, TOOL_KEY] = ["/webhook/synedrix-tool", "t".repeat(32)];
 
 const n8n = await prepareN8n();
 afterAll(n8n.close);
@@ -33,6 +39,7 @@ beforeAll(async () => {
   const shipped = shippedWorkflows({
     "http://langgraph-agent:8765": service.api.url,
     "https://slack.invalid/your-incoming-webhook": `${service.tools.url}/slack`,
+    "https://reports.invalid/your-slow-service": `${service.tools.url}/work`,
   });
   const impatient = { ...structuredClone(shipped["call-and-wait"]), id: "impatient", name: "impatient" };
   Object.assign(nodeOf(impatient, "Wait").parameters, { resumeAmount: 1, resumeUnit: "seconds" });
@@ -40,10 +47,11 @@ beforeAll(async () => {
     ["synedrixInvoker", "httpBearerAuth", { token: KEYS.invoker }],
     ["synedrixApprover", "httpBearerAuth", { token: KEYS.approver }],
     ["synedrixSigning", "crypto", { hmacSecret: SIGNING_KEY }],
+    ["synedrixTool", "httpHeaderAuth", { name: "Authorization", value: TOOL_KEY }],
     ["synedrixReviewer", "httpBasicAuth", { user: username, password }],
   ].map(([id, type, data]) => ({ id, name: id, type, data }));
   const workflows = [...Object.values(shipped), impatient, callerWorkflow()];
-  await n8n.install(workflows, credentials, [GATEWAY, "/webhook/caller"]);
+  await n8n.install(workflows, credentials, [GATEWAY, TOOL, "/webhook/caller"]);
 });
 beforeEach(({ onTestFailed }) => onTestFailed(() => console.log(n8n.log())));
 
@@ -205,4 +213,50 @@ test("at the Wait's limit the run is cancelled, and its approval can no longer b
   const { ending, link } = await askToPay({}, "impatient");
   expect(await ending).toMatchObject({ status: "cancelled", branch: "failed" });
   expect((await openReview(link)).page).toContain("This request is cancelled already.");
+});
+
+test("an agent calls a workflow as a tool, every replica is killed while it works, and the run ends with its result", async () => {
+  const ports = [await freePort(), await freePort()];
+  const report = callbackTool("report", { url: n8n.url + TOOL, headers: { authorization: "${TOOL_KEY}" } });
+  const own = await deploy({
+    registry: { tools: { report }, agents: { agent: iterativeAgent(["report"]) } },
+    env: { PUBLIC_URL: `http://127.0.0.1:${ports[1]}`, TOOL_KEY },
+  });
+  const spawnAll = () => Promise.all(ports.map((port) => own.spawn({ PORT: String(port) })));
+  own.model.script((request) => callsInTurn([["report", { of: request.input }]])(request));
+  // The work ends while no replica is up, or after the restart, or fails.
+  const ends = { outage: latch(), restart: latch(), failure: latch() };
+  const names = Object.keys(ends);
+  service.tools.handle(async ({ body }) => {
+    await ends[body.of as keyof typeof ends].opened;
+    return body.of === "failure" ? { status: 400 } : { body: { of: body.of, note: MARKUP } };
+  });
+
+  const before = await spawnAll();
+  for (const name of names) {
+    await before[0].invoke({ invocation_id: name, input: name, active_tool_set: ["report"] }, ASYNC);
+    await service.tools.waitFor(({ body }) => body?.of === name);
+    await waitingFor(1, before[0], name);
+  }
+  await Promise.all(before.map((replica) => replica.kill()));
+  // A proxy with no replica behind it takes the first callback, to show that the workflow sends it again.
+  const proxy = createServer((_request, response) => response.writeHead(502, { connection: "close" }).end());
+  await once(proxy.listen(ports[1], "127.0.0.1"), "listening");
+  ends.outage.open();
+  await once(proxy, "request");
+  await once(proxy.close(), "close");
+  const [after] = await spawnAll();
+  ends.restart.open();
+  ends.failure.open();
+
+  for (const name of names) {
+    await patiently(async () => expect((await after.read(name)).status).toBe("succeeded"));
+    const { output, actions, events } = await after.read(name);
+    expect([actions[0].status, events]).toEqual([name === "failure" ? "failed" : "succeeded", []]);
+    expect(output).toContain(name === "failure" ? "400" : JSON.stringify({ of: name, note: MARKUP }));
+  }
+  expect(service.tools.at("/work")).toHaveLength(names.length);
+  const executions = `select status from execution_entity where "workflowId" = 'synedrixTool'`;
+  await patiently(async () => expect(await n8n.query(executions)).toEqual(names.map(() => ({ status: "success" }))));
+  expect((await fetch(n8n.url + TOOL, { method: "POST" })).status).toBe(403);
 });
