@@ -454,16 +454,11 @@ describe("commands", () => {
     expect(out + err).toMatch(/2 passed, 1 failed/);
   });
 
-  test("the command line shows the wait, and then the result", async () => {
+  test("the command line shows what a run waits for", async () => {
     acceptAll();
-    service.model.script(callsInTurn([["job"]]));
-    const invoked = cli("invoke", "agent", "Go.", "--tools", "job", "--id", "typed");
-    await waitingFor(1, service.api, "typed");
-    await back(await sent("job"));
-    expect(await invoked).toMatchObject({
-      out: "done: built\n",
-      err: expect.stringContaining("job: accepted, and will call back"),
-    });
+    service.model.script(callsInTurn([["job"], ["pay"]]));
+    const { err } = await cli("invoke", "agent", "Go.", "--tools", "job,pay");
+    expect(err).toMatch(/job: accepted, and will call back by 20.*waits for job to call back, until 20/s);
   });
 
   test("a run replays alike, whether its callback came in time or late", async () => {

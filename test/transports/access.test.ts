@@ -63,7 +63,8 @@ describe("with keys", () => {
         if (status !== 401) open.push(path);
       }
     }
-    expect(open).toEqual(["/healthz", "/readyz"]);
+    // A callback's address is its own credential.
+    expect(open).toEqual(["/v1/callbacks/{token}", "/healthz", "/readyz"]);
   });
 
   test.each([
