@@ -94,6 +94,8 @@ test.skipIf(!hasPostgres)(
     await victim.kill();
 
     await service.database.query("update synedrix.replicas set seen_at = seen_at - interval '10 minutes'");
+    // The sweep has backed off from the callbacks that the victim could not record. That time is made to pass too.
+    await service.database.query("update synedrix.callbacks set due_at = now() where due_at is not null");
     const survivor = await service.start();
     replica = survivor;
     const asked: string[] = [];
