@@ -64,7 +64,7 @@ describe("with keys", () => {
       }
     }
     // A callback's address is its own credential.
-    expect(open).toEqual(["/v1/callbacks/{token}", "/healthz", "/readyz"]);
+    expect(open).toEqual(["/v1/callbacks/{token}", "/healthz", "/readyz", "/.well-known/jwks.json"]);
   });
 
   test.each([
