@@ -5,6 +5,7 @@ import "./people.suite.ts";
 import "./deciding.suite.ts";
 import "./approval-kinds.suite.ts";
 import "./governance.suite.ts";
+import "./callbacks.suite.ts";
 import "./inbox.suite.ts";
 import "./runs.suite.ts";
 import "./oversight.suite.ts";
