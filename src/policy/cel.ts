@@ -5,7 +5,7 @@ import type { Json } from "../contract/json.ts";
 import { boundedCache } from "./bounded-cache.ts";
 import { worstCaseOfCel } from "./cel-cost.ts";
 import { LongDecimal, longNumberOf, mayMisjudgeLongNumbers, tooLong, withNumberOperators } from "./cel-numbers.ts";
-import { charge, sizeOf, withTimeLimit } from "./time-limit.ts";
+import { charge, withTimeLimit } from "./time-limit.ts";
 
 export type CelProgram = (variables: Record<string, unknown>) => Json;
 
@@ -26,8 +26,8 @@ export function compileCel(source: string): CelProgram {
     if (!worstCase) return (variables) => withShortErrors(() => run(variables));
     return (variables) =>
       withShortErrors(() =>
-        withTimeLimit(variables, () => {
-          charge(worstCase(source.length + sizeOf(variables)));
+        withTimeLimit(source, variables, () => {
+          charge(worstCase(source.length + JSON.stringify(variables).length));
           return run(variables);
         }),
       );

@@ -59,14 +59,16 @@ function createValidator(schema: JsonObject): Validator {
   assertWellFormed(dialect, withStandIns(body) as JsonObject);
   const check = compile(dialect, body, false);
   let checkAll: ValidateFunction | undefined;
-  const mayRecurse = REFERENCE.test(JSON.stringify(body));
+  const text = JSON.stringify(body);
+  const mayRecurse = REFERENCE.test(text);
+  const names = { first: `first error in ${text}`, all: `all errors in ${text}` };
   return (value) => {
     const isLong = hasExactNumber(value);
     const data = isLong ? withStandIns(value) : value;
     const originals: Originals = isLong ? { at: (pointer) => follow(pointer, value).value } : {};
     const errorsFrom = (validate: ValidateFunction): FieldError[] | undefined => {
       try {
-        const fits = withTimeLimit(value, () => {
+        const fits = withTimeLimit(validate === check ? names.first : names.all, value, () => {
           if (mayRecurse && isNestedDeeperThan(value, MAX_UNTIMED_DEPTH)) charge(Number.POSITIVE_INFINITY);
           return validate.call(originals, data);
         });

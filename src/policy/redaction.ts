@@ -2,7 +2,7 @@ import { type Json, type JsonObject, parseJson } from "../contract/json.ts";
 import { boundedCache } from "./bounded-cache.ts";
 import { type Search, searchFor } from "./pattern-search.ts";
 import { findSpans, MASK, maskSpans } from "./redaction-spans.ts";
-import { TimeLimitExceeded, withTimeLimit } from "./time-limit.ts";
+import { quickWork, TimeLimitExceeded, withTimeLimit } from "./time-limit.ts";
 
 export interface RedactingStream {
   /** The text that can be released so far, which may be none. */
@@ -28,6 +28,7 @@ export const MIN_SECRET_LENGTH = 8;
 export const PATTERN_WINDOW = 256;
 /** A match still growing at this length is masked as it stands, and no longer held. */
 const MAX_HELD_LENGTH = 16_384;
+const MAX_SHORT_LENGTH = 24;
 const MAX_CACHED_REDACTORS = 200;
 /** Stands for the whole of a text that could not be searched. */
 export const WITHHELD = `${MASK} (all of this text: a redact pattern took too long over it)`;
@@ -59,7 +60,8 @@ export function createRedactor(secrets: readonly string[], patterns: readonly st
   };
   const maskBeginning = (text: string): string =>
     withoutEnd(mask(hasPatterns && STARTS_AS_JSON.test(text) ? maskValues(text, mask) : text), forms, window);
-  const inTime = hasPatterns ? maskInTime : maskJson;
+  const name = JSON.stringify(patterns);
+  const inTime: typeof maskJson = hasPatterns ? (value, how) => maskInTime(name, value, how) : maskJson;
   const redactor: Redactor = {
     text: (text) => inTime(text, maskText) as string,
     beginning: (text) => inTime(text, maskBeginning) as string,
@@ -68,7 +70,7 @@ export function createRedactor(secrets: readonly string[], patterns: readonly st
       more.length === 0
         ? redactor
         : derived(JSON.stringify(more), () => createRedactor(secrets, [...patterns, ...more])),
-    stream: () => createStream(searches, forms, window),
+    stream: () => createStream(name, searches, forms, window),
   };
   return redactor;
 }
@@ -108,27 +110,29 @@ function maskValues(text: string, mask: (text: string) => string): string {
   });
 }
 
-/**
- * Masks every string of a value within the time limit. If the patterns are stopped in some string, all that are as long
- * are withheld whole. If they are stopped again, every string is.
- */
-function maskInTime(value: Json, mask: (text: string) => string): Json {
-  let withheldFrom = Number.POSITIVE_INFINITY;
-  let lastLength = 0;
-  const maskOrWithhold = (text: string) => {
-    if (text.length >= withheldFrom) return WITHHELD;
-    lastLength = text.length;
-    return mask(text);
-  };
-  for (let pass = 0; pass < 2; pass += 1) {
-    try {
-      return withTimeLimit(value, () => maskJson(value, maskOrWithhold));
-    } catch (error) {
-      if (!(error instanceof TimeLimitExceeded)) throw error;
-      withheldFrom = lastLength;
-    }
+/** Masks every string of a value within the time limit. If that is met, the strings that may be to blame are withheld whole. */
+function maskInTime(name: string, value: Json, mask: (text: string) => string): Json {
+  const whole = unlessTooSlow(name, value, () => maskJson(value, mask));
+  if (whole !== undefined) return whole;
+  // Short strings get a try of their own, so that the value keeps its keys and codes.
+  const short = new Map<string, string>();
+  unlessTooSlow(`short strings ${name}`, value, () =>
+    maskJson(value, (text) => {
+      if (text.length <= MAX_SHORT_LENGTH) short.set(text, mask(text));
+      return text;
+    }),
+  );
+  const ifQuick = quickWork();
+  return maskJson(value, (text) => short.get(text) ?? ifQuick(() => mask(text)) ?? WITHHELD);
+}
+
+function unlessTooSlow<Result extends Json>(name: string, subject: Json, work: () => Result): Result | undefined {
+  try {
+    return withTimeLimit(name, subject, work);
+  } catch (error) {
+    if (error instanceof TimeLimitExceeded) return undefined;
+    throw error;
   }
-  return maskJson(value, () => WITHHELD);
 }
 
 function maskJson(value: Json, mask: (text: string) => string): Json {
@@ -157,15 +161,25 @@ function maskObject(object: JsonObject, mask: (text: string) => string): JsonObj
   return changed ? Object.fromEntries(entries) : object;
 }
 
-function createStream(searches: readonly Search[], forms: readonly string[], window: number): RedactingStream {
+function createStream(
+  name: string,
+  searches: readonly Search[],
+  forms: readonly string[],
+  window: number,
+): RedactingStream {
   if (searches.length === 0) return { push: (chunk) => chunk, end: () => "" };
   // `buffer` starts with `released` characters that have gone out, kept for what a pattern looks behind at.
   let buffer = "";
   let released = 0;
+  let hasGivenUp = false;
   const release = (holdBack: number): string => {
     let cut = Math.max(released, buffer.length - holdBack);
-    if (cut === released) return "";
-    const spans = withTimeLimit(buffer, () => findSpans(buffer, searches));
+    if (hasGivenUp || cut === released) return "";
+    const spans = unlessTooSlow(name, buffer, () => findSpans(buffer, searches));
+    if (!spans) {
+      hasGivenUp = true;
+      return WITHHELD;
+    }
     const straddling = spans.find(({ start, end }) => start < cut && cut < end);
     if (straddling) {
       cut = buffer.length - released > MAX_HELD_LENGTH ? straddling.end : Math.max(released, straddling.start);
@@ -176,22 +190,12 @@ function createStream(searches: readonly Search[], forms: readonly string[], win
     buffer = buffer.slice(cut - released);
     return text;
   };
-  let hasGivenUp = false;
-  const releaseInTime = (holdBack: number): string => {
-    try {
-      return hasGivenUp ? "" : release(holdBack);
-    } catch (error) {
-      if (!(error instanceof TimeLimitExceeded)) throw error;
-      hasGivenUp = true;
-      return WITHHELD;
-    }
-  };
   return {
     push(chunk) {
       if (!hasGivenUp) buffer += chunk;
-      return releaseInTime(Math.max(window, ...forms.map((form) => unfinishedLength(buffer, form))));
+      return release(Math.max(window, ...forms.map((form) => unfinishedLength(buffer, form))));
     },
-    end: () => releaseInTime(0),
+    end: () => release(0),
   };
 }
 

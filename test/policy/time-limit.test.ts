@@ -33,8 +33,8 @@ describe("redact patterns", () => {
   });
 
   test("share one limit over many strings that are each quick enough", () => {
-    const rows = Array.from({ length: 5000 }, (_, row) => `${"a".repeat(21 + (row % 2))}!`);
-    expect(new Set(createRedactor([], [NESTED]).json(rows))).toEqual(new Set([WITHHELD]));
+    const rows = Array.from({ length: 5000 }, (_, row) => `${"a".repeat(20)}${row}`);
+    expect(createRedactor([], [NESTED]).json(rows).at(-1)).toBe(WITHHELD);
   });
 
   test("find in long runs exactly what the engine finds", () => {
@@ -140,4 +140,14 @@ test("the usual short text needs no timer", () => {
   expect(timed).not.toHaveBeenCalled();
   createRedactor([], [EMAIL]).text("a".repeat(10_000));
   expect(timed).toHaveBeenCalled();
+});
+
+test("a value that has just met the limit is not tried again", () => {
+  const check = compileSchema({ pattern: NESTED });
+  expect(check(`${TRAP}?`)).toEqual(TOO_SLOW);
+  const timed = vi.spyOn(Script.prototype, "runInContext");
+  onTestFinished(() => timed.mockRestore());
+  expect(check(`${TRAP}?`)).toEqual(TOO_SLOW);
+  expect(timed).not.toHaveBeenCalled();
+  expect(compileSchema({ pattern: "^(a+)+!" })(`${TRAP}?`)).toEqual([]);
 });
