@@ -30,12 +30,12 @@ export function pathWith(bin: string): string {
   return [bin, ...PATH_FOLDERS].join(delimiter);
 }
 
-function run(program: string, args: string[], options: { cwd?: string; env?: NodeJS.ProcessEnv } = {}) {
+export function run(program: string, args: string[], options: { cwd?: string; env?: NodeJS.ProcessEnv } = {}) {
   return promisify(execFile)(program, args, { ...options, timeout: INSTALL_TIMEOUT_MS, maxBuffer: MAX_OUTPUT_BYTES });
 }
 
 /** The mark is written last, so an install that was interrupted starts afresh. */
-async function installOnce(name: string, install: (folder: string) => Promise<unknown>): Promise<string> {
+export async function installOnce(name: string, install: (folder: string) => Promise<unknown>): Promise<string> {
   const folder = join(PEERS_DIR, name);
   const mark = join(folder, ".installed");
   if (existsSync(mark)) return folder;
