@@ -1,9 +1,10 @@
+import type { Wait } from "../contract/envelope.ts";
 import { type Backlog, type Pile, readBacklog } from "../store/backlog.ts";
 import { DELIVERY_TARGETS } from "../store/deliveries.ts";
 import type { GaugeValue } from "../telemetry/metrics.ts";
 import type { Runtime } from "./runtime.ts";
 
-const WAIT_KINDS = ["stop", "policy", "callback"];
+const WAIT_KINDS: Wait["kind"][] = ["stop", "policy", "callback"];
 
 function waitingByKind({ parked }: Backlog): GaugeValue {
   return WAIT_KINDS.map((kind) => ({

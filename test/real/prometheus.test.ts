@@ -3,6 +3,7 @@ import { fileURLToPath } from "node:url";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
 import { BUSY_REGISTRY, haveBusyDay } from "../support/busy-day.ts";
+import { PUBLIC_URL } from "../support/callbacks.ts";
 import { createDeployment, type Deployment } from "../support/deployment.ts";
 import { refusingUrl } from "../support/loopback.ts";
 import { startPolicyServer } from "../support/policy-server.ts";
@@ -69,7 +70,12 @@ describe("Prometheus, scraping two replicas with the shipped configuration", () 
     const keys = Object.entries(ROLES).map(([name, roles]) => ({ name, roles, secret: secretOf(name) }));
     deployment = await createDeployment({
       registry: BUSY_REGISTRY,
-      env: ({ TOOL_URL }) => ({ ...policy.env, CALLBACK_ALLOWED_ORIGINS: TOOL_URL, API_KEYS: JSON.stringify(keys) }),
+      env: ({ TOOL_URL }) => ({
+        ...policy.env,
+        PUBLIC_URL,
+        CALLBACK_ALLOWED_ORIGINS: TOOL_URL,
+        API_KEYS: JSON.stringify(keys),
+      }),
     });
     const replicas = [await deployment.start(), await deployment.start()].map((api) =>
       api.withKey(secretOf("operator")),
@@ -128,7 +134,7 @@ describe("Prometheus, scraping two replicas with the shipped configuration", () 
       expect(await values(panel(title)), title).toEqual([1]);
     await eventually(async () => {
       const waiting = (await samples(panel("Waiting runs"))).map(({ metric, value }) => [metric.kind, value[1]]);
-      expect(Object.fromEntries(waiting)).toEqual({ stop: "1", policy: "1", callback: "0" });
+      expect(Object.fromEntries(waiting)).toEqual({ stop: "1", policy: "1", callback: "1" });
     });
   });
 

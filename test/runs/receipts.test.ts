@@ -9,6 +9,7 @@ import { createCodec } from "../../src/store/codec.ts";
 import { type JournalRow, linksOf } from "../../src/store/journal-rows.ts";
 import { placeOf } from "../../src/store/store.ts";
 import { ASYNC, invocation } from "../support/api.ts";
+import { callBack, callbackTool, PUBLIC_URL } from "../support/callbacks.ts";
 import { command } from "../support/command.ts";
 import { callsInTurn, deploy, httpTool, iterativeAgent, shareDeployment } from "../support/deployment.ts";
 import { canDump, readableDump } from "../support/dump.ts";
@@ -29,6 +30,7 @@ const registry = {
   tools: {
     look: httpTool("look", { effect: "read" }),
     send: httpTool("send"),
+    job: callbackTool("job"),
     pay: httpTool("pay", {
       rules: [
         { when: "args.amount < 0", deny: "Not below zero." },
@@ -39,12 +41,13 @@ const registry = {
   approvers: { finance: { group: "finance", quorum: 2 } },
   agents: {
     agent: iterativeAgent(["look", "send", "pay"], { redact: ["\\d{4}-\\d{4}-\\d{4}"] }),
+    patient: iterativeAgent(["job"]),
     hasty: iterativeAgent(["send"], { approval_ttl_ms: 50 }),
   },
 };
 const service = shareDeployment({
   registry,
-  env: ({ TOOL_URL }) => ({ SIGNING_KEYS, CALLBACK_ALLOWED_ORIGINS: TOOL_URL }),
+  env: ({ TOOL_URL }) => ({ SIGNING_KEYS, PUBLIC_URL, CALLBACK_ALLOWED_ORIGINS: TOOL_URL }),
 });
 const active_tool_set = ["look", "send", "pay"];
 const keysOf = async (api = service.api) => (await api.get("/.well-known/jwks.json")).body;
@@ -279,6 +282,25 @@ describe("every ending has a receipt", () => {
     expect(await expectProven(body, "cancelled")).toMatchObject([{ status: "unknown", result: null }]);
   });
 
+  test.skipIf(!hasPostgres)(
+    "a cancellation elsewhere, which takes in a callback that the run's own replica has not",
+    async () => {
+      const answer = latch();
+      service.model.script(callsInTurn([["job"]]));
+      service.tools.handle(() => answer.opened.then(() => undefined));
+      const elsewhere = await service.start();
+      const { body: run } = await service.api.invoke({ agent_id: "patient", active_tool_set: ["job"] }, ASYNC);
+      await callBack(elsewhere, await service.tools.waitFor(({ path }) => path === "/job"), {
+        status: "succeeded",
+        result: RESULT,
+      });
+      const { body } = await elsewhere.cancel(run);
+      answer.open();
+      await elsewhere.stop();
+      expect(await expectProven(body, "cancelled")).toMatchObject([{ status: "succeeded", result: RESULT }]);
+    },
+  );
+
   test("a rejected output, and an expired one", async () => {
     sendThen();
     const { body: paused } = await service.api.invoke({ active_tool_set, ...OUTPUT_GATE });
@@ -337,7 +359,7 @@ test("the receipt is in callbacks, lists, MCP, A2A and the command's output", as
 });
 
 test.skipIf(!canDump)("a receipt outlives new keys, rekey and erasure, and gives no content away", async () => {
-  const deployment = await deploy({ registry });
+  const deployment = await deploy({ registry, env: { PUBLIC_URL } });
   const [k1, k2] = [newKey("k1"), newKey("k2")];
   const unsigned = await deployment.start({ ENCRYPTION_KEYS: k1 });
   const { body: before } = await unsigned.invoke({ agent_id: "hasty" });

@@ -39,6 +39,8 @@ test("has a default for everything, and takes empty as unset", () => {
     replicaTimeoutMs: 10_000,
     shutdownTimeoutMs: 45_000,
     encryptionKeys: [],
+    signingKeys: [],
+    webhookSecrets: [],
     secrets: [],
     warnings: [],
     misspellings: [],

@@ -1,6 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import type { Api } from "../support/api.ts";
 import { BUSY_REGISTRY, haveBusyDay } from "../support/busy-day.ts";
+import { PUBLIC_URL } from "../support/callbacks.ts";
 import { deploy, iterativeAgent } from "../support/deployment.ts";
 import { startPolicyServer } from "../support/policy-server.ts";
 import { hasPostgres } from "../support/postgres.ts";
@@ -20,7 +21,7 @@ const BUSY_GAUGES = {
   runs_queued: 0,
   'runs_waiting{kind="stop"}': 1,
   'runs_waiting{kind="policy"}': 1,
-  'runs_waiting{kind="callback"}': 0,
+  'runs_waiting{kind="callback"}': 1,
   'deliveries_failing{target="callback"}': 1,
   'deliveries_failing{target="hitl_gateway"}': 0,
 };
@@ -45,14 +46,14 @@ test.skipIf(!hasPostgres)(
     onTestFinished(policy.close);
     const deployment = await deploy({
       registry: BUSY_REGISTRY,
-      env: ({ TOOL_URL }) => ({ ...policy.env, CALLBACK_ALLOWED_ORIGINS: TOOL_URL }),
+      env: ({ TOOL_URL }) => ({ ...policy.env, PUBLIC_URL, CALLBACK_ALLOWED_ORIGINS: TOOL_URL }),
     });
     const replicas = [await deployment.start(), await deployment.start()];
     const [first] = replicas;
     const gauges = [...Object.keys(BUSY_GAUGES), ...AGES];
     expect(await scrape(first)).toMatchObject(zeros([...gauges, ...Object.keys(BUSY_COUNTERS), COST]));
 
-    const { stop, paused, unheard, stopped, unjudged } = await haveBusyDay(deployment, policy, replicas);
+    const { stop, paused, unheard, stopped, unjudged, working } = await haveBusyDay(deployment, policy, replicas);
     for (const api of replicas) await eventually(async () => expect(await scrape(api)).toMatchObject(BUSY_GAUGES));
     await deployment.database.query("update synedrix.approvals set created_at = now() - interval '1 hour'");
     await deployment.database.query("update synedrix.deliveries set created_at = now() - interval '1 hour'");
@@ -69,7 +70,7 @@ test.skipIf(!hasPostgres)(
     deployment.tools.handle(() => undefined);
     const [{ delivery_id }] = (await first.read(unheard, "/deliveries")).items;
     await first.send("POST", `/v1/invocations/${unheard.invocation_id}/deliveries/${delivery_id}/retry`);
-    await Promise.all([first.decide(paused.approvals[0]), first.cancel(unjudged)]);
+    await Promise.all([first.decide(paused.approvals[0]), first.cancel(unjudged), first.cancel(working)]);
     await first.send("DELETE", `/v1/stops/${stop.stop_id}`);
     await first.rested(stopped);
     await eventually(async () => expect(await scrape(first)).toMatchObject(zeros(gauges)));
