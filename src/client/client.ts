@@ -1,4 +1,5 @@
 import type { AttachmentDetail } from "../contract/attachments.ts";
+import type { Callback, CallbackAnswer } from "../contract/callbacks.ts";
 import type { ActionStatus, Approval, ApprovalStatus, Envelope, RunEvent } from "../contract/envelope.ts";
 import type { Identity } from "../contract/identity.ts";
 import type { Decision, Invocation } from "../contract/invocation.ts";
@@ -185,6 +186,12 @@ export class Client {
   decide(approvalId: string, decision: Decision, options: WaitOptions = {}): Promise<Envelope> {
     const exchange = { body: decision, ...waiting(options) };
     return this.#connection.json("POST", path`/v1/approvals/${approvalId}/decision`, "invocation_id", exchange);
+  }
+
+  /** For a tool: sends a call's result. Only the token is taken from its `Callback-Url`, so a key goes nowhere else. */
+  callBack(callbackUrl: string, callback: Callback, { signal }: RequestOptions = {}): Promise<CallbackAnswer> {
+    const token = callbackUrl.slice(callbackUrl.lastIndexOf("/") + 1);
+    return this.#connection.json("POST", path`/v1/callbacks/${token}`, "status", { body: callback, signal });
   }
 
   /** Once this resolves, no matching action starts on any replica. With no name, it covers the whole tenant. */

@@ -4,11 +4,16 @@ import { parse } from "yaml";
 import { Client, ConnectionError, type Invocation, RefusedError } from "../../src/index.ts";
 import { collect } from "../../src/rehearsal/replay/record.ts";
 import { invocation } from "../support/api.ts";
+import { ACCEPTED, addressOf, callbackTool, PUBLIC_URL } from "../support/callbacks.ts";
 import { callsInTurn, httpTool, iterativeAgent, shareDeployment } from "../support/deployment.ts";
 import { refusingUrl } from "../support/loopback.ts";
 
 const service = shareDeployment({
-  registry: { tools: { pay: httpTool("pay", { approval: "always" }) }, agents: { agent: iterativeAgent(["pay"]) } },
+  registry: {
+    tools: { pay: httpTool("pay", { approval: "always" }), job: callbackTool("job") },
+    agents: { agent: iterativeAgent(["pay", "job"]) },
+  },
+  env: { PUBLIC_URL },
 });
 const request = (fields = {}) => invocation(fields) as Invocation;
 
@@ -40,6 +45,9 @@ test("the client has every route of the API", async () => {
   expect(await client.getModelCall(id, modelCall.id)).toMatchObject(modelCall);
   expect(await collect(client.listDeliveries(id))).toEqual([]);
   await expect(client.retryDelivery(id, "none")).rejects.toMatchObject({ code: "not_found" });
+  await expect(client.callBack("none", { status: "failed", result: null })).rejects.toMatchObject({
+    code: "not_found",
+  });
   expect(await client.publicKeys()).toEqual({ keys: [] });
   expect((await client.checkAudit(id)).head).toBe((await client.exportAudit(id)).head);
   expect(await client.getAgent("agent")).toMatchObject((await collect(client.listAgents()))[0]);
@@ -56,6 +64,18 @@ test("the client has every route of the API", async () => {
   const wasAsked = (route: string) =>
     asked.some((one) => RegExp(`^${route.replace(/{\w+}/g, "[^/]+")}$`, "i").test(one));
   expect(routes.filter((route) => !wasAsked(route) && !/mcp|a2a|well-known|console/.test(route))).toEqual([]);
+});
+
+test("a tool's result goes to the client's service, whatever host its address names", async () => {
+  const client = new Client({ url: service.api.url });
+  service.model.script(callsInTurn([["job"]]));
+  service.tools.handle(() => ACCEPTED);
+  const { invocation_id } = await client.invoke(request({ active_tool_set: ["job"] }), { waitSeconds: 0 });
+  await client.callBack(addressOf(await service.tools.waitFor(({ path }) => path === "/job")), {
+    status: "succeeded",
+    result: "built",
+  });
+  expect((await client.wait(invocation_id)).output).toBe("done: built");
 });
 
 test("a list goes on over its pages", async () => {
