@@ -36,6 +36,8 @@ test("has a default for everything, and takes empty as unset", () => {
     traceContent: true,
     maxConcurrentRuns: 256,
     maxQueuedRuns: 10_000,
+    maxBodyBytes: 4 * 1024 * 1024,
+    maxStallMs: 60_000,
     replicaTimeoutMs: 10_000,
     shutdownTimeoutMs: 45_000,
     encryptionKeys: [],

@@ -49,6 +49,7 @@ test("the client has every route of the API", async () => {
     code: "not_found",
   });
   expect(await client.publicKeys()).toEqual({ keys: [] });
+  await expect(client.getAttachment(id, "0")).rejects.toMatchObject({ code: "not_found" });
   expect((await client.checkAudit(id)).head).toBe((await client.exportAudit(id)).head);
   expect(await client.getAgent("agent")).toMatchObject((await collect(client.listAgents()))[0]);
   const stop = await client.createStop({ tool: "pay", reason: "A drill." });
