@@ -10,6 +10,7 @@ import type { Runtime } from "./runtime.ts";
 /** Lets results be recorded, as the gate records them, in a run that no replica is running. */
 export async function resultLogOf(runtime: Runtime, { recorder, state, earlierTurns }: OpenRun): Promise<ResultLog> {
   const { ledger } = recorder;
+  recorder.readState = () => state;
   return {
     recorder,
     ledger,
