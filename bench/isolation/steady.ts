@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Body, Stage } from "./stage.ts";
 
-const EVERY_MS = 50;
-const WARM_UP_CHARGES = 10;
+const EVERY_MS = 100;
+const WARM_UP = { rounds: 5, charges: 8 };
 
 async function charge({ steady }: Stage, order: string) {
   const sentAt = performance.now();
@@ -16,7 +16,9 @@ async function charge({ steady }: Stage, order: string) {
 }
 
 export async function warmUp(stage: Stage): Promise<void> {
-  for (let count = 0; count < WARM_UP_CHARGES; count += 1) await charge(stage, `warm-up-${count}`);
+  for (let round = 0; round < WARM_UP.rounds; round += 1) {
+    await Promise.all(Array.from({ length: WARM_UP.charges }, (_, n) => charge(stage, `warm-up-${round}-${n}`)));
+  }
 }
 
 /** Charges at a steady rate, without waiting for answers, until `abuse` settles. It judges by replies and by the tool's server. */

@@ -115,12 +115,12 @@ function compile(dialect: Dialect, schema: JsonObject, allErrors: boolean): Vali
   }
 }
 
-/** Some formats, such as `url`, backtrack. Those for dates and numbers are objects, and do not. */
+/** Some formats backtrack, and `url` the most. Those for dates and numbers are objects, and do not. */
 function chargeForFormats(ajv: Ajv): void {
   for (const [name, format] of Object.entries(ajv.formats)) {
     if (!(format instanceof RegExp) && typeof format !== "function") continue;
     ajv.addFormat(name, (text: string) => {
-      charge(text.length ** 3, text.length);
+      charge(text.length ** (name === "url" ? 3 : 2), text.length);
       return format instanceof RegExp ? format.test(text) : format(text);
     });
   }
