@@ -462,12 +462,14 @@ describe("commands", () => {
   });
 
   test("a run replays alike, whether its callback came in time or late", async () => {
+    const ids: string[] = [];
     for (const begin of [waitingRun, runInDoubt]) {
       const { run, request } = await begin();
       await back(request, { status: begin === waitingRun ? "succeeded" : "failed", result: "so" });
       await service.api.rested(run);
-      const { code, out, err } = await cli("replay", run.invocation_id);
-      expect([code, out + err]).toEqual([0, expect.stringContaining("1 the same")]);
+      ids.push(run.invocation_id);
     }
+    const { code, out, err } = await cli("replay", ...ids);
+    expect([code, out + err]).toEqual([0, expect.stringContaining("2 the same")]);
   });
 });
