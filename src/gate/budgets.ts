@@ -30,8 +30,6 @@ export async function storeSpending(scope: AgentScope): Promise<void> {
 export async function findSpentBudget(scope: AgentScope): Promise<RunFailure | undefined> {
   const { recorder, services } = scope.run;
   for (const [name, { agents, window_ms: windowMs, max_cost_usd, max_tokens }] of budgetsOf(scope)) {
-    // The run's own last reply must be among what is summed.
-    await recorder.commit();
     const spent = await spentInWindow(services.store, { tenant: recorder.run.tenant, agentIds: agents, windowMs });
     const failure = (limit: "max_cost_usd" | "max_tokens", allowance: string) =>
       new RunFailure(

@@ -1,4 +1,5 @@
 import { asText } from "../contract/json.ts";
+import { merge } from "../contract/merge.ts";
 import { ANYONE } from "../definitions/rules.ts";
 import { judgeProvenance } from "../policy/provenance.ts";
 import { type AskReason, judgeRules, readRule, totalInRun } from "../policy/rules.ts";
@@ -16,7 +17,7 @@ export function decide(facts: CallFacts): Verdict {
   if (early) return early;
   const { record, args, schema: checked } = facts;
   if (!record || !args || !checked) return { do: "record" };
-  const call = { ...facts, record, args, schema: checked };
+  const call = merge(facts, { record, args, schema: checked });
   const asks: AskReason[] = [];
   return (
     sendable(call) ??

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { RunFailure } from "../contract/errors.ts";
 import { canonicalJson, type JsonObject } from "../contract/json.ts";
+import { merge } from "../contract/merge.ts";
 import { quote } from "../contract/wording.ts";
 import { argumentsOf, replyOf, type ToolCallRecord } from "../run-log/records.ts";
 import { subtreeOf } from "../run-log/task-tree.ts";
@@ -81,7 +82,7 @@ function findByKey(scope: AgentScope, task: Task, call: FoundCall, key: string):
 export function findCall(scope: AgentScope, task: Task, graphCall: GraphCall): FoundCall {
   const { run } = scope;
   const { name: tool, args, key, id: alias = "" } = graphCall;
-  const call = { ...(askedByModel(scope, graphCall) ?? { id: randomUUID(), tool, args, alias }), key };
+  const call = merge(askedByModel(scope, graphCall) ?? { id: randomUUID(), tool, args, alias }, { key });
   const own = run.ledger.toolCalls.get(call.id);
   const byContent = () =>
     matchToolCall(unclaimedFor(scope, task, call), withoutFixed(scope, tool, call.args), run.clocksOf(task));

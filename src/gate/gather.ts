@@ -1,6 +1,7 @@
 import type { EarlierCall } from "../contract/envelope.ts";
 import { messageOf } from "../contract/errors.ts";
 import { digestOf, type Json, type JsonObject, parseJson, stringifyJson } from "../contract/json.ts";
+import { merge } from "../contract/merge.ts";
 import type { Rule } from "../definitions/rules.ts";
 import { checkArguments } from "../policy/arguments.ts";
 import { MASK } from "../policy/redaction-spans.ts";
@@ -88,8 +89,7 @@ export function gatherFacts(scope: AgentScope, task: Task, call: FoundCall, fetc
   const isAction = tool.effect !== "read";
   const isPreview = call.previewOf !== undefined;
   const isNew = !record && !isPreview && fetched.schema !== undefined;
-  return {
-    ...fetched,
+  return merge(fetched, {
     ...(record?.callback && callbackFacts(record, tool)),
     args,
     record,
@@ -105,7 +105,7 @@ export function gatherFacts(scope: AgentScope, task: Task, call: FoundCall, fetc
     provenance: tool.authority && provenanceOf(run),
     lostWork: isAction ? run.lostWork : undefined,
     isStopped: run.stopFor(scope, call.tool) !== undefined,
-  };
+  });
 }
 
 function whyNoPreview(scope: AgentScope, tool: string, isAction: boolean): string | undefined {

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { hasAttachments } from "../contract/attachments.ts";
 import type { OfferedTool, WireMessage } from "../contract/chat.ts";
 import type { Json } from "../contract/json.ts";
+import { merge } from "../contract/merge.ts";
 import { asCorrection } from "../models/context-window.ts";
 import { type ModelCallRecord, type RecordedReply, replyOf } from "../run-log/records.ts";
 import { readAnswer } from "./answers.ts";
@@ -46,7 +47,7 @@ export function askModel(scope: AgentScope, task: Task, question: GraphQuestion)
         task.inputs.add(() => ({ text: JSON.stringify(turn.reply), askedWith: JSON.stringify(question.messages) }));
       if (turn.reply.calls.length > 0) return outcome;
       const reading = readAnswer(turn.reply, question.schemas);
-      if ("answer" in reading) return answered({ ...turn, answer: reading.answer });
+      if ("answer" in reading) return answered(merge(turn, { answer: reading.answer }));
       if (turn.reply.defect === "call_as_text") run.warn("call_as_text", `${scope.id}: ${reading.failure.message}`);
       if (tries === MAX_ANSWER_TRIES) throw reading.failure;
       const said = turn.reply.content === "" ? [] : [replyAsWire(turn.reply)];
@@ -85,13 +86,15 @@ async function reuseOrCall(scope: AgentScope, task: Task, question: GraphQuestio
   const id = randomUUID();
   const stored = { messages: run.state.putValue(messages), tools: run.state.putValue(tools) };
   const data = { model_call_id: id, agent_id: scope.id, model: scope.definition.model };
-  run.record("model.requested", data, { ...placeIn(scope, task), request, shape, ...stored });
+  run.record("model.requested", data, merge(placeIn(scope, task), { request, shape, ...stored }));
   const record = run.ledger.modelCalls.get(id);
   if (record) run.claims.claim(record, task);
   await run.beforeEffect();
-  const reply = await sendModelCall(scope, task, { ...question, id, tools, attachments }).catch((error: unknown) => {
-    if (!(error instanceof Stopped)) throw error;
-  });
+  const reply = await sendModelCall(scope, task, merge(question, { id, tools, attachments })).catch(
+    (error: unknown) => {
+      if (!(error instanceof Stopped)) throw error;
+    },
+  );
   if (!reply) return WAITING;
   noteCalls(scope, task, reply, graphTools);
   await storeSpending(scope);

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { OfferedTool, WireMessage } from "../contract/chat.ts";
 import { messageOf, RunFailure } from "../contract/errors.ts";
 import type { JsonObject } from "../contract/json.ts";
+import { merge } from "../contract/merge.ts";
 import type { ChatRequest, ChatResult } from "../models/models.ts";
 import type { RecordedReply } from "../run-log/records.ts";
 import { isUnderCostBudget } from "./budgets.ts";
@@ -39,11 +40,12 @@ export async function sendModelCall(scope: AgentScope, task: Task, call: Prepare
   const startedAt = performance.now();
   const seconds = () => (performance.now() - startedAt) / 1000;
   try {
-    const result = await models.chat({
-      ...chatRequest(scope, task, call),
-      headers: outboundHeaders(run, span),
-      onToken: tokens.push,
-    });
+    const result = await models.chat(
+      merge(chatRequest(scope, task, call), {
+        headers: outboundHeaders(run, span),
+        onToken: tokens.push,
+      }),
+    );
     tokens.end();
     const reply = recordReply(scope, call, result);
     span.end({
@@ -124,7 +126,7 @@ function tokenStream({ run, id: agent_id }: AgentScope, model_call_id: string) {
 function recordReply(scope: AgentScope, call: Prepared, result: ChatResult): RecordedReply {
   const { run } = scope;
   const calls = result.reply.calls.map((requested) => ({ id: randomUUID(), ...requested }));
-  const reply = { ...result.reply, calls };
+  const reply = merge(result.reply, { calls });
   // The state log stores each message once, and a list as its difference from an earlier one.
   const sent = result.sent === call.messages ? undefined : run.state.putValue(result.sent);
   const provider = result.provider && run.state.putValue(result.provider);

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { merge } from "../contract/merge.ts";
 import { callbackOfferFor, closeOrTakeCallbacks, takeCallback } from "./callbacks.ts";
 import { finishCall, withDoubtIfResent, withSafeCut } from "./endings.ts";
 import type { ClearedCall, FetchedFacts } from "./facts.ts";
@@ -43,8 +44,14 @@ export async function send(
   if (signal.aborted) throw new Halted();
   const span = run.spanOf(task).tool({ id, name, arguments: args });
   const startedAt = performance.now();
-  const context = { ...toolContext(scope, task, name), signal, headers: outboundHeaders(run, span) };
-  const request = { ...context, callId: id, arguments: args, fixed, invocation: run.invocationFor(scope), callbackUrl };
+  const context = merge(toolContext(scope, task, name), { signal, headers: outboundHeaders(run, span) });
+  const request = merge(context, {
+    callId: id,
+    arguments: args,
+    fixed,
+    invocation: run.invocationFor(scope),
+    callbackUrl,
+  });
   const outcome = await runTool(run, name, tool, request);
   const { status } = outcome;
   const text = withSafeCut(run.recorder.redactor, outcome.text);

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { JsonObject } from "../contract/json.ts";
+import { merge } from "../contract/merge.ts";
 import { argumentsOf, resultOf, type ToolCallRecord } from "../run-log/records.ts";
 import { approvalRequestFor } from "./approval-request.ts";
 import { describeRepeat } from "./ask.ts";
@@ -110,7 +111,7 @@ class Passage {
 
   #origin() {
     const { alias, key, previewOf } = this.#call;
-    return { ...placeIn(this.#scope, this.#task), alias, key, preview_of: previewOf };
+    return merge(placeIn(this.#scope, this.#task), { alias, key, preview_of: previewOf });
   }
 
   #record({ args, tool }: CallFacts): undefined {
@@ -119,7 +120,7 @@ class Passage {
     if (task.isSuperseded && call.alias !== undefined) throw new Halted();
     const data = { call_id: call.id, agent_id: scope.id, tool: call.tool, effect: tool.effect, arguments: args ?? {} };
     const mayRepeat = earlierCallsFor(scope, task, call).length > 0;
-    scope.run.record("tool.requested", data, { ...this.#origin(), may_repeat: mayRepeat || undefined });
+    scope.run.record("tool.requested", data, merge(this.#origin(), { may_repeat: mayRepeat || undefined }));
     scope.run.claims.claim(this.record, task);
   }
 

@@ -1,5 +1,6 @@
 import { Runnable, type RunnableConfig } from "@langchain/core/runnables";
 import { INTERRUPT } from "@langchain/langgraph";
+import { merge } from "../contract/merge.ts";
 
 // The patterns pass their config by hand and have no callbacks. They can do without LangChain's wrappers, whose async
 // context, run tree and web streams cost more than the gate does.
@@ -49,7 +50,7 @@ export interface Streaming<State> {
 export async function runDirectly<State extends object>(graph: Streaming<State>, input: unknown, config: object) {
   let last: State | undefined;
   let isInterrupted = false;
-  for await (const state of graph._streamIterator(input, { ...config, streamMode: "values" })) {
+  for await (const state of graph._streamIterator(input, merge(config, { streamMode: "values" }))) {
     isInterrupted ||= INTERRUPT in state;
     last = state;
   }

@@ -1,5 +1,6 @@
 import { messageOf, RunFailure } from "../contract/errors.ts";
 import type { Json } from "../contract/json.ts";
+import { merge } from "../contract/merge.ts";
 import type { Pattern } from "../contract/vocabulary.ts";
 import type { AgentDefinition } from "../definitions/agent.ts";
 import type { Registry } from "../definitions/registry.ts";
@@ -132,7 +133,7 @@ export class Graphs {
     return {
       compiled: graph,
       async run(assignment, config) {
-        const input = assignment ? { ...commonInput(scope, assignment), output: null, ...newTurn } : null;
+        const input = assignment ? merge(commonInput(scope, assignment), { output: null, ...newTurn }) : null;
         const state = await runDirectly(graph, input, config);
         return state && (state.output ?? null);
       },

@@ -2,6 +2,7 @@ import type { RunnableConfig } from "@langchain/core/runnables";
 import { isGraphInterrupt } from "@langchain/langgraph";
 import { RunFailure } from "../contract/errors.ts";
 import { isNestedDeeperThan, type Json, MAX_JSON_DEPTH } from "../contract/json.ts";
+import { merge } from "../contract/merge.ts";
 import { agentOf } from "../definitions/pinned.ts";
 import { answerSchemasOf, checkAnswer } from "../gate/answers.ts";
 import type { AgentScope, GovernedRun } from "../gate/governed-run.ts";
@@ -30,7 +31,7 @@ async function runAgent(
     const graph = await graphs.open(scope, parent);
     const output = await graph.run(assignment, {
       ...config,
-      configurable: { ...config.configurable, [AGENT_KEY]: () => agent },
+      configurable: merge(config.configurable ?? {}, { [AGENT_KEY]: () => agent }),
     });
     if (output === undefined) return undefined;
     if (isNestedDeeperThan(output, MAX_JSON_DEPTH)) {

@@ -1,3 +1,4 @@
+import { merge } from "../contract/merge.ts";
 import type { Mode } from "../contract/vocabulary.ts";
 import type { Binding } from "../definitions/model.ts";
 import type { Registry } from "../definitions/registry.ts";
@@ -53,7 +54,7 @@ export function createModels(parts: { registry: Pick<Registry, "models" | "secre
         const { endpoint } = route;
         return requestChat(route, traitsOf(endpoint), request, shouldStream(endpoint.binding, request), listener);
       });
-      return { ...result, attempts };
+      return merge(result, { attempts });
     },
   };
 }

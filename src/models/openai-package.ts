@@ -1,5 +1,6 @@
 import { AsyncCaller } from "@langchain/core/utils/async_caller";
 import { ChatOpenAICompletions, ChatOpenAIResponses, type ClientOptions, OpenAIClient } from "@langchain/openai";
+import { merge } from "../contract/merge.ts";
 
 // `@langchain/openai`, set up to spend nothing on what the runtime does itself: addresses, headers, time limits, retries.
 
@@ -18,7 +19,7 @@ const ACCEPTED = { ok: true, status: 200, headers: new Map([["content-type", "ap
 
 async function sendOwn(_url: unknown, init: unknown): Promise<Response> {
   const { body, send } = init as Sendable;
-  return { ...ACCEPTED, ...(await send(body)) } as unknown as Response;
+  return merge(ACCEPTED, await send(body)) as unknown as Response;
 }
 
 /** The package's own address and headers are never used: it fills them from `OPENAI_*` variables, meant for one provider. */

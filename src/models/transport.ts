@@ -1,6 +1,7 @@
 import type { Readable } from "node:stream";
 import { markNumbers, parseExact } from "../contract/exact-numbers.ts";
 import { isJsonObject, type Json } from "../contract/json.ts";
+import { merge } from "../contract/merge.ts";
 import { type HttpClient, type HttpRequest, type HttpResponse, OutboundError } from "../outbound/http.ts";
 import type { Endpoint } from "./bindings.ts";
 import { AttemptError, brokenReply, errorInBody, errorOfStatus, invalidReply, oversizedReply } from "./errors.ts";
@@ -68,7 +69,7 @@ export async function exchange(route: Route, api: Api, body: Buffer, asksForStre
 
 export async function post(route: Route, url: string, body: HttpRequest["body"]): Promise<HttpResponse> {
   const { http, endpoint, localOnly, signal } = route;
-  const headers = { ...route.headers, ...endpoint.headers };
+  const headers = merge(route.headers ?? {}, endpoint.headers);
   const response = await http.request({ url, method: "POST", headers, body, localOnly, signal });
   if (response.status < 300) return response;
   // The status stands even if the body breaks off: a 400 must not pass for a dropped connection and be sent again.

@@ -1,5 +1,6 @@
 import type { Approval, Wait } from "../contract/envelope.ts";
 import { isJsonObject } from "../contract/json.ts";
+import { merge } from "../contract/merge.ts";
 import { GOVERNANCE_EVENTS } from "../contract/vocabulary.ts";
 import { nothingSpent, type Spent } from "../policy/limits.ts";
 import { vouchesInCall } from "../policy/provenance.ts";
@@ -133,7 +134,7 @@ export class Ledger {
   #fold(event: TypedEvent): void {
     switch (event.type) {
       case "invocation.accepted":
-        this.#plan = { ...event.data, ...event.detail };
+        this.#plan = merge(event.data, event.detail);
         this.#beginTrust(this.#plan);
         this.warnings.push(...event.data.warnings);
         break;
@@ -231,7 +232,7 @@ export class Ledger {
   }
 
   #end({ data, time }: EventOf<"invocation.ended">): void {
-    this.ending = { ...data, time };
+    this.ending = merge(data, { time });
     this.waiting = [];
     // A run that was cancelled while its log could not be read has no event that closes these.
     for (const record of this.approvals.values()) {
@@ -297,7 +298,7 @@ export class Ledger {
 
   #addReply({ data, detail }: EventOf<"model.replied">): void {
     const call = this.#modelCall(data.model_call_id);
-    call.replied = { ...data, ...detail };
+    call.replied = merge(data, detail);
     for (const id of data.call_ids) this.askedBy.set(id, call);
     this.#spend(call.chain, "max_tokens", data.usage.counted_tokens);
     this.#spend(call.chain, "max_cost_usd", data.usage.cost_usd);

@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import { EXACT_NUMBER_KEY } from "../contract/exact-numbers.ts";
 import type { JsonObject } from "../contract/json.ts";
+import { merge } from "../contract/merge.ts";
 import type { Stop } from "../contract/stops.ts";
 import type { Mode } from "../contract/vocabulary.ts";
 import { strictestMode } from "../policy/modes.ts";
@@ -178,7 +179,8 @@ export class Recorder {
   /** Adds what the ledger knows of a change of state, so that no caller can leave it out. */
   #completed(transition: Transition): Transition {
     const { ending, waiting } = this.ledger;
-    if (ending) return { ...transition, sign: receiptSigner(this.#services.settings.signingKeys, this.run, ending) };
+    if (ending)
+      return merge(transition, { sign: receiptSigner(this.#services.settings.signingKeys, this.run, ending) });
     if (!transition.waitsFor) return transition;
     return { ...transition, waitKinds: [...new Set(waiting.map(({ kind }) => kind))].sort() };
   }

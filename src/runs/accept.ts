@@ -3,6 +3,7 @@ import type { Envelope } from "../contract/envelope.ts";
 import { Refusal } from "../contract/errors.ts";
 import type { Invocation } from "../contract/invocation.ts";
 import { digestOf } from "../contract/json.ts";
+import { merge } from "../contract/merge.ts";
 import { openAttachments } from "../contract/open-attachments.ts";
 import { quote } from "../contract/wording.ts";
 import type { Events } from "../run-log/events.ts";
@@ -28,7 +29,7 @@ function requestDigest(runId: string, { invocation, attachments: opened }: OpenR
   const attachments = opened?.map(({ info: { media_type, name, sha256 } }) => ({ media_type, name, sha256 }));
   return digestOf([
     runId,
-    { ...invocation, attachments, callback_url: undefined, active_tool_set: invocation.active_tool_set.toSorted() },
+    merge(invocation, { attachments, callback_url: undefined, active_tool_set: invocation.active_tool_set.toSorted() }),
   ]);
 }
 
@@ -117,7 +118,7 @@ async function accept(runtime: Runtime, request: OpenRequest): Promise<{ runId: 
   if (usesFormat2(runtime, resolved, accepted.data)) journal.requireFormat2();
   const state = stateLogOf(journal, weighed?.weight);
   lineage.seed?.(state);
-  const recorder = recorderOf(runtime, identity, journal, new Ledger(), { ...accepted.data, ...accepted.detail });
+  const recorder = recorderOf(runtime, identity, journal, new Ledger(), merge(accepted.data, accepted.detail));
   recorder.record("invocation.accepted", accepted.data, accepted.detail);
   const slot = replica.takeSlot(weighed?.weight);
   const status = slot ? "running" : "queued";

@@ -1,6 +1,7 @@
 import type { Envelope } from "../contract/envelope.ts";
 import { Refusal, RunFailure } from "../contract/errors.ts";
 import type { Json } from "../contract/json.ts";
+import { merge } from "../contract/merge.ts";
 import { startTimeout } from "../contract/timeouts.ts";
 import type { Status } from "../contract/vocabulary.ts";
 import { closeOrTakeCallbacks } from "../gate/callbacks.ts";
@@ -136,7 +137,7 @@ export class Execution implements ActiveRun {
       onGiveUp: (error) => this.halt({ kind: "abandon", error }),
     });
     const lostAt = this.#runtime.replica.epochs.hasLostWork ? await findLoss(store, recorder.run) : undefined;
-    const run = new GovernedRun(gateServicesOf(this.#runtime, store, row), { ...opened, pinned });
+    const run = new GovernedRun(gateServicesOf(this.#runtime, store, row), merge(opened, { pinned }));
     this.#run = run;
     if (lostAt) askAboutLostWork(run, lostAt);
     const cancelTimeout = startTimeout(run.deadline - Date.now(), () => timeOut(run));

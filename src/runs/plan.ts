@@ -2,6 +2,7 @@ import type { AttachmentInfo } from "../contract/attachments.ts";
 import { type FieldError, messageOf, Refusal } from "../contract/errors.ts";
 import type { Invocation } from "../contract/invocation.ts";
 import { type Json, parseJson } from "../contract/json.ts";
+import { merge } from "../contract/merge.ts";
 import type { OpenAttachment } from "../contract/open-attachments.ts";
 import type { Caller, Durability, Mode } from "../contract/vocabulary.ts";
 import { didYouMean, quote } from "../contract/wording.ts";
@@ -220,8 +221,7 @@ export async function planRun(
   const requirements = [...(lineage.requirements ?? []), ...(asked.approval_requirements ?? [])];
   const [requestedBy, ...others] = new Set([lineage.requesters ?? [], asked.requested_by ?? []].flat());
   return {
-    data: {
-      ...asked,
+    data: merge(asked, {
       attachments: describeAttachments(runtime, request, redact) ?? lineage.attachments,
       deployment_mode: mode,
       durability: durabilityOf(runtime, asked.durability, tools.usable, warnings),
@@ -232,14 +232,14 @@ export async function planRun(
       invoked_by: request.caller.keyName,
       warnings,
       unavailable_tools: tools.unavailable.length > 0 ? tools.unavailable : undefined,
-    },
+    }),
     detail: {
       trace: runtime.tracing.newIds(request.traceparent),
       redact: redact.length > 0 ? redact : undefined,
       prompts: await resolvePrompts(runtime, resolved, mode, warnings),
       ...trustAtStart(
         resolved,
-        { ...asked, subject_id: asked.subject_id ?? lineage.subjectId, requested_by: requestedBy },
+        merge(asked, { subject_id: asked.subject_id ?? lineage.subjectId, requested_by: requestedBy }),
         request.caller.tenant,
         lineage,
         request.attachments !== undefined,

@@ -1,3 +1,4 @@
+import { merge } from "../contract/merge.ts";
 import type { Durability, Mode, Status } from "../contract/vocabulary.ts";
 import type { Queryable } from "./database.ts";
 import type { RunInputs } from "./inputs.ts";
@@ -69,7 +70,7 @@ function convertText<Run extends RunIdentity>(run: Run, convert: (text: string) 
 
 export function newRunFields({ identity, subjectId, needs, maxQueued }: NewRun): Record<string, unknown> {
   const subject_id = subjectId === null ? null : toStored(subjectId);
-  return { ...convertText({ ...identity }, toStored), subject_id, needs, max_queued: maxQueued };
+  return merge(convertText({ ...identity }, toStored), { subject_id, needs, max_queued: maxQueued });
 }
 
 export async function queryRuns(database: Queryable, sql: string, parameters: unknown[]): Promise<RunRow[]> {

@@ -11,6 +11,8 @@ export interface Store {
   withJobs: boolean;
   /** The shared secrets that have been read so far, by id. */
   secrets: Map<string, string>;
+  /** The sums of spending that have been asked for, and are about to be read. */
+  spending: Map<string, Promise<{ tokens: number; costUsd: number }>>;
   /** Runs the reads of megabytes one at a time, so that what each has parsed is let go before the next. */
   heavyReads<Result>(read: () => Promise<Result>): Promise<Result>;
 }
@@ -29,7 +31,15 @@ export function createStore(
   options: { withJobs: boolean; onStatement?: (commits: number) => void },
 ): Store {
   const committer = new Committer(database.reserved ?? database, options);
-  return { database, codec, committer, withJobs: options.withJobs, secrets: new Map(), heavyReads: oneAtATime() };
+  return {
+    database,
+    codec,
+    committer,
+    withJobs: options.withJobs,
+    secrets: new Map(),
+    spending: new Map(),
+    heavyReads: oneAtATime(),
+  };
 }
 
 /** Names the row that a piece of content belongs to. Sealed content opens nowhere else. */

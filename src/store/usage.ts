@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Usage, UsageGroup } from "../contract/reports.ts";
 import type { Period } from "./pages.ts";
 import type { Store } from "./store.ts";
@@ -38,11 +39,26 @@ function sumIfKnown(column: string): string {
   return `case when count(${column}) = count(*) then coalesce(sum(${column}), 0)::float8 end as ${column}`;
 }
 
-/** What the tenant's model replies have cost in the window that ends now. A reply with no known cost adds none. */
-export async function spentInWindow(
-  { database }: Store,
-  { tenant, agentIds, windowMs }: { tenant: string; agentIds?: readonly string[]; windowMs: number },
-): Promise<{ tokens: number; costUsd: number }> {
+type SpendingWindow = { tenant: string; agentIds?: readonly string[]; windowMs: number };
+
+/**
+ * What the tenant's model replies have cost in the window that ends now. A reply with no known cost adds none. Runs
+ * that ask in one turn of the event loop share a query, which starts after they have all asked.
+ */
+export function spentInWindow(store: Store, window: SpendingWindow) {
+  const key = JSON.stringify(window);
+  // The first run's query may give up on an outage that the others would wait out.
+  const shared = store.spending.get(key)?.catch(() => readSpent(store, window));
+  if (shared) return shared;
+  const spent = nextTurn().then(() => {
+    store.spending.delete(key);
+    return readSpent(store, window);
+  });
+  store.spending.set(key, spent);
+  return spent;
+}
+
+async function readSpent({ database }: Store, { tenant, agentIds, windowMs }: SpendingWindow) {
   const [row] = await database.query<{ tokens: number; cost_usd: number }>(
     `select coalesce(sum(counted_tokens), 0)::float8 as tokens, coalesce(sum(known_cost_usd), 0)::float8 as cost_usd
      from ${rowsIn(Math.max(0, Date.now() - windowMs), END_OF_TIME)}

@@ -1,6 +1,7 @@
 import type { ZodType } from "zod";
 import { ConfigurationError } from "../contract/errors.ts";
 import { parseJson } from "../contract/json.ts";
+import { merge } from "../contract/merge.ts";
 import type { HttpClient, HttpResponse } from "../outbound/http.ts";
 import { everythingMustBeLocal } from "../policy/modes.ts";
 import type { AttemptRules } from "./attempt.ts";
@@ -60,12 +61,13 @@ export async function ask(
   question: Question,
   expected: readonly number[] = [],
 ): Promise<HttpResponse> {
-  const response = await service.http.request({
-    ...question,
-    headers: { ...service.headers, ...lowerCased(context.headers), ...question.headers },
-    localOnly: everythingMustBeLocal(context.mode),
-    signal: context.signal,
-  });
+  const response = await service.http.request(
+    merge(question, {
+      headers: merge(service.headers, { ...lowerCased(context.headers), ...question.headers }),
+      localOnly: everythingMustBeLocal(context.mode),
+      signal: context.signal,
+    }),
+  );
   const { status } = response;
   if ((status >= 200 && status < 300) || expected.includes(status)) return response;
   throw statusError(service, question.method, status, await errorBodyOf(response));

@@ -1,4 +1,5 @@
 import type { JsonObject } from "../contract/json.ts";
+import { merge } from "../contract/merge.ts";
 import { bodyOf, type ToolOfKind } from "../definitions/tool.ts";
 import type { HttpClient } from "../outbound/http.ts";
 import { saysN8nIsStarting } from "../outbound/n8n.ts";
@@ -69,5 +70,5 @@ function questionFor(template: UrlTemplate, definition: ToolOfKind<"http">, requ
     "idempotency-key": request.callId,
     ...(request.callbackUrl && { "callback-url": request.callbackUrl }),
   };
-  return { ...placeArguments(definition, template, request), method: definition.method, headers };
+  return merge(placeArguments(definition, template, request), { method: definition.method, headers });
 }
