@@ -21,8 +21,27 @@ export interface ToolPolicy {
   isLocal: boolean;
 }
 
+type Definitions = Pick<Authority, "pinned" | "registry">;
+
+/** The gate asks many times for each call, and neither kind of definition ever changes. */
+const known = new WeakMap<Definitions["pinned"], { registry: object; policies: Map<string, ToolPolicy> }>();
+
+export function toolPolicyOf(definitions: Definitions, tool: string): ToolPolicy {
+  const { pinned, registry } = definitions;
+  // A model can make up any number of names.
+  if (!pinned.gates.has(tool)) return combine(definitions, tool);
+  let entry = known.get(pinned);
+  if (entry?.registry !== registry) {
+    entry = { registry, policies: new Map() };
+    known.set(pinned, entry);
+  }
+  const policy = entry.policies.get(tool) ?? combine(definitions, tool);
+  entry.policies.set(tool, policy);
+  return policy;
+}
+
 /** Both the definition that a run started with and today's apply, so an edit can tighten a run and never loosen it. */
-export function toolPolicyOf({ pinned, registry }: Pick<Authority, "pinned" | "registry">, tool: string): ToolPolicy {
+function combine({ pinned, registry }: Definitions, tool: string): ToolPolicy {
   const gates = [pinned.gates.get(tool), gateOf(registry, tool)].filter((gate) => gate !== undefined);
   const isInAll = ([kind, source]: [string, string]) => gates.every(({ vouches }) => vouches?.[kind] === source);
   const authorities = gates.flatMap(({ authority }) => (authority ? [Object.entries(authority)] : []));
