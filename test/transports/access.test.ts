@@ -54,7 +54,7 @@ describe("with keys", () => {
     },
   );
 
-  test("only the health checks need no key", async () => {
+  test("only the health checks, public keys and callbacks need no key", async () => {
     const { paths } = parse((await as("admin").get("/openapi.yaml")).body);
     const open: string[] = [];
     for (const [path, operations] of Object.entries<object>(paths)) {
