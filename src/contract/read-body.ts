@@ -1,7 +1,8 @@
 import { decodeText, EncodingError, withoutBom } from "./decode-text.ts";
 import { messageOf, Refusal } from "./errors.ts";
-import { parseExact } from "./exact-numbers.ts";
+import { markNumbers } from "./exact-numbers.ts";
 import { type Json, MAX_JSON_DEPTH } from "./json.ts";
+import { MAX_WEIGHT, overweight, WEIGHT_PER_BYTE, WEIGHT_PER_VALUE } from "./weight.ts";
 
 const MAX_EXTRA_ENCODINGS = 2;
 /** No body of 4 MiB can pass this. It keeps a larger one from filling the heap as it is parsed. */
@@ -12,6 +13,22 @@ const JSON_HINT =
   "or write each value as {{ JSON.stringify($json.value ?? null) }} with no quotes around it.";
 
 const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, COMMA] = Buffer.from('"\\[]{},');
+const [ZERO, NINE] = [0x30, 0x39];
+/** A number of this many digits is held as an object with a string, which is as heavy as three more values. */
+const LONG_DIGITS = 16;
+const LONG_NUMBER_WEIGHT = 3 * WEIGHT_PER_VALUE;
+
+/** What was learnt of a body as it was read, so that nobody need walk it to find out. It is within `MAX_JSON_DEPTH`. */
+interface Shape {
+  weight: number;
+  mayHoldLongNumbers: boolean;
+}
+
+const shapes = new WeakMap<object, Shape>();
+
+export function shapeOf(body: unknown): Shape | undefined {
+  return shapes.get(body as object);
+}
 
 /** The JSON in a request's body, however it was encoded. Throws a `Refusal`. */
 export function readBody(raw: Buffer | string): Json {
@@ -39,9 +56,12 @@ function decode(raw: Buffer): string {
 }
 
 function parse(text: string): Json {
-  checkShape(text);
+  const weight = weigh(text);
   try {
-    return parseExact(text) as Json;
+    const marked = markNumbers(text);
+    const value = (marked === text ? JSON.parse(text) : parseMarked(marked, text)) as Json;
+    if (typeof value === "object" && value !== null) shapes.set(value, { weight, mayHoldLongNumbers: marked !== text });
+    return value;
   } catch (error) {
     if (text.trim() === "") throw invalid('The body is empty. Send a JSON object; in n8n, turn on "Send Body".');
     // The parser's own message quotes the body, which may hold a callback's signature.
@@ -52,13 +72,23 @@ function parse(text: string): Json {
   }
 }
 
+/** Marking could make sense of a text that is not JSON, and moves the position of an error. */
+function parseMarked(marked: string, text: string): unknown {
+  JSON.parse(text);
+  return JSON.parse(marked);
+}
+
 /** Counts brackets and commas, so that megabytes of them are refused before anything is built. */
-function checkShape(text: string): void {
+function weigh(text: string): number {
   let depth = 0;
   let values = 0;
+  let digits = 0;
+  let weight = WEIGHT_PER_BYTE * text.length;
   for (let at = 0; at < text.length; at++) {
     const code = text.charCodeAt(at);
-    if (code === QUOTE) at = endOfString(text, at);
+    digits = code >= ZERO && code <= NINE ? digits + 1 : 0;
+    if (digits === LONG_DIGITS) weight += LONG_NUMBER_WEIGHT;
+    else if (code === QUOTE) at = endOfString(text, at);
     else if (code === COMMA) values++;
     else if (code === CLOSE_LIST || code === CLOSE_OBJECT) depth--;
     else if (code === OPEN_LIST || code === OPEN_OBJECT) {
@@ -69,6 +99,9 @@ function checkShape(text: string): void {
   }
   if (values > MAX_VALUES)
     throw new Refusal("too_large", `The body has over ${MAX_VALUES} JSON values. Send fewer, or send them as text.`);
+  weight += WEIGHT_PER_VALUE * values;
+  if (weight <= MAX_WEIGHT) return weight;
+  throw new Refusal("too_large", `The body ${overweight(weight)}. Send less, or let a tool read the data.`);
 }
 
 function endOfString(text: string, start: number): number {

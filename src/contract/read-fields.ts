@@ -2,7 +2,7 @@ import type { z } from "zod";
 import { type FieldError, Refusal } from "./errors.ts";
 import { exactDigitsOf, isExactNumber } from "./exact-numbers.ts";
 import { isJsonObject, isNestedDeeperThan, MAX_JSON_DEPTH } from "./json.ts";
-import { parseField, readBody, tooDeep } from "./read-body.ts";
+import { parseField, readBody, shapeOf, tooDeep } from "./read-body.ts";
 import { parseWith } from "./schema-errors.ts";
 import { bareName, pathText } from "./wording.ts";
 
@@ -46,7 +46,7 @@ export function fieldsOf(body: unknown): Fields {
     throw refusalOf([{ path: "", message: `The body has over ${MAX_FIELDS} fields. Send only the documented ones.` }]);
   }
   // Not every transport has passed its body through `readBody`.
-  if (isNestedDeeperThan(fields, MAX_JSON_DEPTH)) throw tooDeep();
+  if (!shapeOf(fields) && isNestedDeeperThan(fields, MAX_JSON_DEPTH)) throw tooDeep();
   return fields;
 }
 

@@ -3,6 +3,7 @@ import type { FieldError } from "./errors.ts";
 import { isExactNumber } from "./exact-numbers.ts";
 import { type Invocation, invocationSchema } from "./invocation.ts";
 import { isJsonObject } from "./json.ts";
+import { shapeOf } from "./read-body.ts";
 import * as read from "./read-fields.ts";
 import { DURABILITIES, limitsSchema, MODES, PATTERNS } from "./vocabulary.ts";
 import { nearest, pathText, quote } from "./wording.ts";
@@ -128,7 +129,9 @@ export function readInvocation(body: unknown): { invocation: Invocation; warning
   if (fields.from !== undefined && fields.attachments !== undefined) {
     read.report(errors, ["attachments"], "cannot go with from, as a replay or fork keeps its original's attachments");
   }
-  const long = findLongNumber({ input: fields.input, metadata: fields.metadata });
+  // Metadata that came as JSON text was read by itself.
+  const isPlain = shapeOf(given)?.mayHoldLongNumbers === false && typeof given.metadata !== "string";
+  const long = !isPlain && findLongNumber({ input: fields.input, metadata: fields.metadata });
   if (long) {
     warnings.push(
       `${pathText(long)} is a number too long for JavaScript. It is kept as it arrived, but n8n and other callers round such numbers. Send it as a string.`,

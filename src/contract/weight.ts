@@ -3,12 +3,18 @@
 /** Text is held as itself, in the model's message and in the state, and may take two bytes a character. */
 export const WEIGHT_PER_BYTE = 4;
 /** This is about what V8 spends on a small object, list or member. */
-const WEIGHT_PER_VALUE = 56;
+export const WEIGHT_PER_VALUE = 56;
 
 /** A lighter run is bounded by `MAX_CONCURRENT_RUNS` alone, and no weight is stored for it. */
 export const MIN_WEIGHT = 256 * 2 ** 10;
 /** A run of this weight fits in a heap of 512 MB. */
 export const MAX_WEIGHT = 192 * 2 ** 20;
+
+/** Words for a weight that is over the bound. */
+export function overweight(weight: number): string {
+  const mebibytes = (bytes: number) => Math.ceil(bytes / 2 ** 20);
+  return `would take about ${mebibytes(weight)} MiB of memory, and a run may take ${mebibytes(MAX_WEIGHT)}`;
+}
 
 export function weightOf(value: unknown): number {
   if (typeof value === "string") return WEIGHT_PER_VALUE + WEIGHT_PER_BYTE * value.length;

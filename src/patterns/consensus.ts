@@ -48,14 +48,26 @@ function callVoters({ input, messages }: Consensus, config: RunnableConfig) {
   return voters.map((voter, seat) => new Send("vote", { seat, voter, ...question }));
 }
 
+/** By the ballot's agent, so that its voters share one copy of a large input. */
+const lastInputs = new WeakMap<object, { text: string; value: Json }>();
+
+function sharedInput(scope: object, text: string): Json {
+  const last = lastInputs.get(scope);
+  const value = last?.text === text ? last.value : (parseExact(text) as Json);
+  lastInputs.set(scope, { text, value });
+  return value;
+}
+
 async function ask(
   { voter, input, history }: Seat,
   { scope, delegate }: NodeContext,
 ): Promise<Pick<Vote, "vote" | "reason">> {
   const definition = agentOf(scope.run.pinned, voter);
   const isPanel = definition.execution_pattern === "consensus" && definition.graph === undefined;
+  const hasGraphFile = [...scope.run.pinned.agents.values()].some(({ graph }) => graph !== undefined);
   const answer = await delegate(voter, {
-    input: parseExact(input) as Json,
+    // A graph file may edit its input, so it gets a copy of its own.
+    input: hasGraphFile ? (parseExact(input) as Json) : sharedInput(scope, input),
     history,
     schemas: isPanel ? [] : [VOTE_SCHEMA],
   });

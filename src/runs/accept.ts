@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Envelope } from "../contract/envelope.ts";
 import { Refusal } from "../contract/errors.ts";
 import type { Invocation } from "../contract/invocation.ts";
@@ -113,13 +114,17 @@ async function accept(runtime: Runtime, request: OpenRequest): Promise<{ runId: 
   if (weighed) requireBearable(weighed.weight, lineage.weight);
   await runtime.definitions.save(resolved.pinned);
 
+  // Each of the steps below goes over the whole input, so other work gets a turn between them.
+  if (weighed) await nextTurn();
   const identity = identityOf(request, resolved, lineage, accepted);
+  if (weighed) await nextTurn();
   const journal = openJournalAt(runtime, newJournalPosition(identity.id));
   if (usesFormat2(runtime, resolved, accepted.data)) journal.requireFormat2();
-  const state = stateLogOf(journal, weighed?.weight);
+  const state = stateLogOf(journal, { ...weighed, needs: resolved.needs });
   lineage.seed?.(state);
   const recorder = recorderOf(runtime, identity, journal, new Ledger(), merge(accepted.data, accepted.detail));
   recorder.record("invocation.accepted", accepted.data, accepted.detail);
+  if (weighed) await nextTurn();
   const slot = replica.takeSlot(weighed?.weight);
   const status = slot ? "running" : "queued";
   try {

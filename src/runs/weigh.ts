@@ -1,5 +1,5 @@
 import { Refusal } from "../contract/errors.ts";
-import { MAX_WEIGHT, MIN_WEIGHT, WEIGHT_PER_BYTE, weightOf } from "../contract/weight.ts";
+import { MAX_WEIGHT, MIN_WEIGHT, overweight, WEIGHT_PER_BYTE, weightOf } from "../contract/weight.ts";
 import type { Events } from "../run-log/events.ts";
 import type { RunInputs } from "../store/inputs.ts";
 import type { Journal } from "../store/journal.ts";
@@ -20,21 +20,20 @@ export function weighRun(accepted: Accepted, inherited = 0): Pick<RunInputs, "we
   return weight >= MIN_WEIGHT || files + inherited > 0 ? { weight, listedWeight } : undefined;
 }
 
-export function requireBearable(weight: number, inherited = 0): void {
+export function requireBearable(weight: number, inherited: number | undefined): void {
   if (weight <= MAX_WEIGHT) return;
-  const megabytes = (bytes: number) => Math.ceil(bytes / 2 ** 20);
-  const [whose, hint] =
-    weight - inherited > MAX_WEIGHT
-      ? ["The input and attachments", "Send less, or let a tool read the data."]
-      : ["With those that it goes on from, this run's input and attachments", "Start a new thread or run."];
-  throw new Refusal(
-    "too_large",
-    `${whose} would take about ${megabytes(weight)} MiB of memory, and a run may take ${megabytes(MAX_WEIGHT)}. ${hint}`,
-  );
+  const message = inherited
+    ? `With those that it goes on from, this run's input and attachments ${overweight(weight)}. Start a new thread or run.`
+    : `The input and attachments ${overweight(weight)}. Send less, or let a tool read the data.`;
+  throw new Refusal("too_large", message);
 }
 
 /** The state log that a run writes to. That of a heavy run may hold what format 1 cannot read. */
-export function stateLogOf(journal: Journal, weight: number | null | undefined): StateLog {
-  if (weight) journal.requireFormat2();
-  return new StateLog((line) => journal.addState(line), { bulkAllowance: weight ? weight / WEIGHT_PER_BYTE : 0 });
+export function stateLogOf(journal: Journal, { weight, needs }: { weight?: number | null; needs: string[] }): StateLog {
+  const emit = (line: string) => journal.addState(line);
+  if (!weight) return new StateLog(emit);
+  journal.requireFormat2();
+  // Only a graph file's code can edit a value in place.
+  const mayBeEdited = needs.some((need) => need.startsWith("graph:"));
+  return new StateLog(emit, { allowance: weight / WEIGHT_PER_BYTE, mayBeEdited });
 }

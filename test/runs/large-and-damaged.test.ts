@@ -187,9 +187,9 @@ test("a memory budget admits in order, passes over those who gave up, and lets t
 });
 
 describe("a large value in the state", () => {
-  function logOf(bulkAllowance: number) {
+  function logOf(allowance: number) {
     const lines: string[] = [];
-    const log = new StateLog((line) => lines.push(line), { bulkAllowance });
+    const log = new StateLog((line) => lines.push(line), { allowance, mayBeEdited: true });
     const put = (value: unknown) => {
       const [before, id] = [lines.length, String(lines.length)];
       log.putWrites("", id, "task", "", [["channel", value]]);

@@ -5,51 +5,73 @@ import type { EntryReference } from "./format.ts";
 const MIN_BULK_VALUES = 1024;
 const MAX_NARROW_KEYS = 32;
 
+export interface BulkOptions {
+  /** How many characters may be stored whole. */
+  allowance: number;
+  /** Whether a value that was stored may since have been edited in place. */
+  mayBeEdited: boolean;
+}
+
 /**
  * Stores a large input as one entry. Taken apart row by row, as state that grows is, it would cost thirty times its
  * size. A value that changes at every step would be stored whole each time, so that is done only within an allowance.
  */
 export class Bulk {
   readonly #entries: Entries;
-  /** How many more characters may be stored whole. */
+  readonly #mayBeEdited: boolean;
+  readonly #stored = new WeakMap<object, EntryReference>();
   #allowance: number;
 
-  constructor(entries: Entries, allowance: number) {
+  constructor(entries: Entries, { allowance, mayBeEdited }: BulkOptions) {
     this.#entries = entries;
     this.#allowance = allowance;
+    this.#mayBeEdited = mayBeEdited;
   }
 
   /** Gives undefined for a value that is to be taken apart. `height` is how deep it may go. */
   put(value: object, height: number): EntryReference | undefined {
-    if (!isLarge(value) || isWrapper(value) || !isJson(value, height)) return undefined;
+    const stored = this.#stored.get(value);
+    if (stored && !this.#mayBeEdited) return stored;
+    if ((!stored && !this.#isWorthIt(value)) || !isJson(value, height)) return undefined;
     const line = `["j",${JSON.stringify(value)}]`;
-    const known = this.#entries.findLine(line);
-    if (known || line.length > this.#allowance) return known;
-    this.#allowance -= line.length;
-    return this.#entries.putLine(line);
+    let reference = this.#entries.findLine(line);
+    if (!reference) {
+      if (line.length > this.#allowance) return undefined;
+      this.#allowance -= line.length;
+      reference = this.#entries.putLine(line);
+    }
+    this.#stored.set(value, reference);
+    return reference;
+  }
+
+  /** An object such as `{ task, draft }` is taken apart, so that its one large member is stored once. */
+  #isWorthIt(value: object): boolean {
+    const children = childrenOf(value);
+    if (children.length >= MIN_BULK_VALUES) return true;
+    if (!this.#isLarge(value)) return false;
+    const isNarrow = !Array.isArray(value) && children.length <= MAX_NARROW_KEYS;
+    return !isNarrow || children.filter((child) => this.#isLarge(child)).length !== 1;
+  }
+
+  #isLarge(value: unknown): boolean {
+    return this.#countDown(value, MIN_BULK_VALUES) <= 0;
+  }
+
+  /** What is left of `wanted` once the values in this one are taken off. Counting stops at zero. */
+  #countDown(value: unknown, wanted: number): number {
+    let left = wanted - 1;
+    if (typeof value !== "object" || value === null) return left;
+    if (this.#stored.has(value)) return 0;
+    for (const child of childrenOf(value)) {
+      if (left <= 0) break;
+      left = this.#countDown(child, left);
+    }
+    return left;
   }
 }
 
-/** What is left of `wanted` once the values in this one are taken off. Counting stops at zero. */
-function countDown(value: unknown, wanted: number): number {
-  let left = wanted - 1;
-  if (typeof value !== "object" || value === null) return left;
-  for (const child of Array.isArray(value) ? value : isPlainObject(value) ? Object.values(value) : []) {
-    if (left <= 0) break;
-    left = countDown(child, left);
-  }
-  return left;
-}
-
-function isLarge(value: unknown): boolean {
-  return countDown(value, MIN_BULK_VALUES) <= 0;
-}
-
-/** An object such as `{ task, draft }` is taken apart, so that its one large member is stored once. */
-function isWrapper(value: object): boolean {
-  if (Array.isArray(value)) return false;
-  const members = Object.values(value);
-  return members.length <= MAX_NARROW_KEYS && members.filter(isLarge).length === 1;
+function childrenOf(value: object): unknown[] {
+  return Array.isArray(value) ? value : isPlainObject(value) ? Object.values(value) : [];
 }
 
 /** Whether JSON gives the value back exactly. */

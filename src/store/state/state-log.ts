@@ -5,7 +5,7 @@ import type {
   CheckpointPendingWrite,
 } from "@langchain/langgraph-checkpoint";
 import type { Json } from "../../contract/json.ts";
-import { Bulk } from "./bulk.ts";
+import { Bulk, type BulkOptions } from "./bulk.ts";
 import { Decoder } from "./decoder.ts";
 import { Encoder } from "./encoder.ts";
 import { Entries } from "./entries.ts";
@@ -63,13 +63,10 @@ export class StateLog {
   #hasWrittenHeader = false;
 
   /** Every line given to `emit` must be kept, in order: later lines point to earlier ones. With no `emit`, nothing is written. */
-  constructor(emit?: (line: string) => void, { bulkAllowance = 0 }: { bulkAllowance?: number } = {}) {
+  constructor(emit?: (line: string) => void, bulk?: BulkOptions) {
     this.#emit = emit;
     this.#recordEncoder = new Encoder(this.#entries, this.#lists);
-    this.#encoder =
-      bulkAllowance > 0
-        ? new Encoder(this.#entries, this.#lists, new Bulk(this.#entries, bulkAllowance))
-        : this.#recordEncoder;
+    this.#encoder = bulk ? new Encoder(this.#entries, this.#lists, new Bulk(this.#entries, bulk)) : this.#recordEncoder;
   }
 
   /** Reads one commit's lines. `inherited` marks those of an earlier turn's run. */

@@ -1,7 +1,7 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { Refusal } from "../../contract/errors.ts";
-import { readBody } from "../../contract/read-body.ts";
-import { MIN_WEIGHT, WEIGHT_PER_BYTE, weightOf } from "../../contract/weight.ts";
+import { readBody, shapeOf } from "../../contract/read-body.ts";
+import { MIN_WEIGHT, WEIGHT_PER_BYTE } from "../../contract/weight.ts";
 import { MemoryBudget, type Share, shareOfHeap } from "../../policy/memory-budget.ts";
 
 /** A shorter body waits for nothing. */
@@ -67,7 +67,7 @@ export function readBodies(app: FastifyInstance, maxBodyBytes: number): void {
     arrival?.release();
     const body = raw.length === 0 ? undefined : readBody(raw);
     // While a run is being accepted, its input is held twice.
-    if (share) share.resize(2 * weightOf(body));
+    if (share) share.resize(2 * (shapeOf(body)?.weight ?? WEIGHT_PER_BYTE * raw.length));
     return body;
   });
 }
