@@ -107,6 +107,17 @@ async function scaling(): Promise<void> {
   }
 }
 
+/** Opens a run's stream, and leaves it open once the first event has come. */
+async function follow(id: string, signal: AbortSignal): Promise<void> {
+  const request = { headers: { ...headers, accept: "text/event-stream" }, signal };
+  const { body } = await fetch(`${service.url}/v1/invocations/${id}/events`, request);
+  for await (const chunk of body?.values({ preventCancel: true }) ?? []) {
+    const text = Buffer.from(chunk).toString("latin1");
+    if (text.includes("event: problem")) return follow(id, signal);
+    if (text.includes('"hash":"')) return;
+  }
+}
+
 /** Sends them all at once while the model is silent, then lets the queue drain. Gives their ids. */
 async function flood(name: string, members: string, size: number): Promise<string[]> {
   let ids: string[] = [];
@@ -115,6 +126,10 @@ async function flood(name: string, members: string, size: number): Promise<strin
     ids = (await Promise.all(Array.from({ length: size }, () => post(members, "respond-async")))).map(({ id }) => id);
     await until(() => world.heldCalls() > 0);
     report(`${size} × ${name}: MB in use, once all are accepted`, round(await service.liveHeapMegabytes()));
+    const hangUp = new AbortController();
+    await Promise.all(ids.map((id) => follow(id, hangUp.signal)));
+    report("  with a stream open on each", round(await service.liveHeapMegabytes()));
+    hangUp.abort();
     const light = await post('"input":"Go."', "respond-async");
     demand("  a small run beside them starts at once", Number(light.text.includes('"status":"running"')), {
       atLeast: 1,

@@ -8,6 +8,12 @@ export const ATTACHMENT_TYPES = ["image/png", "image/jpeg", "image/webp", "image
 export const MAX_ATTACHMENTS = 20;
 const MAX_NAME_LENGTH = 255;
 
+/** The type that a caller's text names. Case and parameters do not count, and `image/jpg` is a common slip. */
+export function attachmentTypeIn(text: string): (typeof ATTACHMENT_TYPES)[number] | undefined {
+  const named = text.split(";", 1)[0]?.trim().toLowerCase().replace("image/jpg", "image/jpeg");
+  return ATTACHMENT_TYPES.find((type) => type === named);
+}
+
 /** An attachment as a caller sends it. */
 export const attachmentSchema = z.strictObject({
   media_type: z.enum(ATTACHMENT_TYPES),

@@ -1,4 +1,4 @@
-import { ATTACHMENT_TYPES } from "./attachments.ts";
+import { ATTACHMENT_TYPES, attachmentTypeIn } from "./attachments.ts";
 import type { FieldError } from "./errors.ts";
 import { isExactNumber } from "./exact-numbers.ts";
 import { type Invocation, invocationSchema } from "./invocation.ts";
@@ -46,11 +46,10 @@ const readCallbackUrl: read.FieldReader = (value, path, errors) => {
   return username || password ? read.report(errors, path, "must not hold a user name or password") : text;
 };
 
-/** Case and parameters do not count in a media type, and `image/jpg` is a common slip. */
 const readMediaType: read.FieldReader = (value, path, errors) => {
   if (typeof value !== "string") return value;
-  const type = value.split(";", 1)[0]?.trim().toLowerCase().replace("image/jpg", "image/jpeg") ?? "";
-  if (ATTACHMENT_TYPES.some((known) => known === type)) return type;
+  const type = attachmentTypeIn(value);
+  if (type) return type;
   const hint = "A text file belongs in untrusted_input";
   return read.report(errors, path, read.n8nMistakeIn(value) ?? `must be ${ATTACHMENT_TYPES.join(", ")}. ${hint}`);
 };

@@ -1,6 +1,6 @@
 import { getHeapStatistics } from "node:v8";
 
-/** Running runs may have one such share of the heap, and the requests that are being read another. */
+/** Running runs may have one such share of the heap, the requests that are being read another, and streams half of one. */
 export function shareOfHeap(): number {
   return Math.floor(getHeapStatistics().heap_size_limit / 4);
 }
@@ -61,17 +61,19 @@ export class MemoryBudget {
     };
   }
 
-  /** Waits for room, in order of arrival. Gives undefined if the signal aborts first. */
-  wait(weight: number, signal?: AbortSignal): Promise<Share | undefined> {
+  /** Waits for room, in order of arrival. Gives undefined if the time runs out or the signal aborts first. */
+  wait(weight: number, timeoutMs?: number, signal?: AbortSignal): Promise<Share | undefined> {
     return new Promise((resolve) => {
       if (signal?.aborted) return resolve(undefined);
       const settle = (share?: Share) => {
         this.#waiters.delete(waiter);
+        clearTimeout(timer);
         signal?.removeEventListener("abort", giveUp);
         resolve(share);
         this.#admitSoon();
       };
       const giveUp = () => settle();
+      const timer = timeoutMs === undefined ? undefined : setTimeout(giveUp, timeoutMs);
       const waiter = { weight, admit: settle };
       this.#waiters.add(waiter);
       signal?.addEventListener("abort", giveUp);

@@ -119,6 +119,6 @@ export async function openForEvents(runtime: Runtime, run: RunRow): Promise<Reco
 
 export async function openForRunning(runtime: Runtime, run: RunRow): Promise<OpenRun> {
   const journal = openJournalAt(runtime, run);
-  const { ledger, state, earlierTurns } = await readHistory(runtime, run, stateLogOf(journal, run.weight));
+  const { ledger, state, earlierTurns } = await readHistory(runtime, run, stateLogOf(journal, run));
   return { recorder: recorderOf(runtime, run, journal, ledger), state, earlierTurns };
 }

@@ -10,5 +10,6 @@ import "./inbox.suite.ts";
 import "./runs.suite.ts";
 import "./oversight.suite.ts";
 import "./receipts.suite.ts";
+import "./inputs.suite.ts";
 
 afterAll(closeBrowser);

@@ -30,9 +30,14 @@ const service = shareDeployment({
       ollama: binding({ model: "ollama" }),
       small: binding({ context_tokens: 8000 }),
     },
-    tools: { pay: httpTool("pay", { approval: "always" }), send: httpTool("send") },
+    tools: {
+      pay: httpTool("pay", { approval: "always" }),
+      send: httpTool("send"),
+      file: httpTool("file", { rules: [{ when: "size(attachments) > 1", deny: "One at a time." }] }),
+    },
     agents: {
       agent: iterativeAgent(["pay", "send"], { redact: ["\\d{9}"] }),
+      filer: iterativeAgent(["file"]),
       responses: iterativeAgent(["pay"], { model: "responses" }),
       ollama: iterativeAgent([], { model: "ollama" }),
       small: iterativeAgent([], { model: "small" }),
@@ -162,6 +167,16 @@ test("they taint the run and make it format 2, and an empty list does neither", 
   };
   expect(await outcomeOf(both)).toEqual(["awaiting_approval", hasPostgres || null]);
   expect(await outcomeOf([])).toEqual(["succeeded", hasPostgres ? false : null]);
+});
+
+test("a rule can read their descriptions, and finds none on a run without any", async () => {
+  service.model.script(callsInTurn([["file"]]));
+  const actionsWith = async (attachments: object[]) =>
+    (await service.api.invoke({ agent_id: "filer", active_tool_set: ["file"], attachments })).body.actions;
+  expect([await actionsWith(both), await actionsWith([])]).toMatchObject([
+    [{ status: "rejected" }],
+    [{ status: "succeeded" }],
+  ]);
 });
 
 test("base64 as people send it is one request, and other bytes are another", async () => {

@@ -171,7 +171,7 @@ test("a memory budget admits in order, passes over those who gave up, and lets t
   const [budget, gaveUp, admitted] = [new MemoryBudget(10), new AbortController(), [] as string[]];
   const first = budget.take(6);
   const wait = async (name: string, weight: number, signal?: AbortSignal) => {
-    const share = await budget.wait(weight, signal);
+    const share = await budget.wait(weight, undefined, signal);
     if (share) admitted.push(name);
     return share;
   };

@@ -20,6 +20,8 @@ export class Bulk {
   readonly #entries: Entries;
   readonly #mayBeEdited: boolean;
   readonly #stored = new WeakMap<object, EntryReference>();
+  /** Listing the keys of a very wide object is slow, so it is done once. */
+  readonly #wide = new WeakSet<object>();
   #allowance: number;
 
   constructor(entries: Entries, { allowance, mayBeEdited }: BulkOptions) {
@@ -46,11 +48,10 @@ export class Bulk {
 
   /** An object such as `{ task, draft }` is taken apart, so that its one large member is stored once. */
   #isWorthIt(value: object): boolean {
-    const children = childrenOf(value);
-    if (children.length >= MIN_BULK_VALUES) return true;
     if (!this.#isLarge(value)) return false;
-    const isNarrow = !Array.isArray(value) && children.length <= MAX_NARROW_KEYS;
-    return !isNarrow || children.filter((child) => this.#isLarge(child)).length !== 1;
+    if (Array.isArray(value) || this.#wide.has(value)) return true;
+    const members = Object.values(value);
+    return members.length > MAX_NARROW_KEYS || members.filter((member) => this.#isLarge(member)).length !== 1;
   }
 
   #isLarge(value: unknown): boolean {
@@ -61,7 +62,11 @@ export class Bulk {
   #countDown(value: unknown, wanted: number): number {
     let left = wanted - 1;
     if (typeof value !== "object" || value === null) return left;
-    if (this.#stored.has(value)) return 0;
+    if (this.#stored.has(value) || this.#wide.has(value)) return 0;
+    if (!Array.isArray(value) && Object.keys(value).length >= MIN_BULK_VALUES) {
+      this.#wide.add(value);
+      return 0;
+    }
     for (const child of childrenOf(value)) {
       if (left <= 0) break;
       left = this.#countDown(child, left);

@@ -4,6 +4,7 @@ import {
   PushNotificationNotSupportedError,
   UnsupportedOperationError,
 } from "@a2a-js/sdk/errors";
+import { attachmentTypeIn } from "../../contract/attachments.ts";
 import { isJsonObject } from "../../contract/json.ts";
 import { readInvocation } from "../../contract/read-invocation.ts";
 import { STATUSES } from "../../contract/vocabulary.ts";
@@ -38,7 +39,7 @@ export function readMessage({ message, configuration }: SendMessageRequest): Mes
 
 /** A file that a part holds becomes an attachment. One of another type is passed over, as it always was. */
 function attachmentIn({ content, mediaType, filename }: Part) {
-  if (content?.$case !== "raw" || !/^(image\/|application\/pdf)/i.test(mediaType)) return [];
+  if (content?.$case !== "raw" || !attachmentTypeIn(mediaType)) return [];
   return { media_type: mediaType, data: content.value.toString("base64"), name: filename };
 }
 

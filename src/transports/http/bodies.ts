@@ -21,12 +21,9 @@ interface Admission {
 const admissions = new WeakMap<FastifyRequest, Admission>();
 
 async function waitFor(budget: MemoryBudget, weight: number, { response, shares }: Admission): Promise<Share> {
-  const over = new AbortController();
-  const giveUp = () => over.abort();
-  const timer = setTimeout(giveUp, MAX_WAIT_MS);
-  response.once("close", giveUp);
-  const share = response.destroyed ? undefined : await budget.wait(weight, over.signal);
-  clearTimeout(timer);
+  const hangUp = new AbortController();
+  response.once("close", () => hangUp.abort());
+  const share = response.destroyed ? undefined : await budget.wait(weight, MAX_WAIT_MS, hangUp.signal);
   if (!share) {
     const message = "This replica is busy with other large requests. Send the same request again later.";
     throw new Refusal("unavailable", message, { retryAfterSeconds: RETRY_SECONDS });
