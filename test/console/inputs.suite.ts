@@ -30,7 +30,7 @@ describe.skipIf(!hasBrowser)("attachments and damaged runs", () => {
       "delete from synedrix.journal where revision = 2 and run_id = (select id from synedrix.runs where invocation_id = $1)",
       [damaged.invocation_id],
     );
-    const page = await signIn("audit");
+    const page = await signIn("audit", { expected: /status of 500/ });
     await visit(page, "approvals");
     await see(page, "777");
     await follow(page, /Cannot be read/);
