@@ -43,7 +43,15 @@ export function rulesOfGate({ approval, rules = [] }: ToolGate): ToolRule[] {
 }
 
 export function invocationVariables(invocation: object, tenant: string): RuleVariables {
-  return { thread_id: null, subject_id: null, requested_by: null, metadata: {}, ...invocation, tenant };
+  return {
+    thread_id: null,
+    subject_id: null,
+    requested_by: null,
+    metadata: {},
+    attachments: [],
+    ...invocation,
+    tenant,
+  };
 }
 
 /** An expression is given only the variables that it names, so that a large input costs other rules nothing. */

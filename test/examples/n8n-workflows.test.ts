@@ -55,6 +55,20 @@ describe.each(Object.entries(workflows))("%s", (_, workflow) => {
   });
 });
 
+test("call-with-files sends each of an item's files, and refuses one that is no image or PDF", async () => {
+  const make = (mimeType: string) => {
+    const { jsCode } = nodeOf(workflows["call-with-files"], "Invocation").parameters;
+    const item = { json: invocation(), binary: { scan: { mimeType, fileName: "scan", data: "filesystem-v2" } } };
+    const code = runInNewContext(`(async function () {${jsCode}})`, { $input: { all: () => [item] } });
+    return code.call({ helpers: { getBinaryDataBuffer: async () => Buffer.from("bytes") } });
+  };
+  const [{ json }] = JSON.parse(JSON.stringify(await make("image/png")));
+  expect(readInvocation(json).invocation.attachments).toEqual([
+    { media_type: "image/png", name: "scan", data: btoa("bytes") },
+  ]);
+  await expect(make("text/csv")).rejects.toThrow("scan is text/csv");
+});
+
 describe.each(["call", "call-and-wait", "call-over-mcp"])("the invocation that %s makes", (file) => {
   const make = (item: object, executionId?: string) => runCode("Invocation", item, { executionId }, workflows[file]);
 

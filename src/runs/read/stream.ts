@@ -15,6 +15,7 @@ import { inheritTurns } from "../open.ts";
 import type { Runtime } from "../runtime.ts";
 import type { Change } from "../watch.ts";
 import { graphOfRun, plainStateAt } from "./checkpoints.ts";
+import { roomForReader } from "./reader-room.ts";
 import { TokenFeed } from "./token-feed.ts";
 
 export const STREAM_MODES = ["values", "updates", "tokens"] as const;
@@ -109,18 +110,26 @@ export async function* streamRun(runtime: Runtime, first: RunRow, request: Strea
   const tokens = modes.includes("tokens") ? new TokenFeed(runtime, first.id) : undefined;
   const builder = new StreamBuilder(runtime, first, request, tokens);
   const withState = modes.length > 0;
-  const stopReading = tokens && (await runtime.tokens.addReader(first.id));
+  const room = first.weight ? await roomForReader(runtime, first.weight, signal) : undefined;
   let told: { revision: number; head?: string } = { revision: 0 };
   let quietAt = performance.now() + QUIET_MS;
+  // This is a function of its own so that the rows are let go while the stream waits.
+  async function* tellUpTo(run: RunRow): AsyncGenerator<StreamItem> {
+    const wanted = { ...run, afterRevision: told.revision };
+    const rows = await watch.share(`journal ${run.id} ${told.revision} ${run.revision} ${withState}`, () =>
+      readJournalRows(store, [wanted], { withState }),
+    );
+    for (const entry of openJournal(store, rows.get(run.id) ?? [], told.head)) yield* builder.tell(entry);
+  }
+  let stopReading: (() => void) | undefined;
   try {
+    stopReading = tokens && (await runtime.tokens.addReader(first.id));
     for (let run = first; !signal.aborted; ) {
       if (run.revision > told.revision) {
-        const wanted = { ...run, afterRevision: told.revision };
-        const rows = await watch.share(`journal ${run.id} ${told.revision} ${run.revision} ${withState}`, () =>
-          readJournalRows(store, [wanted], { withState }),
-        );
-        for (const entry of openJournal(store, rows.get(run.id) ?? [], told.head)) yield* builder.tell(entry);
+        yield* tellUpTo(run);
         told = run;
+        // The input has been sent, and only the text of the state is kept.
+        room?.resize(withState ? (first.weight ?? 0) / 2 : 0);
       }
       if (hasEnded(run.status) || watch.isClosed) return;
       // A run that has ended at an earlier revision was set back by a failover.
@@ -136,5 +145,6 @@ export async function* streamRun(runtime: Runtime, first: RunRow, request: Strea
     }
   } finally {
     stopReading?.();
+    room?.release();
   }
 }
