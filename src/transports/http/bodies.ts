@@ -3,6 +3,7 @@ import { Refusal } from "../../contract/errors.ts";
 import { readBody, shapeOf } from "../../contract/read-body.ts";
 import { MIN_WEIGHT, WEIGHT_PER_BYTE } from "../../contract/weight.ts";
 import { MemoryBudget, type Share, shareOfHeap } from "../../policy/memory-budget.ts";
+import { createPacer } from "./pacing.ts";
 
 /** A shorter body waits for nothing. */
 const LARGE_BODY_BYTES = MIN_WEIGHT / WEIGHT_PER_BYTE;
@@ -43,6 +44,7 @@ export function letGoOfBody(request: FastifyRequest): void {
 export function readBodies(app: FastifyInstance, maxBodyBytes: number): void {
   const arriving = new Map<string | undefined, MemoryBudget>();
   const parsed = new MemoryBudget(shareOfHeap());
+  const pace = createPacer();
   app.addHook("preParsing", (request, reply, _payload, done) => {
     const { "content-length": length = 0, "transfer-encoding": encoding } = request.headers;
     const bytes = encoding ? maxBodyBytes : Number(length);
@@ -60,6 +62,7 @@ export function readBodies(app: FastifyInstance, maxBodyBytes: number): void {
   app.addContentTypeParser("*", { parseAs: "buffer" }, async (request: FastifyRequest, raw: Buffer) => {
     const admission = admissions.get(request);
     const [arrival] = admission?.shares ?? [];
+    if (admission) await pace(request.caller?.tenant, raw.length, (turns) => waitFor(turns, 1, admission));
     const share = admission && raw.length >= LARGE_BODY_BYTES && (await waitFor(parsed, raw.length, admission));
     arrival?.release();
     const body = raw.length === 0 ? undefined : readBody(raw);
