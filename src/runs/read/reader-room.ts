@@ -1,5 +1,6 @@
 import { Refusal } from "../../contract/errors.ts";
 import { MemoryBudget, type Share, shareOfHeap } from "../../policy/memory-budget.ts";
+import type { JournalEntry } from "../../store/journal-rows.ts";
 import type { Runtime } from "../runtime.ts";
 
 const MAX_WAIT_MS = 30_000;
@@ -17,4 +18,12 @@ export async function roomForReader(runtime: Runtime, weight: number, hangUp: Ab
   if (share) return share;
   const message = "This replica is busy with other streams of large runs. Connect again later.";
   throw new Refusal("unavailable", message, { retryAfterSeconds: RETRY_SECONDS });
+}
+
+/** Empties events that have been sent. A waiting generator keeps its last item, which may be the whole input. */
+export function letGoOfEvents({ events }: JournalEntry): void {
+  for (const event of events) {
+    for (const key of Object.keys(event.data)) event.data[key] = null;
+    event.detail = undefined;
+  }
 }
