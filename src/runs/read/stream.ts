@@ -15,7 +15,7 @@ import { inheritTurns } from "../open.ts";
 import type { Runtime } from "../runtime.ts";
 import type { Change } from "../watch.ts";
 import { graphOfRun, plainStateAt } from "./checkpoints.ts";
-import { roomForReader } from "./reader-room.ts";
+import { letGoOfEvents, roomForReader } from "./reader-room.ts";
 import { TokenFeed } from "./token-feed.ts";
 
 export const STREAM_MODES = ["values", "updates", "tokens"] as const;
@@ -119,7 +119,10 @@ export async function* streamRun(runtime: Runtime, first: RunRow, request: Strea
     const rows = await watch.share(`journal ${run.id} ${told.revision} ${run.revision} ${withState}`, () =>
       readJournalRows(store, [wanted], { withState }),
     );
-    for (const entry of openJournal(store, rows.get(run.id) ?? [], told.head)) yield* builder.tell(entry);
+    for (const entry of openJournal(store, rows.get(run.id) ?? [], told.head)) {
+      yield* builder.tell(entry);
+      if (room) letGoOfEvents(entry);
+    }
   }
   let stopReading: (() => void) | undefined;
   try {
