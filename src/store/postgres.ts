@@ -35,6 +35,7 @@ const NO_DRIVER_TIMEOUT = 2 ** 31 - 1;
 export const APPLICATION_NAME = "synedrix-agent-runtime";
 
 const SERIALIZATION_FAILURE = "40001";
+const FEATURE_NOT_SUPPORTED = "0A000";
 
 /** A silent connection and then one that never opens still leave time for a third before the lease runs out. */
 export function heartbeatTimeouts(replicaTimeoutMs: number): { queryMs: number; connectMs: number } {
@@ -195,8 +196,14 @@ async function transact<Result>(
   }
 }
 
+/** A standby refuses to plan a read of `synedrix.epoch`, which is unlogged, before it would refuse the write as read-only. */
+function isFromStandby({ code, routine }: pg.DatabaseError): boolean {
+  return code === FEATURE_NOT_SUPPORTED && routine === "get_relation_info";
+}
+
 function isConnectionError(error: unknown): boolean {
-  if (error instanceof pg.DatabaseError) return error.severity === "FATAL" || isOutageState(error.code);
+  if (error instanceof pg.DatabaseError)
+    return error.severity === "FATAL" || isOutageState(error.code) || isFromStandby(error);
   // The driver gives plain errors for sockets and time-outs, and these two for a parameter that it cannot send.
   return !(error instanceof TypeError || error instanceof RangeError);
 }

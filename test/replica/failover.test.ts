@@ -57,7 +57,8 @@ describe.skipIf(!postgresBin("initdb"))("a failover between two servers", { time
     await standby.takeAddress();
     charging.open();
     // A standby that is still read-only is an outage like any other.
-    expect((await other.invoke(named("too early"))).status).toBe(503);
+    // The survivor gets as far as a commit, whose tries outlast the first tries to store the charge's result.
+    for (const api of [other, survivor, survivor]) expect((await api.invoke(named("too early"))).status).toBe(503);
     await standby.promote();
     expect(await eventually(() => survivor.rested("in flight").then(mustHaveEnded))).toMatchObject({
       actions: [{ status: "succeeded" }],
