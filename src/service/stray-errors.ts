@@ -14,7 +14,11 @@ export function containStrayErrors(log: Logger): void {
     });
   };
   process.on("uncaughtException", contain("an error was thrown, and nothing caught it"));
-  process.on("unhandledRejection", contain("a promise was rejected, and nothing awaited it"));
+  // A rejection fails nothing, since sound code may await the promise later, or have no use for it.
+  process.on("unhandledRejection", (error) => {
+    const runId = currentUserCode()?.owner?.runId;
+    outsideUserCode(() => log.error({ err: error, run_id: runId }, "a promise was rejected, and nothing awaited it"));
+  });
   for (const name of ["exit", "abort"] as const) {
     const native: (code?: number) => never = process[name].bind(process);
     process[name] = (code?: number) => {

@@ -13,7 +13,11 @@ const forever = new Promise(() => {});
 const faults = {
   stream: () => new Promise((resolve) => createReadStream("./missing").on("end", resolve)),
   timer: () => (setTimeout(() => { throw new Error("from a timer"); }), forever),
-  rejection: () => (Promise.reject(new Error("unawaited")), forever),
+  rejection: async () => {
+    const optional = Promise.reject(new Error("awaited late"));
+    await new Promise((resolve) => setTimeout(resolve, 20));
+    return optional.catch(() => "did without");
+  },
   exit: () => process.exit(1),
   late: () => (setTimeout(() => { throw new Error("too late"); }, 20), "ok"),
   stall: () => { for (const end = Date.now() + 3500; Date.now() < end; ); return "ok"; },
@@ -72,7 +76,7 @@ test("an error thrown outside its promise fails its own call or run, and the pro
   const bystanders = script(service);
   await api.invoke(run("bystander"), ASYNC);
   await api.invoke(run("poke late"), ASYNC);
-  const causes = { stream: "ENOENT", timer: "from a timer", rejection: "unawaited", exit: "process.exit() was called" };
+  const causes = { stream: "ENOENT", timer: "from a timer", exit: "process.exit() was called" };
   for (const [fault, cause] of Object.entries(causes)) {
     const quoted = expect.stringContaining(cause);
     const replies = await Promise.all(
@@ -84,7 +88,14 @@ test("an error thrown outside its promise fails its own call or run, and the pro
       { status: "failed", failure: { code: "graph_error", message: quoted } },
     ]);
   }
-  await eventually(() => expect(api.lines.join()).toContain("too late"));
+  const sound = await Promise.all(
+    [run("poke rejection"), run("rejection", "faulty")].map((fields) => api.invoke(fields)),
+  );
+  expect(sound.map(({ body }) => body)).toMatchObject([
+    { status: "succeeded", output: "did without", actions: [{ status: "succeeded" }] },
+    { status: "succeeded" },
+  ]);
+  await eventually(() => expect(api.lines.join()).toMatch(/too late.*awaited late|awaited late.*too late/));
   bystanders.open();
   expect(await api.rested("agent poke late")).toMatchObject({
     actions: [{ status: "succeeded" }],
