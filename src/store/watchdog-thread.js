@@ -7,26 +7,37 @@ import { workerData } from "node:worker_threads";
 const TICK_MS = 100;
 /** Native code cannot be interrupted, so the main thread may not say whose code it is in. */
 const SAMPLE_WAIT_MS = 100;
+const KILLED_STATUS = 137;
 
 /** @type {import("./watchdog.ts").WatchdogData} */
 const { replicaId, loopTicks, stallMs, renewMs, maxStallMs, endsProcess, runIdKey, connection } = workerData;
+/** A longer gap between two looks means that the whole process was frozen, which is no stall of the event loop. */
+const longestGapMs = Math.max(Math.min(renewMs, maxStallMs / 4), 2 * TICK_MS);
 
 /** @type {import("pg").Client | undefined} */
 let client;
 
-/** The inspector interrupts the main thread, even within an endless loop. */
-async function findBlockingRun() {
+/**
+ * The inspector interrupts the main thread, even within an endless loop.
+ * @param {string} expression
+ * @param {number} waitMs
+ */
+async function evaluateOnMainThread(expression, waitMs) {
   const session = new Session();
   try {
     session.connectToMainThread();
-    const answer = session.post("Runtime.evaluate", { expression: `globalThis[Symbol.for("${runIdKey}")]?.()` });
-    const runId = (await Promise.race([answer, sleep(SAMPLE_WAIT_MS)]))?.result.value;
-    return typeof runId === "string" ? runId : null;
+    const answer = session.post("Runtime.evaluate", { expression });
+    return (await Promise.race([answer, sleep(waitMs)]))?.result.value;
   } catch {
-    return null;
+    return undefined;
   } finally {
     session.disconnect();
   }
+}
+
+async function findBlockingRun() {
+  const runId = await evaluateOnMainThread(`globalThis[Symbol.for("${runIdKey}")]?.()`, SAMPLE_WAIT_MS);
+  return typeof runId === "string" ? runId : null;
 }
 
 function disconnect() {
@@ -64,7 +75,10 @@ async function giveUp(culprit) {
   const msg = `the event loop has been blocked for ${maxStallMs} ms, so this replica gives up its runs`;
   // The logger and `process.stderr` both need the main thread.
   writeSync(2, `${JSON.stringify({ level: "fatal", time: new Date().toISOString(), run_id: culprit, msg })}\n`);
-  if (endsProcess) process.kill(process.pid, "SIGKILL");
+  if (!endsProcess) return;
+  process.kill(process.pid, "SIGKILL");
+  // Linux ignores that signal from process 1, which this is in a container with no init.
+  await evaluateOnMainThread(`process.reallyExit(${KILLED_STATUS})`, maxStallMs);
 }
 
 /** Keeps the lease through one stall, and returns when the event loop turns again. */
@@ -76,8 +90,7 @@ async function watchOneStall() {
   for (let before = performance.now(); ; ) {
     await sleep(TICK_MS);
     if (Atomics.load(loopTicks, 0) !== ticks) return;
-    // A long gap means that the whole process was frozen, which is no stall of the event loop.
-    stalledMs += Math.min(performance.now() - before, Math.max(renewMs, 2 * TICK_MS));
+    stalledMs += Math.min(performance.now() - before, longestGapMs);
     before = performance.now();
     if (stalledMs < stallMs || hasGivenUp) continue;
     if (stalledMs >= maxStallMs) {

@@ -1,3 +1,4 @@
+import { url as debuggerUrl } from "node:inspector";
 import type { ConnectionOptions } from "node:tls";
 import { Worker } from "node:worker_threads";
 import type { Logger } from "pino";
@@ -70,7 +71,8 @@ export function startWatchdog({ settings, log, replicaId, endsProcess, runningCo
     stallMs: STALL_MS,
     renewMs: settings.replicaTimeoutMs / 4,
     maxStallMs: settings.maxStallMs,
-    endsProcess,
+    // A breakpoint blocks the event loop too.
+    endsProcess: endsProcess && debuggerUrl() === undefined,
     runIdKey: RUN_ID_KEY,
     connection: connectionOf(settings),
   };
