@@ -29,17 +29,29 @@ function runningMs(): number {
   return performance.now() - stalledMs();
 }
 
+function startTimer(fire: () => void, ms: number, keepsProcess: boolean): NodeJS.Timeout {
+  const timer = setTimeout(fire, Math.min(ms, LONGEST_TIMER_MS));
+  return keepsProcess ? timer : timer.unref();
+}
+
 /**
  * Starts a time-out that does not count stalls of the event loop, and gives the function that cancels it. After a
  * stall Node runs timers before it reads sockets, so a plain timer would give up on a reply that came in time.
  */
-export function startTimeout(ms: number, expire: () => void): () => void {
+export function startTimeout(ms: number, expire: () => void, keepsProcess = true): () => void {
   const deadline = runningMs() + ms;
   const check = () => {
     const leftMs = deadline - runningMs();
-    if (leftMs >= 1) timer = setTimeout(check, Math.min(leftMs, LONGEST_TIMER_MS));
+    if (leftMs >= 1) timer = startTimer(check, leftMs, keepsProcess);
     else expire();
   };
-  let timer = setTimeout(check, Math.min(ms, LONGEST_TIMER_MS));
+  let timer = startTimer(check, ms, keepsProcess);
   return () => clearTimeout(timer);
+}
+
+/** This is `AbortSignal.timeout`, but for stalls of the event loop, which it does not count. */
+export function timeoutSignal(ms: number): AbortSignal {
+  const controller = new AbortController();
+  startTimeout(ms, () => controller.abort(new DOMException("The operation timed out", "TimeoutError")), false);
+  return controller.signal;
 }

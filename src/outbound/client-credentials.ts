@@ -1,4 +1,5 @@
 import { messageOf } from "../contract/errors.ts";
+import { timeoutSignal } from "../contract/timeouts.ts";
 import { clip } from "../contract/wording.ts";
 import type { OAuth2 } from "../definitions/tool.ts";
 import { type HttpClient, OutboundError } from "./http.ts";
@@ -25,7 +26,7 @@ export async function requestToken(http: HttpClient, settings: OAuth2, localOnly
   if (/^http:/i.test(url)) openid.allowInsecureRequests(client);
   let status: number | undefined;
   client[openid.customFetch] = async (_url, { method, headers, body }) => {
-    const signal = AbortSignal.timeout(TIMEOUT_MS);
+    const signal = timeoutSignal(TIMEOUT_MS);
     const response = await http.request({ url, method, headers, body: String(body), localOnly, signal });
     const { text, truncated } = await response.text(MAX_REPLY_BYTES);
     status = response.status;

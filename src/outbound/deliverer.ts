@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { Webhook } from "standardwebhooks";
 import { messageOf } from "../contract/errors.ts";
+import { startTimeout } from "../contract/timeouts.ts";
 import { DatabaseUnavailable, type Queryable } from "../store/database.ts";
 import {
   type ClaimedDelivery,
@@ -120,12 +121,12 @@ class DeliveryLoop implements Deliverer {
 
   #begin(delivery: ClaimedDelivery): void {
     const attempt = new AbortController();
-    const timeout = setTimeout(() => attempt.abort(), this.#timeoutMs);
+    const cancelTimeout = startTimeout(this.#timeoutMs, () => attempt.abort());
     this.#room[delivery.target]--;
     const done = this.#deliver(delivery, attempt.signal)
       .catch((error) => this.#report(error, "A delivery attempt could not be recorded, and will be made again"))
       .finally(() => {
-        clearTimeout(timeout);
+        cancelTimeout();
         this.#inFlight.delete(attempt);
         this.#room[delivery.target]++;
         if (this.#backlogged.has(delivery.target)) this.wake();

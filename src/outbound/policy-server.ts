@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { messageOf } from "../contract/errors.ts";
 import { type JsonObject, parseJson, stringifyJson } from "../contract/json.ts";
+import { timeoutSignal } from "../contract/timeouts.ts";
 import type { Mode } from "../contract/vocabulary.ts";
 import { clip } from "../contract/wording.ts";
 import { everythingMustBeLocal } from "../policy/modes.ts";
@@ -69,7 +70,7 @@ export function createPolicyServer(
 ): PolicyServer {
   return {
     async evaluate(evaluation, { mode, signal, headers, onBlocked }) {
-      const timeout = AbortSignal.timeout(TIMEOUT_MS);
+      const timeout = timeoutSignal(TIMEOUT_MS);
       try {
         const response = await http.request({
           url,

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { messageOf, Refusal } from "../contract/errors.ts";
 import { type Json, parseJson } from "../contract/json.ts";
+import { timeoutSignal } from "../contract/timeouts.ts";
 import type { Mode } from "../contract/vocabulary.ts";
 import { quote } from "../contract/wording.ts";
 import type { PromptReference } from "../definitions/agent.ts";
@@ -132,7 +133,7 @@ async function fetchPrompt(
 ): Promise<Copy | string> {
   const { langfuse, http } = parts;
   if (!langfuse) return "Langfuse is not set up: set LANGFUSE_BASE_URL, LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY.";
-  const signal = AbortSignal.timeout(FETCH_TIMEOUT_MS);
+  const signal = timeoutSignal(FETCH_TIMEOUT_MS);
   const credentials = Buffer.from(`${langfuse.publicKey}:${langfuse.secretKey}`).toString("base64");
   try {
     const response = await http.request({

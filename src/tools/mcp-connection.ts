@@ -10,6 +10,7 @@ import {
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { messageOf } from "../contract/errors.ts";
 import type { JsonObject } from "../contract/json.ts";
+import { timeoutSignal } from "../contract/timeouts.ts";
 import { OutboundError } from "../outbound/http.ts";
 import { MAX_TIMER_MS, unlessAborted } from "./attempt.ts";
 import { statusError } from "./http-service.ts";
@@ -75,7 +76,10 @@ export class McpConnection {
         listChanged: { tools: { autoRefresh: false, debounceMs: 0, onChanged: forgetListing } },
       },
     );
-    this.#ready = this.#client.connect(this.#transport, { timeout: timeoutMs }).then(() => {
+    // The SDK's own time-outs would count a stall of the event loop.
+    const connecting = this.#client.connect(this.#transport, { timeout: MAX_TIMER_MS });
+    const signal = timeoutSignal(timeoutMs + ("url" in address ? 0 : STDIO_PROBE_MS));
+    this.#ready = unlessAborted(connecting, signal).then(() => {
       screenResults(this.#transport);
       // A dropped stream may mean a restart. Listing again finds that out before a call is spent on it.
       this.#client.onerror = forgetListing;
@@ -89,8 +93,8 @@ export class McpConnection {
       .then(() =>
         this.#client.listTools(undefined, {
           cacheMode: "bypass",
-          signal: AbortSignal.timeout(this.#timeoutMs),
-          timeout: this.#timeoutMs,
+          signal: timeoutSignal(this.#timeoutMs),
+          timeout: MAX_TIMER_MS,
         }),
       )
       .then((listed) => new Map(listed.tools.map((tool) => [tool.name, tool._meta?.[LISTED_ENTRY] as JsonObject])));

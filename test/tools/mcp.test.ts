@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { ProtocolError } from "@modelcontextprotocol/server";
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { type JsonObject, parseJson } from "../../src/contract/json.ts";
+import { McpConnection } from "../../src/tools/mcp-connection.ts";
 import { respond, writeForEver } from "../support/loopback.ts";
 import { type ServedTool, startMcpServer, textResult } from "../support/mcp-server.ts";
 import { answerMcpText } from "../support/mcp-text.ts";
@@ -285,4 +286,17 @@ describe("an mcp tool over stdio", () => {
     expect(await call(tool, { a: 2, b: 3 })).toEqual(outcome("succeeded", /is 5/));
     expect(await call(tool, { a: "x" })).toEqual(outcome("may_have_acted", /validation/i));
   });
+});
+
+it("times out connecting and listing when the server is silent, and not when the event loop stalls", async () => {
+  const server = await closedAfterTest(startMcpServer("modern", [{ name: "it" }]));
+  const connect = (timeoutMs: number) =>
+    closedAfterTest(new McpConnection({ url: new URL(server.url), headers: {}, fetch }, timeoutMs, () => {}));
+  server.state.intercept = () => {
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1100);
+    return false;
+  };
+  expect([...(await (await connect(1000)).list(true)).keys()]).toEqual(["it"]);
+  server.state.intercept = () => true;
+  await expect((await connect(50)).list(true)).rejects.toThrow(/timed out/);
 });
