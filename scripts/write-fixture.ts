@@ -1,5 +1,5 @@
 // Stores ended, waiting and running runs, kills the service, and dumps its database for later releases to open.
-// Run it once for each new storage format: tsx scripts/write-fixture.ts format-2
+// Run it once for each new storage format: tsx scripts/write-fixture.ts format-3. Its folder has blueprint.ts and runs.ts.
 import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { ASYNC } from "../test/support/api.ts";
@@ -8,6 +8,7 @@ import { postgresBin, startCluster } from "../test/support/postgres.ts";
 
 const folder = new URL(`../test/fixtures/${process.argv[2]}/`, import.meta.url);
 const { blueprint, script, ENCRYPTION_KEYS } = await import(new URL("blueprint.ts", folder).href);
+const { storeRuns } = await import(new URL("runs.ts", folder).href);
 const cluster = await startCluster();
 process.env.TEST_DATABASE_URL = cluster.url;
 const deployment = await createDeployment(blueprint);
@@ -28,6 +29,7 @@ try {
   await invoke(plain, "waiting", "send pay");
   await invoke(plain, "waiting-nested", "pay", { agent_id: "boss", execution_pattern: "hierarchical" });
   await invoke(plain, "waiting-input", "", { agent_id: "asker" });
+  await storeRuns(deployment, plain);
   await plain.stop();
 
   const doomed = await deployment.spawn({ ENCRYPTION_KEYS, MAX_CONCURRENT_RUNS: "1", REPLICA_TIMEOUT_MS: "2000" });

@@ -1,12 +1,17 @@
 import { readFileSync } from "node:fs";
+import { compactVerify, createLocalJWKSet } from "jose";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { blueprint, ENCRYPTION_KEYS, script } from "../fixtures/format-1/blueprint.ts";
+import * as format1 from "../fixtures/format-1/blueprint.ts";
+import * as format2 from "../fixtures/format-2/blueprint.ts";
 import { createDeployment, type Deployment, type TestReplica } from "../support/deployment.ts";
 import { openWith } from "../support/store.ts";
 
-const fixture = (name: string) => readFileSync(new URL(`../fixtures/format-1/${name}`, import.meta.url), "utf8");
-
-describe("a database of format 1", () => {
+describe.each([
+  [1, format1],
+  [2, format2],
+])("a database of format %i", (format, { blueprint, ENCRYPTION_KEYS, script }) => {
+  const fixture = (name: string) =>
+    readFileSync(new URL(`../fixtures/format-${format}/${name}`, import.meta.url), "utf8");
   let deployment: Deployment;
   let api: TestReplica;
   const sentFor = (run: string) =>
@@ -80,5 +85,64 @@ describe("a database of format 1", () => {
 
   test("runs what was queued", async () => {
     expect((await expectSuccess("queued")).output).toBe("2 messages");
+  });
+
+  if (format < 2) return;
+
+  test("keeps a receipt that its published key verifies", async () => {
+    const keys = createLocalJWKSet((await api.get("/.well-known/jwks.json")).body);
+    const { receipt, audit_head } = await api.read("ended");
+    expect(JSON.parse(Buffer.from((await compactVerify(receipt, keys)).payload).toString())).toMatchObject({
+      audit_head,
+    });
+  });
+
+  test("keeps a vote, and who may not give the second", async () => {
+    const [approval] = (await api.read("voted")).approvals;
+    const vote = (reviewer: string) =>
+      api.decide(approval, { decision: "approve", reviewer, reviewer_groups: ["finance"] });
+    expect([(await vote("cy")).status, (await vote("ann")).status, sentFor("voted")]).toEqual([403, 202, []]);
+    await vote("di");
+    await expectSuccess("voted");
+    expect(sentFor("voted")).toEqual(["/wire"]);
+  });
+
+  test("keeps a window's total, and the index of actions", async () => {
+    const { body } = await api.invoke({ agent_id: "desk", input: "tip", active_tool_set: ["tip"] });
+    expect(body.approvals).toMatchObject([{ tool: "tip" }]);
+    const { items } = (await api.get("/v1/actions?tool=tip&status=succeeded")).body;
+    expect(items).toMatchObject([{ invocation_id: "counted" }]);
+  });
+
+  test("knows a graph file's keyed call again", async () => {
+    await api.decide((await api.read("keyed")).approvals[0]);
+    await expectSuccess("keyed");
+    expect(sentFor("keyed")).toEqual(["/pay"]);
+  });
+
+  test("keeps an attachment, and what a tainted run vouched for", async () => {
+    await api.decide((await api.read("attached")).approvals[0]);
+    await expectSuccess("attached");
+    expect(sentFor("attached")).toEqual(["/pay", "/mail"]);
+    expect(JSON.stringify(deployment.model.requests.at(-1))).toContain(format2.PDF);
+  });
+
+  test("keeps a stop, and the run that waits for it", async () => {
+    const { waiting } = await api.read("stopped");
+    expect((await api.get("/v1/stops")).body.items).toMatchObject([
+      { stop_id: waiting[0].stop_id, reason: "An incident." },
+    ]);
+    expect(sentFor("stopped")).toEqual([]);
+    await api.send("DELETE", `/v1/stops/${waiting[0].stop_id}`);
+    await expectSuccess("stopped");
+    expect(sentFor("stopped")).toEqual(["/halted"]);
+  });
+
+  test("takes a callback at the address that it gave out", async () => {
+    const reply = await api.send("POST", fixture("callback.txt").trim(), { status: "succeeded", result: "built" });
+    expect(reply.status).toBe(200);
+    // A year after the dump was made its call has timed out, and the callback then closes that question.
+    await expect.poll(() => api.read("called-back"), { timeout: 20_000 }).toMatchObject({ output: "built" });
+    expect(sentFor("called-back")).toEqual([]);
   });
 });
