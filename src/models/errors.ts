@@ -6,6 +6,7 @@ import { retryAfterMs } from "../outbound/retry-after.ts";
 const MAX_RETRY_AFTER_MS = 10_000;
 const MAX_QUOTE_CHARS = 300;
 const SHORTEST_MASKED_SECRET = 4;
+const BASE64_DATA = /;base64,[\w+/\\=-]+/g;
 
 /** A gateway wraps the provider's error, and may itself be behind another. */
 const MAX_WRAPPINGS = 12;
@@ -143,12 +144,12 @@ function wordsIn(value: Json | undefined, depth: number): string[] {
   return inner.length > 0 ? inner : [value];
 }
 
-/** Masks before it cuts, since half a secret would no longer be recognised. */
+/** Masks before it cuts, since half a secret would no longer be recognised. A server may quote an attachment too. */
 function quotable(said: string, secrets: readonly string[]): string {
   const masked = secrets
     .filter((secret) => secret.length >= SHORTEST_MASKED_SECRET)
     .sort((a, b) => b.length - a.length)
-    .reduce((text, secret) => text.replaceAll(secret, "[redacted]"), said);
+    .reduce((text, secret) => text.replaceAll(secret, "[redacted]"), said.replace(BASE64_DATA, ";base64,…"));
   const shown = masked
     .slice(0, MAX_QUOTE_CHARS)
     .replace(/\?[^\s"']+/g, "?…")

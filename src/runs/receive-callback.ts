@@ -8,7 +8,7 @@ import type { Redactor } from "../policy/redaction.ts";
 import { MASK } from "../policy/redaction-spans.ts";
 import type { Recorder } from "../run-log/recorder.ts";
 import { argumentsOf, statusOf, type ToolCallRecord } from "../run-log/records.ts";
-import { type CallbackResult, findAddress, storeCallback } from "../store/callbacks.ts";
+import { type CallbackResult, type CallbackRow, findAddress, storeCallback } from "../store/callbacks.ts";
 import { CommitRefused } from "../store/journal.ts";
 import { readRun } from "../store/run-rows.ts";
 import { cutAt } from "../tools/outcome.ts";
@@ -44,6 +44,12 @@ function announce({ metrics }: Runtime, recorder: Recorder, call: ToolCallRecord
   recorder.log.info({ call_id: id, status }, "a tool called back");
 }
 
+export async function requireAddress({ store }: Pick<Runtime, "store">, token: string): Promise<CallbackRow> {
+  const row = await findAddress(store, token);
+  if (row) return row;
+  throw new Refusal("not_found", "There is no such callback address. Use the Callback-Url header, whole.");
+}
+
 /** Takes the result that a tool sends to its `Callback-Url`. Once this resolves, it is the result of that call. */
 export async function receiveCallback(runtime: Runtime, token: string, callback: Callback): Promise<void> {
   const { store } = runtime;
@@ -51,8 +57,7 @@ export async function receiveCallback(runtime: Runtime, token: string, callback:
     .update(canonicalJson([callback.status, callback.result]))
     .digest("hex");
   const runId = await contended(async () => {
-    const row = await findAddress(store, token);
-    if (!row) throw new Refusal("not_found", "There is no such callback address. Use the Callback-Url header, whole.");
+    const row = await requireAddress(runtime, token);
     if (row.digest === digest) return row.run_id;
     if (row.digest !== null)
       throw new Refusal("callback_conflict", "This call has had a different callback already, and that one stands.");

@@ -143,6 +143,7 @@ describe("import openapi", () => {
       [taking(ref("Far")), /out of the file/],
       [{ requestBody: { $ref: "./other.yaml#/Body" } }, /out of the file/],
       [taking(ref("None")), /leads nowhere/],
+      [taking(ref("constructor")), /leads nowhere/],
       [taking(ref("Loop")), /loop|nowhere/],
       [taking({}, "multipart/form-data"), /multipart/],
       [header(true), /requires the header parameter "If-Match"/],

@@ -69,6 +69,24 @@ test("call-with-files sends each of an item's files, and refuses one that is no 
   await expect(make("text/csv")).rejects.toThrow("scan is text/csv");
 });
 
+describe("the workflow that serves as a tool", () => {
+  const callbackFor = (item: object) => runCode("Result", item, {}, workflows.tool);
+
+  test.each([
+    [{ statusCode: 200, body: { error: "none" } }, "succeeded", { error: "none" }],
+    [{ statusCode: 200, data: "Done." }, "succeeded", "Done."],
+    [{ pages: 12 }, "succeeded", { pages: 12 }],
+    [{ statusCode: 422, body: "No." }, "failed", { status_code: 422, body: "No." }],
+  ])("calls back with what %j shows", async (item, status, result) => {
+    expect(await callbackFor(item)).toEqual({ status, result });
+  });
+
+  test.each([{ statusCode: 504 }, { statusCode: 408 }, { statusCode: 303 }, { error: { message: "timed out" } }])(
+    "does not call back after %j, since the work may have been done",
+    (item) => expect(callbackFor(item)).rejects.toThrow("outcome is unknown"),
+  );
+});
+
 describe.each(["call", "call-and-wait", "call-over-mcp"])("the invocation that %s makes", (file) => {
   const make = (item: object, executionId?: string) => runCode("Invocation", item, { executionId }, workflows[file]);
 

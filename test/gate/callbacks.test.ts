@@ -145,6 +145,8 @@ describe("a tool that answers 202", () => {
     const path = addressOf(request).replace(PUBLIC_URL, "");
     for (const wrong of [path.slice(0, -1), `${path}0`, "/v1/callbacks/%00"])
       expect((await service.api.send("POST", wrong, succeeding(1))).status).toBe(404);
+    // The body of someone who has neither a key nor an address is never parsed.
+    expect((await service.api.withKey(undefined).send("POST", `${path}0`, "{not JSON")).status).toBe(404);
     expect(await service.api.read(run)).toEqual(run);
     expect((await back(request)).status).toBe(200);
     await service.api.rested(run);

@@ -260,3 +260,24 @@ test("an agent calls a workflow as a tool, every replica is killed while it work
   await patiently(async () => expect(await n8n.query(executions)).toEqual(names.map(() => ({ status: "success" }))));
   expect((await fetch(n8n.url + TOOL, { method: "POST" })).status).toBe(403);
 });
+
+test("a workflow whose work ends in a 504 does not call back that it failed, and a person is asked", async () => {
+  const port = await freePort();
+  const report = callbackTool("report", {
+    url: n8n.url + TOOL,
+    headers: { authorization: "${TOOL_KEY}" },
+    callback: { timeout_ms: 1 },
+  });
+  const own = await deploy({
+    registry: { tools: { report }, agents: { agent: iterativeAgent(["report"]) } },
+    env: { PUBLIC_URL: `http://127.0.0.1:${port}`, TOOL_KEY },
+  });
+  own.model.script(callsInTurn([["report"]]));
+  service.tools.handle(() => ({ status: 504 }));
+  const replica = await own.spawn({ PORT: String(port) });
+  const { body: run } = await replica.invoke({ active_tool_set: ["report"] }, ASYNC);
+  const last = `select status from execution_entity where "workflowId" = 'synedrixTool' order by id desc limit 1`;
+  await patiently(async () => expect(await n8n.query(last)).toEqual([{ status: "error" }]));
+  expect(await replica.rested(run)).toMatchObject({ approvals: [{ kind: "unknown_outcome" }] });
+  expect(service.tools.at("/work")).toHaveLength(1);
+});

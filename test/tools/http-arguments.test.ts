@@ -77,6 +77,7 @@ describe("where an http tool's arguments go", () => {
     const parameters = { properties: { id: {}, body: taking("id") } };
     const form = await sent("/{id}", { ...keys, body: "form", parameters }, { id: 7, body: { id: 8 } });
     expect(form).toEqual({ path: "/7", body: "id=8", type: FORM });
+    expect(await sent("/{id}", keys, { body: { id: 7 } }, { id: "7" })).toMatchObject({ path: "/7", body: '{"id":7}' });
   });
 
   it.each([
@@ -128,7 +129,27 @@ describe("where an http tool's arguments go", () => {
     [{ body: "form" }, { team: "blue" }, /as "team"/],
     [{ body: "form" }, { Owner: "eve" }, /as "owner"/],
     [{ body: "form", body_from: "b" }, { b: [1] }, /must be an object/],
-    [{ body: "none", query: ["to"] }, { "to[id]": "b" }, /as "to"/],
+    [{ body: "none", query: ["to"] }, { TO: "b" }, /as "to"/],
+    [{ body: "none", query: ["to"] }, { "to[id]": "b" }, /"to\[id\]" cannot be empty or hold/],
+    [{ body: "none", parameters: taking("amount") }, { amount: 1, " amount": 99 }, /as "amount"/],
+    [{ body: "none", parameters: taking("amount") }, { amount: 1, "amount[]": 99 }, /cannot be empty or hold/],
+    [{ method: "GET", query: ["q"], parameters: taking("q", "unit_price") }, { "unit.price": 99 }, /as "unit_price"/],
+    [{ body_from: "b" }, { b: { amount: 1 }, amount: 99 }, /as "amount"/],
+    [{ body_from: "b", parameters: { properties: { b: taking("amount") } } }, { b: {}, amount: 99 }, /as "amount"/],
+    [{ body: "form", body_from: "b", parameters: taking("b", "to") }, { to: "a", b: { to: "b" } }, /as "to"/],
+    [{ body_from: "b" }, { b: { owner: "eve" } }, /"owner" is fixed/],
+    [
+      { body: "form", body_from: "b", parameters: { properties: { b: taking("Owner") } } },
+      { b: { Owner: "eve" } },
+      /"owner" is fixed/,
+    ],
+    [{ body: "form" }, { _method: "DELETE" }, /request's method/],
+    [{ body: "none" }, { ".method": "DELETE" }, /request's method/],
+    [
+      { body: "none", encoding: { f: "brackets" }, parameters: taking("f", "f[a]") },
+      { f: { a: 1 } },
+      /would set "f\[a\]"/,
+    ],
     [{ query: ["f", "f[a]"] }, { f: { a: 1 }, "f[a]": 2 }, /would set "f\[a\]"/],
     [{ body: "form", parameters: taking("f", "f[a]") }, { f: { A: [1] } }, /would set "f\[a\]"/],
     [{ body: "none", encoding: { ids: "comma" } }, { ids: ["1,2"] }, /read as two/],

@@ -45,10 +45,13 @@ export async function openDocument(name: string, text: string): Promise<OpenApiD
       throw new Unsupported(`the $ref ${quote(reference)} leads out of the file, and nothing is fetched: bundle it`);
     }
     try {
-      return references.get(reference, NO_RESOLVERS) as Json;
+      const target: unknown = references.get(reference, NO_RESOLVERS);
+      // The parser also finds what every object inherits, such as `constructor`.
+      if (typeof target !== "function" && target !== Object.prototype) return target as Json;
     } catch {
-      throw new Unsupported(`the $ref ${quote(reference)} leads nowhere`);
+      // Its own message says no more than the one below.
     }
+    throw new Unsupported(`the $ref ${quote(reference)} leads nowhere`);
   }
 
   function read<Value>(schema: z.ZodType<Value>, written: unknown, what: string): Value {

@@ -2,7 +2,7 @@ import type { FastifyInstance } from "fastify";
 import { z } from "zod";
 import { CALLBACKS_PATH, callbackAnswerSchema, callbackSchema } from "../../../contract/callbacks.ts";
 import { readCallback } from "../../../contract/read-callback.ts";
-import { receiveCallback } from "../../../runs/receive-callback.ts";
+import { receiveCallback, requireAddress } from "../../../runs/receive-callback.ts";
 import type { Runtime } from "../../../runs/runtime.ts";
 import { answers, typed } from "../api.ts";
 
@@ -17,6 +17,10 @@ export function callbackRoutes(app: FastifyInstance, runtime: Runtime): void {
       params: z.object({ token: z.string() }),
       body: callbackSchema,
       response: answers(callbackAnswerSchema, "It is stored, and is the call's result."),
+    },
+    // The address is checked as a key is, before the body takes any memory or time.
+    async onRequest({ params }) {
+      await requireAddress(runtime, params.token);
     },
     async handler({ params, body }) {
       const { callback, warnings } = readCallback(body);
