@@ -3,6 +3,7 @@ import { messageOf } from "../contract/errors.ts";
 import { isJsonObject, MAX_JSON_DEPTH } from "../contract/json.ts";
 import { parseWith, type SchemaError } from "../contract/schema-errors.ts";
 import { pathText } from "../contract/wording.ts";
+import { governanceKeys } from "../definitions/rules.ts";
 import type { Environment } from "../settings/environment.ts";
 import { type Expansion, expand } from "./expand.ts";
 import type { Path, YamlSource } from "./yaml-source.ts";
@@ -22,6 +23,12 @@ export interface Place {
 }
 
 const URL_KEYS: readonly PropertyKey[] = ["url", "base_url", "token_url"];
+const SAFEGUARD_KEYS = new Set<PropertyKey>([
+  ...Object.keys(governanceKeys),
+  "callback",
+  "input_trust",
+  "ungoverned_calls",
+]);
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?$/;
 
 /** One binding, tool or agent as it was written. Paths given to its methods start from it. */
@@ -107,7 +114,7 @@ export class Entry {
     const value = memberOf(parent, key);
     const isEmptyReference = value === "" && this.#expansions.has(pathText(path));
     if (value === null || (isEmptyReference && (expected || message === "must not be empty"))) {
-      if (Array.isArray(parent) || !mayBeBlank(path)) return;
+      if (Array.isArray(parent) || !mayBeBlank(this.#place.path[0], path)) return;
       Reflect.deleteProperty(parent, key);
     } else if (typeof value === "string" && (expected === "number" || expected === "boolean")) {
       Reflect.set(parent, key, typed(value.trim().toLowerCase()));
@@ -123,9 +130,11 @@ export class Entry {
 }
 
 /** Taken as absent, these would drop a gate, a fixed argument or a credential without a word. */
-function mayBeBlank(path: Path): boolean {
-  const [key, member] = path;
-  if (key === "approval" || key === "untrusted") return member === "window_ms";
+function mayBeBlank(section: PropertyKey | undefined, path: Path): boolean {
+  const [key = "", member] = path;
+  if (section === "approvers" || section === "budgets") return false;
+  if (key === "approval") return member === "window_ms";
+  if (SAFEGUARD_KEYS.has(key)) return key === "rules" && path[2] === "reason";
   if (key === "auth") return path.length === 3;
   return member === undefined || !(key === "fixed_args" || key === "headers" || key === "env");
 }

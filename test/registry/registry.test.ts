@@ -66,6 +66,19 @@ describe("files", () => {
     expect([...tools.keys(), ...agents.keys()]).toEqual(["t", "a", "b"]);
   });
 
+  test.each([
+    ["tools.t.rules", `${TOOL}    rules:\n`],
+    ["tools.t.rules[0].per", `${TOOL}    rules: [{ count: "1", over: 1, window_ms: 1, per: null, ask: anyone }]\n`],
+    ["tools.t.authority.to", `${TOOL}    authority:\n      to:\n`],
+    ["tools.t.confidential", `${TOOL}    confidential:\n`],
+    ["approvers.finance.quorum", "approvers:\n  finance:\n    group: finance\n    quorum:\n"],
+    ["approvers.finance.group", "approvers:\n  finance:\n    group: ${UNSET:-}\n"],
+    ["budgets.daily.max_cost_usd", "budgets:\n  daily: { max_tokens: 1, max_cost_usd: null, window_ms: 1 }\n"],
+    ["agents.a.input_trust", "agents:\n  a: { execution_pattern: iterative, input_trust: null }\n"],
+  ])("may not leave %s blank, which would drop a safeguard", (key, text) => {
+    expect(faultsOf({ "a.yaml": text })).toEqual([expect.stringContaining(`${key} `)]);
+  });
+
   test("are skipped if they are test cases, hidden, or in node_modules", () => {
     const skipped = ["a.test.yaml", "a.test.yml", ".git/a.yaml", "._a.yaml", "node_modules/x/a.yaml", "a.yaml.bak"];
     expect(faultsOf(Object.fromEntries(skipped.map((name) => [name, "cases: ["])))).toEqual([]);
