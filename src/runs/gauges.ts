@@ -44,9 +44,9 @@ export function registerGauges(runtime: Runtime): void {
     });
     return reading;
   };
+  metrics.gauge("runs_active", "Runs that this replica is running.", () => replica.active.size);
   for (const [name, help, pick] of OF_DEPLOYMENT)
     metrics.gauge(name, `${help}, in the whole deployment.`, () => backlog().then((read) => read && pick(read)));
   metrics.gauge("stops_in_force", "Stops that have not been lifted, in the whole deployment.", () => stops.count);
-  metrics.gauge("runs_active", "Runs that this replica is running.", () => replica.active.size);
   metrics.trackAgents(() => runtime.catalog.registry.agents.keys());
 }
