@@ -24,6 +24,16 @@ export async function exportChain(terminal: Terminal, invocationId: string): Pro
   return EXIT.ok;
 }
 
+export async function printKeys(terminal: Terminal): Promise<ExitCode> {
+  const keySet = await connect(terminal.host).publicKeys();
+  if (keySet.keys.length === 0)
+    throw new ConfigurationError(
+      "The service has no SIGNING_KEYS, so it signs no receipts. `keygen signing` makes one.",
+    );
+  terminal.json(keySet);
+  return EXIT.ok;
+}
+
 function exportIn(name: string, text: string): AuditExport {
   const notAnExport = (why: string) => new ConfigurationError(`${name} is not what \`audit export\` prints: ${why}.`);
   let value: unknown;

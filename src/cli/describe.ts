@@ -57,6 +57,8 @@ export function progressOf(event: RunEvent): string | undefined {
       return `approval ${data.approval_id} is needed: ${data.reason}`;
     case "approval.closed":
       return `approval ${data.approval_id}: ${data.status}`;
+    case "invocation.waiting":
+      return `waits for ${data.waiting.map(describeWait).join(", and for ")}`;
     default:
       return undefined;
   }

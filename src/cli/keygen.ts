@@ -11,13 +11,14 @@ const PLAIN_NAME = /^[\w.-]{1,64}$/;
 interface KeygenOptions {
   name?: string;
   roles?: string[];
+  groups?: string[];
   tenant?: string;
 }
 
-function apiKey(bytes: Buffer, { name, roles = [], tenant }: KeygenOptions) {
+function apiKey(bytes: Buffer, { name, roles = [], groups, tenant }: KeygenOptions) {
   const secret = bytes.toString("hex");
   const chosen = (roles.length > 0 ? roles : ["invoker"]).map((role) => choice("--roles", role, ROLES));
-  const value = JSON.stringify([{ name: name ?? chosen.join("-"), secret, roles: chosen, tenant }]);
+  const value = JSON.stringify([{ name: name ?? chosen.join("-"), secret, roles: chosen, groups, tenant }]);
   const advice =
     "If there are keys already, add this one to their list. Its holder sets SYNEDRIX_API_KEY to the secret.";
   return { variable: "API_KEYS", value, secret, advice };
@@ -48,10 +49,13 @@ function signingKey(bytes: Buffer, { name = `s${randomBytes(3).toString("hex")}`
 const MAKERS = { api: apiKey, webhook: webhookSecret, encryption: encryptionKey, signing: signingKey };
 
 export function keygen(terminal: Terminal, kind: keyof typeof MAKERS, options: KeygenOptions): ExitCode {
-  const { name, tenant, roles } = options;
+  const { name, tenant, roles, groups } = options;
   if ([name, tenant].some((text) => text !== undefined && !PLAIN_NAME.test(text)))
     throw new UsageError("--name and --tenant take up to 64 letters, digits, dots, hyphens and underscores.");
-  if (kind !== "api" && (roles || tenant)) throw new UsageError("--roles and --tenant are for an API key.");
+  if (groups?.some((group) => /['\p{Cc}]/u.test(group)))
+    throw new UsageError("--groups takes no single quote or control character, which would break the line.");
+  if (kind !== "api" && (roles || groups || tenant))
+    throw new UsageError("--roles, --groups and --tenant are for an API key.");
   const { advice, ...made } = MAKERS[kind](randomBytes(SECRET_BYTES), options);
   terminal.say(`${made.variable}='${made.value}'`);
   terminal.note(advice);

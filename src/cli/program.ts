@@ -206,11 +206,15 @@ function addOperating(program: Command, lazily: Lazily): void {
     .argument("<invocation_id>", "the run", id)
     .action(lazily(async () => (await import("./audit.ts")).exportChain));
   audit
+    .command("keys")
+    .description("print the service's public signing keys, for verify's --jwks")
+    .action(lazily(async () => (await import("./audit.ts")).printKeys));
+  audit
     .command("verify")
     .description("recompute an exported chain, with no service or database")
     .argument("<file>", "the export, or - to read it from standard input")
     .option("--head <audit_head>", "the audit_head that was stored elsewhere when the run ended")
-    .option("--jwks <file>", "a saved /.well-known/jwks.json: check the receipt, and print the actions that it proves")
+    .option("--jwks <file>", "what audit keys printed: check the receipt, and print the actions that it proves")
     .option(
       "--receipt <receipt>",
       "the receipt that you kept, or a file with it or its envelope (default: the export's)",
@@ -226,6 +230,7 @@ function addOperating(program: Command, lazily: Lazily): void {
     .addArgument(new Argument("[kind]", "what for").choices(["api", "webhook", "encryption", "signing"]).default("api"))
     .option("--name <name>", "the name of an API key, or the id of an encryption or signing key")
     .option("--roles <roles>", "of an API key: invoker (default), approver, auditor, admin", commaList)
+    .option("--groups <groups>", "of an API key: those that its votes count for", commaList)
     .option("--tenant <tenant>", "of an API key")
     .action(lazily(async () => (await import("./keygen.ts")).keygen));
   program

@@ -20,7 +20,7 @@ function readFile({ host }: Terminal, file: string, maxBytes: number): Promise<s
 
 async function readKeySet(terminal: Terminal, file: string): Promise<JSONWebKeySet> {
   if (/^https?:\/\//i.test(file))
-    throw new UsageError("--jwks takes a file, as the check is offline. Save the key set with curl first.");
+    throw new UsageError("--jwks takes a file, as the check is offline. Save the key set with `audit keys` first.");
   const value = parseJson(await readFile(terminal, file, MAX_KEY_SET_BYTES));
   const keys = isJsonObject(value) ? value.keys : undefined;
   if (Array.isArray(keys) && keys.every(isJsonObject)) return { keys };

@@ -95,6 +95,7 @@ const caseSchema = z.strictObject({
   name,
   agent_id: field.agent_id,
   input: jsonSchema.refine((input) => input !== undefined, "is required"),
+  untrusted_input: field.untrusted_input,
   /** Paths of files, from the case file's folder. */
   attachments: z.array(name).max(MAX_ATTACHMENTS).optional(),
   active_tool_set: field.active_tool_set.default([]),
