@@ -7,6 +7,10 @@ import { freePort } from "./server-process.ts";
 
 const PATIENCE = { timeout: 60_000, interval: 20 };
 const PLACEHOLDER = /<([a-z]+-id)>/g;
+const ROUTINE_LOG = /^\{"level":"info".*\n/gm;
+
+const difference = (shown: string, output: string) =>
+  `The tutorial shows:\n${shown}\nBut what came back is:\n${output}`;
 
 /**
  * A fenced block. The words after its language say what a reader does with it:
@@ -89,22 +93,28 @@ export async function startReader(folder: string, env: NodeJS.ProcessEnv, replac
     return terminal;
   }
 
-  function read(terminal: { unread: string }, shown: string) {
-    const match = new RegExp(`^${patternOf(shown)}$`).exec(terminal.unread);
-    if (!match) throw new Error(`The tutorial shows:\n${shown}\nBut what came back is:\n${terminal.unread}`);
-    Object.assign(values, match.groups);
-    terminal.unread = "";
-  }
+  /** Waits until a terminal that is still running has printed `shown` next. */
+  const read = (terminal: { unread: string }, shown: string) =>
+    vi.waitFor(() => {
+      const match = new RegExp(`^${patternOf(shown)}`).exec(terminal.unread);
+      if (!match) throw new Error(difference(shown, terminal.unread));
+      terminal.unread = terminal.unread.slice(match[0].length);
+    }, PATIENCE);
 
+  /** A wrong output does not end the test, so that one run lists them all. */
   async function run({ options, text }: Snippet, shown: string) {
     const terminal = type(text);
     if ("interrupt" in options) {
-      await vi.waitFor(() => read(terminal, shown), PATIENCE);
+      await read(terminal, shown);
       return terminal.signal("SIGINT");
     }
     const code = await terminal.exited;
-    if (!("install" in options)) read(terminal, shown);
-    expect(code, `${text}${terminal.unread}`).toBe(Number(options.exit ?? 0));
+    const output = terminal.unread;
+    expect(code, `${text}${output}`).toBe(Number(options.exit ?? 0));
+    if ("install" in options) return;
+    expect.soft(new RegExp(`^${patternOf(shown)}$`).test(output), difference(shown, output)).toBe(true);
+    for (const line of shown.split("\n"))
+      Object.assign(values, new RegExp(patternOf(`${line}\n`)).exec(output)?.groups);
   }
 
   return {
@@ -118,8 +128,7 @@ export async function startReader(folder: string, env: NodeJS.ProcessEnv, replac
           expect(lead, "The prose names the file.").toContain(`\`${file}\``);
           (options.write ? writeFileSync : appendFileSync)(join(folder, file), text);
         } else if (language === "text" && options.terminal) {
-          const terminal = terminals[options.terminal];
-          await vi.waitFor(() => read(terminal, text), PATIENCE);
+          await read(terminals[options.terminal], text);
         } else if (language === "sh" && options.terminal) {
           terminals[options.terminal] = type(text);
         } else if (language === "sh") {
@@ -127,7 +136,8 @@ export async function startReader(folder: string, env: NodeJS.ProcessEnv, replac
           await run(snippet, isOutput ? (left.shift()?.text ?? "") : "");
         } else throw new Error(`Nothing says what a reader does with this block:\n${text}`);
       }
-      for (const [name, { unread }] of Object.entries(terminals)) expect(unread, `Not shown, in ${name}`).toBe("");
+      for (const [name, { unread }] of Object.entries(terminals))
+        expect(unread.replace(ROUTINE_LOG, ""), `Not shown, in ${name}`).toBe("");
     },
   };
 }
