@@ -125,6 +125,7 @@ export class Replica {
   /** Takes no more work, lets the calls in flight finish, and puts every run back in the queue. */
   async drain(timeoutMs: number): Promise<void> {
     this.#isDraining = true;
+    this.suspects.excuseAll();
     const allDone = () => Promise.all([...this.active.values()].map(({ done }) => done));
     const deadline = performance.now() + timeoutMs;
     // A slot that was taken before now is about to be filled.

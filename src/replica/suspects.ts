@@ -24,6 +24,7 @@ export class Suspects {
   readonly #waiting = new Set<() => void>();
   #told: string | null | undefined = null;
   #telling: Promise<void> | undefined;
+  #isExcusing = false;
 
   constructor(store: Store, replicaId: string) {
     this.#store = store;
@@ -49,6 +50,12 @@ export class Suspects {
     };
   }
 
+  /** A replica that has been told to stop may be killed for taking too long, which is no fault of a run's code. */
+  excuseAll(): void {
+    this.#isExcusing = true;
+    void this.tell();
+  }
+
   /** Brings the database up to date, and gives nothing if it is so already. A write that fails is left for next time. */
   tell(): Promise<void> | undefined {
     if (this.#told !== this.#alone()) this.#telling ??= this.#write();
@@ -57,7 +64,7 @@ export class Suspects {
 
   /** With two suspects in their code a death says nothing of either. */
   #alone(): string | null {
-    return this.#inCode.size === 1 ? ([...this.#inCode.keys()][0] ?? null) : null;
+    return this.#inCode.size === 1 && !this.#isExcusing ? ([...this.#inCode.keys()][0] ?? null) : null;
   }
 
   async #write(): Promise<void> {

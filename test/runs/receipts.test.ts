@@ -262,6 +262,23 @@ describe("every ending has a receipt", () => {
     expect(await expectProven(body, "failed")).toMatchObject([{ result: RESULT }]);
   });
 
+  test("a turn, a later turn and a fork, with a large input and text that JSON libraries change", async () => {
+    const odd = '{"id":12345678901234567890123,"__proto__":{"2":-0,"1":"\\ud800\\u0000"},"$exactNumber":"7"}';
+    service.model.script(({ messages }) =>
+      messages.at(-1)?.role === "tool" ? "done" : { calls: [{ name: "send", arguments: odd }] },
+    );
+    service.tools.handle(() => ({ body: odd }));
+    const input = { rows: Array.from({ length: 2000 }, (_, row) => ({ row })) };
+    const turn = async () => (await service.api.invoke({ active_tool_set, input, thread_id: "odd" })).body;
+    const [first, second] = [await turn(), await turn()];
+    const { checkpoint_id } = (await service.api.read(first, "/checkpoints")).items.at(-1);
+    const from = { invocation_id: first.invocation_id, checkpoint_id };
+    const { body: asking } = await service.api.invoke({ active_tool_set, from });
+    const { body: fork } = await service.api.decide(asking.approvals[0]);
+    for (const run of [first, second, fork])
+      expect(await expectProven(run, "succeeded")).toMatchObject([{ status: "succeeded", result: odd }]);
+  });
+
   test("a cancellation while it waits for a person", async () => {
     sendThen([["pay", { amount: 5 }]]);
     const { body } = await service.api.cancel((await service.api.invoke({ active_tool_set })).body);

@@ -1,7 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Epochs } from "../../src/replica/epochs.ts";
-import { Suspects } from "../../src/replica/suspects.ts";
+import { Replica } from "../../src/replica/replica.ts";
+import { Stops } from "../../src/replica/stops.ts";
 import { DatabaseUnavailable } from "../../src/store/database.ts";
 import { findLoss } from "../../src/store/epochs.ts";
 import { heartbeat, requeueOrphansAndDue, retireAll } from "../../src/store/leases.ts";
@@ -14,15 +15,18 @@ describe.each(SETUPS)("on %s", (setup) => {
   const newReplica = () => ({ id: randomUUID(), timeoutMs: 30, offers: [] });
 
   /** Three runs are on a replica that dies while those at `inCode` are in their own code. */
-  async function afterDeath(earlierCrashes: number, inCode: number[]) {
+  async function afterDeath(earlierCrashes: number, inCode: number[], { isDraining = false } = {}) {
     const { store } = shared;
-    const replica = newReplica();
-    await heartbeat(store, replica);
+    const settings = { replicaTimeoutMs: 30, maxConcurrentRuns: 3 };
+    const resume = () => expect.unreachable();
+    const replica = new Replica({ store, log: silentLog, stops: new Stops(store), settings, offers: () => [], resume });
+    await heartbeat(store, replica.record);
     const journals = await Promise.all([0, 1, 2].map(() => startRun(store, "tenant", replica.id)));
     const ids = journals.map(({ position }) => position.id);
     await store.database.query("update synedrix.runs set crashes = $2 where owner = $1", [replica.id, earlierCrashes]);
-    const suspects = new Suspects(store, replica.id);
+    const { suspects } = replica;
     await Promise.all(inCode.map((index) => suspects.watch(ids[index], 1).enter()));
+    if (isDraining) await replica.drain(0).then(() => suspects.tell());
     await retireAll(store);
     await eventually(async () =>
       expect(await requeueOrphansAndDue(store, { replicaId: randomUUID(), strayIds: [], judgesOthers: true })).toBe(3),
@@ -36,6 +40,10 @@ describe.each(SETUPS)("on %s", (setup) => {
     expect(await afterDeath(0, [0])).toEqual([1, 0, 0]);
     expect(await afterDeath(1, [0])).toEqual(["set aside", 0, 0]);
     expect(await afterDeath(1, [])).toEqual([1, 1, 1]);
+  });
+
+  test("a replica that is killed while it shuts down sets no run aside", async () => {
+    expect(await afterDeath(1, [0], { isDraining: true })).toEqual([1, 1, 1]);
   });
 
   test.runIf(setup === SETUPS[0])("a death with two suspects in their code is laid on neither", async () => {
