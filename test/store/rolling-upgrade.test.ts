@@ -13,6 +13,7 @@ import { addToWindows } from "../../src/store/tallies.ts";
 import { invocation } from "../support/api.ts";
 import { createDeployment, type Deployment, httpTool, iterativeAgent } from "../support/deployment.ts";
 import { hasPostgres } from "../support/postgres.ts";
+import { attached, samplePng } from "../support/sample-files.ts";
 import { commandFrom, type ServiceProcess, spawnService } from "../support/service-process.ts";
 import { eventually, openWith } from "../support/store.ts";
 
@@ -107,6 +108,16 @@ describe.skipIf(!hasHistory || !hasPostgres)("beside a replica of the last relea
     await askOld("DELETE", "/v1/invocations/after");
     expect(await deployment.database.query("select from synedrix.actions")).toHaveLength(2);
     await upgraded.stop();
+  });
+
+  test("it cannot add a turn to a format 2 thread, which would lose the thread's attachments", async () => {
+    const upgraded = await deployment.start();
+    const turn = (id: string) => ({ invocation_id: id, thread_id: "with-a-file", input: "send" });
+    await upgraded.invoke({ ...turn("turn-1"), attachments: [attached(samplePng())] });
+    const refused = await askOld("POST", "/v1/invocations", invocation(turn("turn-2")));
+    const { body: again } = await upgraded.invoke(turn("turn-2"));
+    await upgraded.stop();
+    expect([refused.body.code, again.failure, again.status]).toEqual(["queue_full", null, "succeeded"]);
   });
 
   test("it starts on the migrated database, and both releases see one window total", async () => {
