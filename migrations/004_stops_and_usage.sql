@@ -359,7 +359,14 @@ begin
       if c.parent_id is not null then
         -- The lock keeps an erasure from missing the run that is about to depend on this one.
         perform from synedrix.runs where id = c.parent_id and erased_at is null for share;
-        if not found then outcome := 'parent_erased'; end if;
+        if not found then
+          outcome := 'parent_erased';
+        elsif writer_format = 1 then
+          -- This writer would drop what a turn or fork inherits in format 2. Of the refusals that it knows, only this
+          -- one tells its caller to send the same request again.
+          perform from synedrix.runs where id = c.parent_id and guard is not null;
+          if found then outcome := 'queue_full'; end if;
+        end if;
       end if;
       if outcome = 'committed' then
         insert into synedrix.runs as r (
