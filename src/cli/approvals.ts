@@ -63,7 +63,9 @@ export function decider(name: Decision["decision"]) {
   return async (terminal: Terminal, approvalId: string, options: DecideOptions): Promise<ExitCode> => {
     const decision = decisionIn(name, options);
     const client = connect(terminal.host);
-    const { status, reviewer, decided_by } = await client.getApproval(approvalId);
+    const { kind, status, reviewer, decided_by } = await client.getApproval(approvalId);
+    if (name === "resolve" && decision.value === undefined && kind !== "possible_repeat")
+      throw new UsageError('--value: is required with "resolve".');
     const envelope = await client.decide(approvalId, decision, { waitSeconds: 0 });
     const who = reviewer ?? decided_by;
     const repeat = `It had already been ${status}${who ? ` by ${oneLine(who)}` : ""}, so nothing has changed.`;

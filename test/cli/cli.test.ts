@@ -205,7 +205,10 @@ describe("approvals", () => {
   test("resolve gives a cut-off call its result", async () => {
     service.tools.handle(() => ({ status: 502 }));
     const id = await pause({}, "send");
-    expect((await as("approver", ["approvals", "resolve", id])).err).toContain('value: is required with "resolve"');
+    expect(await as("approver", ["approvals", "resolve", id])).toMatchObject({
+      code: 2,
+      err: expect.stringContaining('value: is required with "resolve"'),
+    });
     expect((await as("approver", ["approvals", "resolve", id, "--value", '"sent"'])).out).toBe("done: sent\n");
   });
 });
