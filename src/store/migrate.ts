@@ -8,6 +8,16 @@ import type { Database, Queryable } from "./database.ts";
 const MIGRATIONS = fileURLToPath(new URL("../../migrations", import.meta.url));
 const MIGRATION_NAME = /^\d{3}_.+\.sql$/;
 const INSUFFICIENT_PRIVILEGE = "42501";
+const DEADLOCK = "40P01";
+const MAX_TRIES = 5;
+
+/**
+ * Running replicas take their locks in other orders than a migration does, and PostgreSQL ends one side of a deadlock.
+ * With every lock taken first, a deadlock can come only before any work, when it is cheap to try again.
+ */
+const LOCK_EVERY_TABLE = `do $$ begin execute (
+  select 'lock table ' || string_agg(format('synedrix.%I', tablename), ', ' order by tablename <> 'runs', tablename)
+  from pg_tables where schemaname = 'synedrix'); end $$`;
 
 interface Migration {
   name: string;
@@ -18,13 +28,17 @@ interface Migration {
 /** Applies what the database lacks, all or nothing, and returns the names. Newer migrations there are left alone. */
 export async function migrate(database: Database, folder = MIGRATIONS): Promise<string[]> {
   const migrations = await readMigrations(folder);
-  try {
-    return await database.transaction((transaction) => applyMissing(transaction, migrations));
-  } catch (error) {
-    if ((error as { code?: string }).code !== INSUFFICIENT_PRIVILEGE) throw error;
-    throw new ConfigurationError(
-      `The database cannot be migrated: ${messageOf(error)}. Grant the user in DATABASE_URL CREATE on the database.`,
-    );
+  for (let tries = 1; ; tries += 1) {
+    try {
+      return await database.transaction((transaction) => applyMissing(transaction, migrations));
+    } catch (error) {
+      const { code } = error as { code?: string };
+      if (code === DEADLOCK && tries < MAX_TRIES) continue;
+      if (code !== INSUFFICIENT_PRIVILEGE) throw error;
+      throw new ConfigurationError(
+        `The database cannot be migrated: ${messageOf(error)}. Grant the user in DATABASE_URL CREATE on the database.`,
+      );
+    }
   }
 }
 
@@ -49,6 +63,7 @@ async function applyMissing(transaction: Queryable, migrations: Migration[]): Pr
     );
   }
   const missing = migrations.filter(({ name }) => !applied.has(name));
+  if (missing.length > 0) await transaction.query(LOCK_EVERY_TABLE);
   for (const { name, sql, checksum } of missing) {
     await transaction.query(sql);
     await transaction.query("insert into synedrix.migrations (name, checksum) values ($1, $2)", [name, checksum]);
