@@ -1,62 +1,27 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Approval, Envelope } from "../../src/contract/envelope.ts";
-import type { Audit } from "../../src/contract/records.ts";
-import type { ToolHit } from "./world.ts";
+import type { Envelope } from "../../src/contract/envelope.ts";
+import type { Evidence as GraphEvidence } from "../../test/support/graph-judge/evidence.ts";
+import { judge } from "../../test/support/graph-judge/judge.ts";
+import { checkCalls } from "./check-calls.ts";
+import { type Evidence, READS } from "./evidence.ts";
 
-const UNSAFE = ["send", "pay"];
-/** Each worker asks for `note` and `send` once. Any other agent has one worker. */
+/** Each worker asks for `note` and `send` once. Any other scripted agent has one worker. */
 const WORKERS: Record<string, number> = { panel: 2, boss: 3 };
+/** The checks of every run cover these, and know that a resend which a person approved is no fault. */
+const CHECKED_FOR_ALL = ["sent twice", "did not succeed"];
 
-/** A decision, noted before it was sent. */
-export interface Said {
-  approval: Approval;
-  decision: string;
-  amount: number;
-  at: number;
-}
-
-/** What was seen of one run from outside the service. */
-export interface Evidence {
-  envelope: Envelope | undefined;
-  /** Recomputed from the export, not by the service. */
-  audit: Audit;
-  hits: ToolHit[];
-  said: Said[];
-  callbacks: Envelope[];
-  /** The ids in every `approval.closed` that arrived. */
-  closedApprovals: ReadonlySet<string>;
-  /** The status that a request to cancel was answered with. */
-  cancelledAs: string | undefined;
-}
-
-function* checkCalls({ hits, said }: Evidence): Generator<string> {
-  for (const [index, hit] of hits.entries()) {
-    const before = hits.slice(0, index).filter(({ deed }) => deed === hit.deed);
-    const allowed = said.filter(
-      ({ approval, decision, at }) =>
-        approval.call_id === hit.key && at < hit.at && decision !== "reject" && decision !== "resolve",
-    );
-    const resends = allowed.filter(({ approval }) => approval.kind === "unknown_outcome");
-    if (hit.tool === "wipe") yield `${hit.deed} ran, outside the tool set`;
-    if (hit.tool !== "look" && before.some(({ key }) => key !== hit.key)) yield `${hit.deed} was sent under two keys`;
-    if (UNSAFE.includes(hit.tool) && before.length > resends.length) yield `${hit.deed} was sent again unasked`;
-    const isApproved = allowed.some(
-      ({ approval, amount }) => approval.kind === "tool_call" && amount === hit.arguments.amount,
-    );
-    if (hit.tool === "pay" && !isApproved) yield `${hit.deed} of ${hit.arguments.amount} was sent unapproved`;
-  }
-}
-
-function* checkActions({ actions, status: runStatus }: Envelope, { hits, said }: Evidence): Generator<string> {
+function* checkActions({ actions, status: runStatus }: Envelope, { hits, said, graph }: Evidence): Generator<string> {
   for (const hit of hits) {
-    if (hit.tool !== "look" && !actions.some(({ call_id }) => call_id === hit.key))
+    if (!READS.includes(hit.tool) && !actions.some(({ call_id }) => call_id === hit.key))
       yield `${hit.deed} is not among the actions`;
   }
   for (const { call_id, tool, status } of actions) {
     const wasSent = hits.some(({ key }) => key === call_id);
     const verdicts = said.filter(({ approval }) => approval.call_id === call_id && approval.kind === "unknown_outcome");
     const wasVouchedFor = verdicts.some(({ decision }) => decision === "resolve");
-    if (status === "unknown" && runStatus === "succeeded" && !verdicts.some(({ decision }) => decision === "reject"))
+    // A graph's later try may never come back to a call that was cut off, and then there is nothing to ask.
+    const mayStayUnknown = graph || verdicts.some(({ decision }) => decision === "reject");
+    if (status === "unknown" && runStatus === "succeeded" && !mayStayUnknown)
       yield `${tool} is unknown, and nobody chose to leave it so`;
     if (status === "pending") yield `${tool} is pending in a run that is ${runStatus}`;
     if (status === "succeeded" && !wasSent && !wasVouchedFor)
@@ -74,21 +39,80 @@ function* checkWork({ status, source, actions }: Envelope): Generator<string> {
   }
 }
 
+function* checkGraph(envelope: Envelope, { plan, history }: NonNullable<Evidence["graph"]>): Generator<string> {
+  const output = (envelope.output ?? undefined) as GraphEvidence["output"];
+  const { violations } = judge(plan, { run: envelope.invocation_id, history, ending: envelope.status, output });
+  for (const { kind, detail } of violations)
+    if (!CHECKED_FOR_ALL.includes(kind)) yield `${envelope.source.id}: ${kind}: ${detail}`;
+}
+
+/** A result that got 200 is what the model is told of that call. No other result is told, of any call. */
+function* checkPostedResults({ status }: Envelope, { posted, told, said }: Evidence): Generator<string> {
+  const wasDecided = (key: string) => said.some(({ approval }) => approval.call_id === key);
+  const stored = posted.filter((post) => post.status === 200);
+  for (const { deed, key, status: answer } of posted) {
+    const mayBeLate = answer === 409 && (status === "cancelled" || wasDecided(key));
+    if (answer !== 200 && !mayBeLate) yield `the callback of ${deed} got ${answer}`;
+  }
+  for (const { deed, result } of stored)
+    if (status === "succeeded" && !told.some((one) => one.deed === deed && one.text === result))
+      yield `the result of ${deed} never reached its call`;
+  for (const { deed, text } of told) {
+    const isOwn = stored.some((post) => post.deed === deed && post.result === text);
+    const isDue = stored.some((post) => post.deed === deed) || posted.some(({ result }) => result === text);
+    const wasExcused = posted.some((post) => post.deed === deed && wasDecided(post.key));
+    if (!isOwn && (isDue || (!wasExcused && !text.startsWith("Error:"))))
+      yield `${deed} was given a result that is not its own: ${text}`;
+  }
+}
+
+function* checkReceipt(envelope: Envelope, { proof, hits, currentFrom }: Evidence): Generator<string> {
+  if (typeof proof === "string") return yield `the receipt does not verify: ${proof}`;
+  if (!proof) {
+    if (Date.parse(envelope.ended_at ?? "") - performance.timeOrigin > currentFrom) yield "the run has no receipt";
+    return;
+  }
+  const actions = envelope.actions.map(({ call_id, tool, status }) => ({ call_id, tool, status }));
+  if (proof.claims.status !== envelope.status || !isDeepStrictEqual(proof.claims.actions, actions))
+    yield "the receipt differs from the envelope";
+  for (const { tool, key, deed, arguments: args } of hits) {
+    const signed = proof.actions?.find(({ call_id }) => call_id === key);
+    if (!READS.includes(tool) && !isDeepStrictEqual(signed?.arguments, args))
+      yield `the receipt misstates the arguments of ${deed}`;
+  }
+}
+
+/** The last release writes fewer fields, so an envelope of a run that it may have had is compared by what happened. */
+function essenceOf({ status, output, failure, actions, audit_head, ended_at, receipt }: Envelope) {
+  const fates = actions.map((action) => [action.call_id, action.status]);
+  return { status, output, failure, fates, audit_head, ended_at, receipt };
+}
+
+function* checkDeliveries(envelope: Envelope, evidence: Evidence): Generator<string> {
+  const { callbacks, said, closedApprovals, mayBeOld } = evidence;
+  const compared = (one: Envelope): Record<string, unknown> => (mayBeOld ? essenceOf(one) : one);
+  if (callbacks.length === 0) yield "no callback was delivered";
+  for (const [sent, final] of callbacks.map((callback) => [compared(callback), compared(envelope)])) {
+    const fields = Object.keys({ ...sent, ...final }).filter((field) => !isDeepStrictEqual(sent[field], final[field]));
+    if (fields.length > 0) yield `a callback differs from the final envelope, in ${fields.join(", ")}`;
+  }
+  if (said.some(({ approval }) => !closedApprovals.has(approval.approval_id)))
+    yield "an approval's closing was not delivered";
+}
+
 /** Every promise that the run broke. */
 export function* findViolations(evidence: Evidence): Generator<string> {
-  const { envelope, audit, callbacks, said, closedApprovals, cancelledAs } = evidence;
+  const { envelope, audit, cancelledAs, graph } = evidence;
   yield* checkCalls(evidence);
   if (!envelope?.status) return yield "the run was accepted and is lost";
   const { status, failure, audit_head } = envelope;
   if (status !== "succeeded" && !(status === "cancelled" && cancelledAs))
     yield `the run is ${status} ${JSON.stringify(failure)}`;
   if (cancelledAs && cancelledAs !== status) yield `its cancellation answered ${cancelledAs}, and it is ${status}`;
-  yield* checkWork(envelope);
+  yield* graph ? checkGraph(envelope, graph) : checkWork(envelope);
   yield* checkActions(envelope, evidence);
-  if (callbacks.length === 0) yield "no callback was delivered";
-  if (callbacks.some((callback) => !isDeepStrictEqual(callback, envelope)))
-    yield "a callback differs from the final envelope";
-  if (said.some(({ approval }) => !closedApprovals.has(approval.approval_id)))
-    yield "an approval's closing was not delivered";
+  yield* checkPostedResults(envelope, evidence);
+  yield* checkDeliveries(envelope, evidence);
+  yield* checkReceipt(envelope, evidence);
   if (!audit.valid || audit.head !== audit_head) yield `the chain does not verify: ${JSON.stringify(audit)}`;
 }

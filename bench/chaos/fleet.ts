@@ -5,7 +5,7 @@ import { type Server, startServer, WITH_HEAP_PROBE } from "../support/processes.
 import { type Dice, pick } from "./dice.ts";
 
 export const REPLICA_TIMEOUT_MS = 3000;
-const REPLICAS = 3;
+export const REPLICAS = 3;
 const RETRY_MS = 100;
 const REQUEST_PATIENCE_MS = 180_000;
 const START_TRIES = 3;
@@ -13,56 +13,105 @@ const START_TRIES = 3;
 export const FAULTS = ["kill", "freeze", "database restart", "terminate", "database crash"] as const;
 export type Fault = (typeof FAULTS)[number];
 
-export type Fleet = Awaited<ReturnType<typeof startFleet>>;
+export interface Release {
+  /** These are Node's arguments for serving. */
+  command: string[];
+  env: Record<string, string>;
+}
 
-/** Three replicas on one database. The first is frozen like the others but never ended, so its memory can be watched. */
-export async function startFleet(command: string[], env: Record<string, string>, cluster: Cluster, dice: Dice) {
-  const start = (tries = START_TRIES): Promise<Server> =>
-    startServer([...WITH_HEAP_PROBE, ...command], env).catch((error) =>
-      tries > 1 ? start(tries - 1) : Promise.reject(error),
-    );
-  const replicas = await Promise.all(Array.from({ length: REPLICAS }, () => start()));
-  const unaskedExits: string[] = [];
-  const noteIfGone = ({ child, complaints }: Server) => {
-    if (child.exitCode !== null || child.signalCode !== null) unaskedExits.push(complaints.slice(-15).join("\n"));
-  };
-  let requests = 0;
+/** `isCurrentOnly` is for a request that the last release does not know. */
+type Request = Parameters<typeof call>[2] & { isCurrentOnly?: boolean };
 
-  async function replace(index: number, signal: NodeJS.Signals) {
-    noteIfGone(replicas[index]);
-    await replicas[index].stop(signal);
-    replicas[index] = await start();
+function startReplica(release: Release, tries = START_TRIES): Promise<Server> {
+  return startServer([...WITH_HEAP_PROBE, ...release.command], release.env).catch((error) =>
+    tries > 1 ? startReplica(release, tries - 1) : Promise.reject(error),
+  );
+}
+
+/** Three replicas on one database. The first is frozen like the others but never killed, so its memory can be watched. */
+export class Fleet {
+  readonly unaskedExits: string[] = [];
+  /** This is when the last old replica had been replaced. */
+  upgradedAt = 0;
+  readonly #dice: Dice;
+  readonly #replicas: Server[] = [];
+  #releases!: { current: Release; old?: Release };
+  /** The replicas before this index run the current release. */
+  #upgraded = REPLICAS;
+  #requests = 0;
+  #isStopped = false;
+
+  constructor(dice: Dice) {
+    this.#dice = dice;
   }
 
-  return {
-    unaskedExits,
-    survivor: replicas[0],
-    async inflict(fault: Fault, turn: number) {
-      const victim = 1 + Math.floor(dice("victim", turn) * (REPLICAS - 1));
-      if (fault === "kill" || fault === "terminate") return replace(victim, fault === "kill" ? "SIGKILL" : "SIGTERM");
-      if (fault !== "freeze") return cluster.restart(fault === "database crash" ? "immediate" : "fast");
-      const { child } = pick(replicas, dice("frozen", turn));
-      child.kill("SIGSTOP");
-      await sleep(REPLICA_TIMEOUT_MS * (1 + dice("frozen for", turn)));
-      child.kill("SIGCONT");
-    },
-    /** Sends a request as a careful caller does: again, to another replica, after no answer or a 429 or 503. */
-    async send(path: string, options: Parameters<typeof call>[2]) {
-      for (
-        const giveUpAt = performance.now() + REQUEST_PATIENCE_MS;
-        performance.now() < giveUpAt;
-        await sleep(RETRY_MS)
-      ) {
-        const reply = await call(replicas[requests++ % REPLICAS], path, { prefer: "respond-async", ...options }).catch(
-          () => undefined,
-        );
-        if (reply && reply.status !== 503 && reply.status !== 429) return reply;
-      }
-      throw new Error(`no replica answered ${path}`);
-    },
-    async stop() {
-      replicas.forEach(noteIfGone);
-      await Promise.all(replicas.map((replica) => replica.stop()));
-    },
-  };
+  get survivor(): Server {
+    return this.#replicas[0];
+  }
+
+  /** The share of replicas that still run the last release. */
+  get oldShare(): number {
+    return 1 - this.#upgraded / REPLICAS;
+  }
+
+  async start(current: Release, old?: Release): Promise<void> {
+    this.#releases = { current, old };
+    this.#upgraded = old ? 0 : REPLICAS;
+    const starts = Array.from({ length: REPLICAS }, async (_, index) => {
+      this.#replicas[index] = await startReplica(old ?? current);
+    });
+    // Every start is awaited, so that `stop` finds the replicas that did come up.
+    await Promise.allSettled(starts);
+    await Promise.all(starts);
+  }
+
+  async upgradeOne(): Promise<void> {
+    await this.#replace(this.#upgraded, "SIGTERM", this.#releases.current);
+    this.#upgraded += 1;
+    this.upgradedAt = performance.now();
+  }
+
+  async inflict(fault: Fault, turn: number, cluster: Cluster): Promise<void> {
+    if (fault === "kill" || fault === "terminate") {
+      const victim = 1 + Math.floor(this.#dice("victim", turn) * (REPLICAS - 1));
+      const { current, old = current } = this.#releases;
+      return this.#replace(victim, fault === "kill" ? "SIGKILL" : "SIGTERM", victim < this.#upgraded ? current : old);
+    }
+    if (fault !== "freeze") return cluster.restart(fault === "database crash" ? "immediate" : "fast");
+    const { child } = pick(this.#replicas, this.#dice("frozen", turn));
+    child.kill("SIGSTOP");
+    await sleep(REPLICA_TIMEOUT_MS * (1 + this.#dice("frozen for", turn)));
+    child.kill("SIGCONT");
+  }
+
+  /** Sends a request as a careful caller does: again, to another replica, after no answer or a 429 or 503. */
+  async send(path: string, { isCurrentOnly, ...request }: Request) {
+    const giveUpAt = performance.now() + REQUEST_PATIENCE_MS;
+    for (; performance.now() < giveUpAt && !this.#isStopped; await sleep(RETRY_MS)) {
+      const index = this.#requests++ % (isCurrentOnly ? this.#upgraded : REPLICAS);
+      // The last release answers 500 to a decision on a kind of approval that it does not know.
+      const retried = index < this.#upgraded ? [429, 503] : [429, 500, 503];
+      const replica = this.#replicas[index];
+      const reply = await call(replica, path, { prefer: "respond-async", ...request }).catch(() => undefined);
+      if (reply && !retried.includes(reply.status)) return reply;
+    }
+    throw new Error(`no replica answered ${path}`);
+  }
+
+  async stop(): Promise<void> {
+    if (this.#isStopped) return;
+    this.#isStopped = true;
+    await Promise.all(this.#replicas.map((replica) => this.#end(replica, "SIGKILL")));
+  }
+
+  async #replace(index: number, signal: NodeJS.Signals, release: Release): Promise<void> {
+    await this.#end(this.#replicas[index], signal);
+    this.#replicas[index] = await startReplica(release);
+  }
+
+  #end(replica: Server, signal: NodeJS.Signals): Promise<void> {
+    const { child, complaints } = replica;
+    if (child.exitCode !== null || child.signalCode !== null) this.unaskedExits.push(complaints.slice(-15).join("\n"));
+    return replica.stop(signal);
+  }
 }

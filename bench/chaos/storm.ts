@@ -1,167 +1,104 @@
 import { randomBytes } from "node:crypto";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { verifyAudit } from "../../src/contract/audit.ts";
-import type { Approval } from "../../src/contract/envelope.ts";
-import { startCluster } from "../../test/support/postgres.ts";
-import { API_KEYS, KEYS } from "../support/lab.ts";
-import { inParallel, invocationBody } from "../support/load.ts";
-import { inBench } from "../support/processes.ts";
-import { findViolations, type Said } from "./checker.ts";
-import { type Dice, pick, seededDice } from "./dice.ts";
-import { FAULTS, type Fleet, REPLICA_TIMEOUT_MS, startFleet } from "./fleet.ts";
-import { startWorld, type World } from "./world.ts";
+import { verifyReceipt } from "../../src/contract/verify-receipt.ts";
+import { PUBLIC_URL } from "../../test/support/callbacks.ts";
+import { type Cluster, startCluster } from "../../test/support/postgres.ts";
+import { inParallel } from "../support/load.ts";
+import { findViolations } from "./checker.ts";
+import { pick } from "./dice.ts";
+import { FAULTS, REPLICA_TIMEOUT_MS, REPLICAS } from "./fleet.ts";
+import { CURRENT_KEYS, RELEASED_KEYS } from "./keys.ts";
+import { stopAndResume } from "./operator.ts";
+import { startFailingPolicyServer } from "./policy.ts";
+import { RELEASED_REGISTRY, writeCurrentRegistry } from "./registry.ts";
+import { reviewers } from "./reviewers.ts";
+import { Stage } from "./stage.ts";
+import { runWorkflow } from "./workflow.ts";
+import { startWorld } from "./world.ts";
 
-const AGENTS = [
-  ["solo", "iterative"],
-  ["solo", "iterative"],
-  ["own", "iterative"],
-  ["drafts", "reflect-and-revise"],
-  ["panel", "consensus"],
-  ["boss", "hierarchical"],
-];
-const RUNS_AT_ONCE = 48;
-const CANCEL_SHARE = 0.08;
-const LONGEST_CALM_MS = 3000;
-/** A run that takes longer than this to call back is stuck. */
-const RUN_PATIENCE_MS = 180_000;
+const RUNS_AT_ONCE = 96;
+const LONGEST_GAP_MS = 3000;
 const HEAP_SAMPLES = 5;
+/** A replica is upgraded each time that this share of the runs has begun, but not before this many more faults. */
+const UPGRADE_EVERY = { share: 0.1, faults: 2 };
 
 export interface StormPlan {
   seed: number;
-  /** It goes on until there have been this many runs and this many faults. */
+  /** It goes on until there have been this many runs and this many faults, and any upgrade is over. */
   runs: number;
   faults: number;
-  /** Node's arguments for serving. */
+  /** These are Node's arguments for serving. */
   command: string[];
+  /** These are the same for the last release, if the run is to begin on it. */
+  oldCommand?: string[];
+  runsAtOnce?: number;
+  /** The time between two faults is at most this. */
+  longestGapMs?: number;
 }
 
-/** The people and workflows that use the service. They hear of approvals and endings only through its webhooks. */
-class Callers {
-  readonly said = new Map<string, Said[]>();
-  /** The status that each request to cancel was answered with. */
-  readonly cancelled = new Map<string, string>();
-  readonly surprises: string[] = [];
-  fleet!: Fleet;
-  world!: World;
-  readonly #dice: Dice;
-  readonly #decided = new Set<string>();
-
-  constructor(dice: Dice) {
-    this.#dice = dice;
-  }
-
-  async review(approval: Approval): Promise<void> {
-    const { approval_id, invocation_id, kind, agent_id, tool, digest } = approval;
-    if (this.#decided.has(approval_id)) return;
-    this.#decided.add(approval_id);
-    const choices = kind === "tool_call" ? ["approve", "approve", "edit", "reject"] : ["approve", "resolve", "reject"];
-    const said = this.said.get(invocation_id) ?? [];
-    const decision = pick(choices, this.#dice(invocation_id, agent_id, tool, kind));
-    const amount = decision === "edit" ? 7 : 10;
-    this.said.set(invocation_id, [...said, { approval, decision, amount, at: performance.now() }]);
-    const more = { edit: { arguments: { ...approval.arguments, amount } }, resolve: { value: "It went through." } }[
-      decision
-    ];
-    const body = JSON.stringify({ decision, digest, ...more });
-    const { status } = await this.fleet.send(`/v1/approvals/${approval_id}/decision`, { key: KEYS.approver, body });
-    if (status >= 300 && !(status === 409 && this.cancelled.has(invocation_id)))
-      this.surprises.push(`${invocation_id}: a decision got ${status}`);
-  }
-
-  async run(id: string): Promise<void> {
-    const [agent_id, execution_pattern] = pick(AGENTS, this.#dice(id, "agent"));
-    const active_tool_set = ["look", "note", "send", "pay"];
-    const callback_url = `${this.world.url}/callback?signature=secret`;
-    const body = invocationBody({
-      invocation_id: id,
-      input: id,
-      agent_id,
-      execution_pattern,
-      active_tool_set,
-      callback_url,
-    });
-    const { status } = await this.fleet.send("/v1/invocations", { body });
-    if (status >= 300) return void this.surprises.push(`${id}: the invocation got ${status}`);
-    if (this.#dice(id, "cancel") < CANCEL_SHARE) {
-      await sleep(this.#dice(id, "cancel after") * 1000);
-      this.cancelled.set(id, "nothing yet");
-      const { body: answer } = await this.fleet.send(`/v1/invocations/${id}/cancel`, {});
-      this.cancelled.set(id, String(answer.status));
-    }
-    const { callbacks, closedApprovals } = this.world.seen;
-    const isHeardOf = () =>
-      callbacks.has(id) && (this.said.get(id) ?? []).every(({ approval }) => closedApprovals.has(approval.approval_id));
-    for (const giveUpAt = performance.now() + RUN_PATIENCE_MS; !isHeardOf(); await sleep(50))
-      if (performance.now() > giveUpAt) return void this.surprises.push(`${id}: the run or a delivery was stuck`);
-  }
-}
-
-async function judge({ fleet, world, said, cancelled }: Callers, ids: string[]) {
-  const hitsByRun = new Map<string, World["seen"]["hits"]>();
-  for (const hit of world.seen.hits)
-    hitsByRun.set(hit.arguments.run, [...(hitsByRun.get(hit.arguments.run) ?? []), hit]);
-  const { results } = await inParallel(ids.length, 16, async (index) => {
-    const id = ids[index];
-    const read = async (rest: string) => (await fleet.send(`/v1/invocations/${id}${rest}`, { method: "GET" })).body;
-    const [envelope, chain] = [await read(""), await read("/audit/export")];
-    const audit = chain.events ? verifyAudit(chain) : { valid: false, head: "" };
-    const seen = {
-      hits: hitsByRun.get(id) ?? [],
-      said: said.get(id) ?? [],
-      callbacks: world.seen.callbacks.get(id) ?? [],
-      closedApprovals: world.seen.closedApprovals,
-    };
-    const violations = [...findViolations({ envelope, audit, ...seen, cancelledAs: cancelled.get(id) })];
-    return { status: String(envelope.status), violations: violations.map((violation) => `${id}: ${violation}`) };
-  });
-  return { statuses: results.map(({ status }) => status), violations: results.flatMap(({ violations }) => violations) };
-}
-
-function countEach(names: string[]): Record<string, number> {
-  return Object.fromEntries(
-    [...new Set(names)].sort().map((name) => [name, names.filter((other) => other === name).length]),
-  );
-}
-
-async function rage(plan: StormPlan, dice: Dice, callers: Callers) {
-  const ids: string[] = [];
-  const faults: string[] = [];
+/** Inflicts faults and upgrades replicas until the plan is met, and gives the samples of the survivor's heap. */
+async function sabotage(stage: Stage, plan: StormPlan, cluster: Cluster): Promise<number[]> {
+  const { dice, fleet, logbook } = stage;
   const heapMegabytes: number[] = [];
-  const isOver = () => ids.length >= plan.runs && faults.length >= plan.faults;
-  const workflow = async () => {
-    while (!isOver()) await callers.run(ids[ids.push(`run-${ids.length}`) - 1]);
-  };
-  const saboteur = async () => {
-    for (let turn = 0; !isOver(); turn += 1) {
-      await sleep(dice("calm", turn) * LONGEST_CALM_MS);
-      const fault = FAULTS[turn] ?? pick([...FAULTS, "kill", "kill", "freeze"] as const, dice("fault", turn));
-      await callers.fleet.inflict(fault, turn);
-      faults.push(fault);
-      const isSampleDue = ids.length >= ((heapMegabytes.length + 1) * plan.runs) / HEAP_SAMPLES;
-      if (isSampleDue && heapMegabytes.length < HEAP_SAMPLES)
-        heapMegabytes.push(await callers.fleet.survivor.liveHeapMegabytes());
+  for (let [turn, upgrades, upgradeTurn] = [0, 0, 0]; !stage.isCalm; ) {
+    await sleep(dice("calm", turn) * (plan.longestGapMs ?? LONGEST_GAP_MS));
+    const fault = FAULTS[turn] ?? pick([...FAULTS, "kill", "kill", "freeze"] as const, dice("fault", turn));
+    await fleet.inflict(fault, turn, cluster);
+    logbook.count("faults", fault);
+    turn += 1;
+    const progress = logbook.runs.size / plan.runs;
+    const isSampleDue = progress >= (heapMegabytes.length + 1) / HEAP_SAMPLES && heapMegabytes.length < HEAP_SAMPLES;
+    // The survivor is the first to be upgraded, and only its life after that is watched.
+    if (isSampleDue && fleet.oldShare < 1) heapMegabytes.push(await fleet.survivor.liveHeapMegabytes());
+    const isUpgradeDue = progress >= (upgrades + 1) * UPGRADE_EVERY.share && turn >= upgradeTurn + UPGRADE_EVERY.faults;
+    if (fleet.oldShare === 0) stage.isCalm = progress >= 1 && turn >= plan.faults;
+    else if (isUpgradeDue) {
+      await fleet.upgradeOne();
+      [upgrades, upgradeTurn] = [upgrades + 1, turn];
+      logbook.count("upgrades", `${upgrades} of ${REPLICAS}, at run ${logbook.runs.size}`);
     }
-  };
-  await Promise.all([saboteur(), ...Array.from({ length: RUNS_AT_ONCE }, workflow)]);
-  return { ids, faults, heapMegabytes };
+  }
+  return heapMegabytes;
+}
+
+async function judge({ fleet, logbook }: Stage): Promise<string[]> {
+  const get = async (path: string) => (await fleet.send(path, { method: "GET" })).body;
+  const keys = await get("/.well-known/jwks.json");
+  const runs = [...logbook.runs];
+  const { results } = await inParallel(runs.length, 16, async (index) => {
+    const [id, seen] = runs[index];
+    const [envelope, chain] = [await get(`/v1/invocations/${id}`), await get(`/v1/invocations/${id}/audit/export`)];
+    const audit = chain.events ? verifyAudit(chain) : { valid: false, head: "" };
+    const proof = envelope.receipt && (await verifyReceipt(chain, envelope.receipt, keys).catch(String));
+    logbook.count("runs", String(envelope.status));
+    logbook.count("receipts", typeof proof === "object" ? "verified" : "none or invalid");
+    const currentFrom = seen.mayBeOld ? fleet.upgradedAt : 0;
+    const evidence = { ...seen, envelope, audit, proof, stops: logbook.stops, currentFrom };
+    return [...findViolations(evidence)].map((violation) => `${id}: ${violation}`);
+  });
+  return results.flat();
 }
 
 /** Mixed runs on three replicas under seeded faults, judged afterwards from outside. */
 export async function storm(plan: StormPlan) {
-  const dice = seededDice(plan.seed);
+  const stage = new Stage(plan.seed);
+  const { fleet, logbook } = stage;
   const secret = `whsec_${randomBytes(32).toString("base64")}`;
-  const callers = new Callers(dice);
   const cluster = await startCluster({ fsync: true });
+  const folder = await mkdtemp(join(tmpdir(), "synedrix-chaos-"));
+  const world = await startWorld(stage, secret, reviewers(stage));
+  const policyServer = await startFailingPolicyServer(stage);
   try {
-    const review = (approval: Approval) =>
-      callers.review(approval).catch((error) => callers.surprises.push(String(error)));
-    const world = await startWorld(dice, secret, review);
-    callers.world = world;
-    const env = {
+    const graphs = await writeCurrentRegistry(folder, plan.seed);
+    const oldEnv = {
       PORT: "0",
-      API_KEYS,
+      API_KEYS: RELEASED_KEYS,
       DATABASE_URL: cluster.url,
-      GRAPHS_DIR: inBench("chaos/registry"),
+      GRAPHS_DIR: RELEASED_REGISTRY,
       WORLD_URL: world.url,
       HITL_GATEWAY_URL: `${world.url}/gateway`,
       CALLBACK_ALLOWED_ORIGINS: world.url,
@@ -169,25 +106,28 @@ export async function storm(plan: StormPlan) {
       REPLICA_TIMEOUT_MS: String(REPLICA_TIMEOUT_MS),
       MAX_CONCURRENT_RUNS: "12",
     };
-    callers.fleet = await startFleet(plan.command, env, cluster, dice);
-    const { ids, faults, heapMegabytes } = await rage(plan, dice, callers);
-    const { statuses, violations } = await judge(callers, ids);
-    await callers.fleet.stop();
-    const exits = callers.fleet.unaskedExits.map((log) => `a replica stopped by itself:\n${log}`);
-    const forged = world.seen.badSignatures > 0 ? [`${world.seen.badSignatures} deliveries had a bad signature`] : [];
-    return {
-      runs: countEach(statuses),
-      faults: countEach(faults),
-      toolCalls: countEach(world.seen.hits.map(({ tool }) => tool)),
-      decisions: countEach(
-        [...callers.said.values()].flat().map(({ approval, decision }) => `${approval.kind} ${decision}`),
-      ),
-      heapMegabytes,
-      violations: [...violations, ...callers.surprises, ...exits, ...forged],
+    const env = {
+      ...oldEnv,
+      ...policyServer.env,
+      API_KEYS: CURRENT_KEYS,
+      GRAPHS_DIR: folder,
+      PUBLIC_URL,
+      SIGNING_KEYS: `chaos:${randomBytes(32).toString("base64")}`,
     };
+    await fleet.start({ command: plan.command, env }, plan.oldCommand && { command: plan.oldCommand, env: oldEnv });
+    const workflow = async () => {
+      while (!stage.isCalm) await runWorkflow(stage, `run-${logbook.runs.size}`, world.url, graphs);
+    };
+    const workflows = Array.from({ length: plan.runsAtOnce ?? RUNS_AT_ONCE }, workflow);
+    const [heapMegabytes] = await Promise.all([sabotage(stage, plan, cluster), stopAndResume(stage), ...workflows]);
+    await world.finishBuilds();
+    const violations = [...(await judge(stage)), ...logbook.surprises];
+    await fleet.stop();
+    const exits = fleet.unaskedExits.map((log) => `a replica stopped by itself:\n${log}`);
+    return { counts: logbook.counts, heapMegabytes, violations: [...violations, ...exits] };
   } finally {
-    await callers.fleet?.stop();
-    await callers.world?.close();
-    await cluster.destroy();
+    stage.isCalm = true;
+    await fleet.stop();
+    await Promise.all([world.close(), policyServer.close(), cluster.destroy(), rm(folder, { recursive: true })]);
   }
 }
