@@ -1215,7 +1215,7 @@ components:
           description: The agent that asks, which may be a sub-agent.
         kind:
           type: string
-          enum: [ tool_call, unknown_outcome, node, output, input, possible_repeat, unreadable ]
+          enum: [ tool_call, unknown_outcome, node, output, input, possible_repeat, after_crash, unreadable ]
         call_id:
           type: [ string, "null" ]
         tool:
@@ -1417,7 +1417,7 @@ components:
           description: The agent that asks, which may be a sub-agent.
         kind:
           type: string
-          enum: [ tool_call, unknown_outcome, node, output, input, possible_repeat, unreadable ]
+          enum: [ tool_call, unknown_outcome, node, output, input, possible_repeat, after_crash, unreadable ]
         call_id:
           type: [ string, "null" ]
         tool:

@@ -9,7 +9,9 @@ alter table synedrix.replicas
 alter table synedrix.runs
   -- How many replicas have died with it. Unlike `moves`, progress does not reset it.
   add column crashes integer not null default 0,
-  -- Its own code has ended a replica, so whoever claims it next fails it without running it.
+  -- The last of those deaths, counted from 1, that came during its turn in its own code. A person is asked about it.
+  add column suspect_crash integer,
+  -- Its own code was blocking a replica that died, so whoever claims it next fails it without running it.
   add column is_set_aside boolean not null default false;
 
 -- A database that goes back

@@ -31,7 +31,7 @@ function crashing(code: string, mostDeaths: number): Case {
     replicas: mostDeaths + 1,
     env: { ...SHORT_LEASE, MAX_STALL_MS: String(LEASE_MS + 1000) },
     async abuse({ abuser, deaths }) {
-      expectIn(await abuser.invoke({ ...CALL, invocation_id: "faulty" }), /recovery_exhausted/);
+      expectIn(await abuser.invoke({ ...CALL, invocation_id: "faulty" }), /recovery_exhausted|after_crash/);
       assert.ok(deaths() <= mostDeaths, `${deaths()} replicas died`);
       return `the run was set aside, and ${deaths()} of ${mostDeaths + 1} replicas died`;
     },

@@ -84,6 +84,24 @@ const KINDS = {
       },
     ],
   },
+  after_crash: {
+    name: "Run again after a crash",
+    subject: "",
+    choices: [
+      {
+        decision: "approve",
+        name: "Run it again",
+        verb: "Run it again",
+        meaning: "The run goes on. If its own code was the cause, more replicas will die.",
+      },
+      {
+        decision: "reject",
+        name: "End it",
+        verb: "End the run",
+        meaning: "Its code is not run again, and the run fails.",
+      },
+    ],
+  },
   node: {
     name: "Graph step",
     subject: "",

@@ -81,7 +81,7 @@ export function useQueue(route, revision, isAllowed) {
 /** @param {Approval} approval @param {Route} route */
 function row(approval, route) {
   const { approval_id: id, status, kind } = approval;
-  const asked = kind === "node" ? null : firstAskedOf(approval);
+  const asked = kind === "node" || kind === "after_crash" ? null : firstAskedOf(approval);
   const standing = hasStandingEdit(approval) ? (approval.decided_value ?? approval.arguments ?? approval.value) : null;
   const edited = status === "edited" ? (approval.decided_arguments ?? approval.decided_value) : standing;
   return html`<li key=${id}>

@@ -42,6 +42,7 @@ function warnings(approval) {
 function subject(approval) {
   const { kind, decided_arguments: edited, decided_value: value, status } = approval;
   if (kind === "node") return h(NodeState, { approval });
+  if (kind === "after_crash") return null;
   if (edited) return part("Arguments, as edited and approved", fieldsOf(edited));
   if (kind === "output" && status === "edited") return part("The answer, as edited and released", fieldsOf(value));
   const actions = actionRequestsOf(approval);

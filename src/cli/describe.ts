@@ -23,6 +23,7 @@ const WAYS_ON: Record<ApprovalKind, Record<string, string>> = {
     approve: "it is a new call",
     reject: "nothing is sent",
   },
+  after_crash: { approve: "run its code again", reject: "the run fails" },
   unreadable: {},
   input: { "resolve --value <json>": "answer", reject: "cancel the run" },
 };

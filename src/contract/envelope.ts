@@ -13,6 +13,7 @@ export const APPROVAL_KINDS = [
   "output",
   "input",
   "possible_repeat",
+  "after_crash",
   "unreadable",
 ] as const;
 export type ApprovalKind = (typeof APPROVAL_KINDS)[number];

@@ -31,11 +31,13 @@ import { countVote, escalated, grantIfMet, hasExpired, isRepeat } from "./votes.
 /** A rejected call is told to the model. Any other rejection ends the run. */
 function endingAfter(approval: Approval): Ending | undefined {
   if (approval.status !== "rejected" && approval.status !== "expired") return undefined;
-  const fail = (code: "node_rejected" | "output_rejected", what: string): Ending => ({
+  const fail = (code: "node_rejected" | "output_rejected" | "recovery_exhausted", what: string): Ending => ({
     status: "failed",
     failure: new RunFailure(code, `${what}, because ${describeRejection(approval)}`),
   });
   if (approval.kind === "node") return fail("node_rejected", `The node ${approval.node} was not run`);
+  if (approval.kind === "after_crash")
+    return fail("recovery_exhausted", "The run's own code may have crashed a replica, and it was not run again");
   if (approval.kind === "output") return fail("output_rejected", "The output was not released");
   return approval.kind === "input" ? { status: "cancelled", by: approval.decided_by } : undefined;
 }

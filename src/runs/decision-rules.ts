@@ -24,6 +24,7 @@ const ALLOWED: Record<ApprovalKind, Decision["decision"][]> = {
   node: ["approve", "reject", "edit"],
   output: ["approve", "reject", "edit"],
   possible_repeat: ["approve", "reject", "resolve"],
+  after_crash: ["approve", "reject"],
   input: ["reject", "resolve"],
 };
 

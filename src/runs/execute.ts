@@ -24,20 +24,15 @@ import { nameDigestOf } from "../store/name-digests.ts";
 import { waitingOutOutages } from "../store/outages.ts";
 import type { Store } from "../store/store.ts";
 import type { Catalog } from "./catalog.ts";
+import { haltAfterCrashes, type Moved } from "./crashes.ts";
 import { type Ending, endRun } from "./ending.ts";
 import { envelopeAfterCommit } from "./envelope.ts";
 import { askAboutLostWork, lastWriteOf } from "./lost-work.ts";
 import { type OpenRun, openForRunning } from "./open.ts";
 import type { Runtime } from "./runtime.ts";
 
-const MAX_MOVES = 5;
-const SET_ASIDE =
-  "A replica died or hung while it was running this run's own code, so the run is not tried again. " +
-  "Look in its graph file and module tools for an endless loop or an unbounded use of memory.";
 /** How long a run holds on to what it has not stored, an action's result above all, while the database is away. */
 const OUTAGE_RETRY_MS = 10 * 60_000;
-
-type Moved = Pick<ClaimedRun, "id" | "moves" | "crashes" | "is_set_aside">;
 
 function gateServicesOf(runtime: Runtime, store: Store, { id, crashes }: Moved): GateServices {
   const { http, metrics, tokens, replica, stops, settings, catalog } = runtime;
@@ -157,16 +152,13 @@ export class Execution implements ActiveRun {
     }
   }
 
-  #findEarlyEnd(run: GovernedRun, { moves, is_set_aside }: Moved): Halt | undefined {
+  #findEarlyEnd(run: GovernedRun, row: Moved): Halt | undefined {
     const fail = (failure: RunFailure): Halt => ({ kind: "failure", failure });
     const released = run.ledger.approvalAbout("output")?.approval;
     if (released && isGranted(released))
       return { kind: "done", output: released.status === "edited" ? released.decided_value : released.value };
-    if (is_set_aside) return fail(new RunFailure("recovery_exhausted", SET_ASIDE));
-    if (moves > MAX_MOVES) {
-      const message = `The run was moved to another replica ${moves} times without getting any further.`;
-      return fail(new RunFailure("recovery_exhausted", message, { retryable: true }));
-    }
+    const crashed = haltAfterCrashes(run, row);
+    if (crashed) return crashed;
     if (run.deadline <= Date.now()) return fail(exceeded("timeout_ms", run.plan.limits.timeout_ms));
     const changed = [...run.pinned.agents].find(([id, agent]) => !this.#catalog.graphs.canRun(id, agent));
     return changed && fail(graphChanged(...changed));

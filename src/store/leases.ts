@@ -10,7 +10,7 @@ export interface ReplicaRecord {
 }
 
 /** Only a claim reads these two, since only a claim follows a replica's death. */
-export type ClaimedRun = RunRow & { crashes?: number; is_set_aside?: boolean };
+export type ClaimedRun = RunRow & { crashes?: number; suspect_crash?: number | null; is_set_aside?: boolean };
 
 const IS_ALIVE = "p.seen_at > now() - p.timeout_ms * interval '1 millisecond'";
 
@@ -73,8 +73,9 @@ export async function forgetDeadReplicas({ database }: Store): Promise<void> {
  * Queues the parked runs whose time has come, and the orphans: the runs of dead replicas, and those of `strayIds`,
  * which this replica owns but is not running. It gives the number of orphans.
  *
- * A run is set aside if its replica died in its code and was not the first to die with it. Where a death is laid on one
- * run, it does not count towards the others' `moves`.
+ * A death is laid on a run only if another replica has died with it before. If its code was blocking the replica, it is
+ * set aside. If it was only its turn, something else may have killed the replica, so it is only suspected. Where a
+ * death points to one run, it does not count towards the others' `moves`.
  */
 export async function requeueOrphansAndDue(
   { database, committer }: Store,
@@ -88,12 +89,12 @@ export async function requeueOrphansAndDue(
          order by wake_at limit ${MAX_WOKEN_A_SWEEP} for update skip locked)))
      update synedrix.runs o
      set status = 'queued', owner = null, ${NEXT_REVISION}, crashes = crashes + (owner <> $1)::integer,
-         (moves, is_set_aside) = (
-           select o.moves + coalesce(culprit = o.id, true)::integer,
-                  o.is_set_aside or o.crashes > 0 and coalesce(culprit = o.id, false)
-           from (select (
-             select coalesce(stalled_by, running_code_of) from synedrix.replicas p where p.id = o.owner and p.id <> $1
-           ) as culprit) blame)
+         (moves, is_set_aside, suspect_crash) = (
+           select o.moves + coalesce(coalesce(p.stalled_by, p.running_code_of) = o.id, true)::integer,
+                  o.is_set_aside or o.crashes > 0 and coalesce(p.stalled_by = o.id, false),
+                  case when o.crashes > 0 and coalesce(p.stalled_by, p.running_code_of) = o.id then o.crashes + 1
+                       else o.suspect_crash end
+           from (select) one left join synedrix.replicas p on p.id = o.owner and p.id <> $1)
      where id = any(array(
        select id from synedrix.runs r
        where status = 'running' and owner is not null and (select synedrix.is_epoch($5)) and case
@@ -122,7 +123,7 @@ export function claimQueued(
     `with ${chooseInTurn(isEligible, "$3::integer")}
      update synedrix.runs set status = 'running', owner = $1, ${NEXT_REVISION}
      from chosen where id = chosen_id and ${fitsWithOthers} and (select synedrix.is_epoch($5))
-     returning ${RUN_COLUMNS}, crashes, is_set_aside`,
+     returning ${RUN_COLUMNS}, crashes, suspect_crash, is_set_aside`,
     [
       replica.id,
       [...replica.offers, FORMAT_2],

@@ -142,6 +142,10 @@ describe.skipIf(!hasPostgres)("beside other replicas", { timeout: 120_000 }, () 
       if (death < deaths) replica = await service.spawn();
     }
     const last = await service.spawn();
+    // Only a blocked event loop shows that the run's code was the cause. After any other death, a person is asked.
+    const { approvals } = await last.rested(fault);
+    if (deaths === 1) expect(approvals).toEqual([]);
+    for (const approval of approvals) await last.decide(approval, { decision: "reject" });
     expect((await last.rested(fault)).failure).toMatchObject({
       code: "recovery_exhausted",
       message: expect.stringContaining("own code"),
@@ -149,5 +153,26 @@ describe.skipIf(!hasPostgres)("beside other replicas", { timeout: 120_000 }, () 
     });
     bystanders.open();
     for (const innocent of innocents) expect((await last.rested(innocent)).status).toBe("succeeded");
+  });
+
+  test("a sound run whose replica is twice killed from outside, during its own code, asks and then goes on", async () => {
+    const patient = graphFile(
+      `return row(["work", async () => ({ log: [await (await fetch(process.env.TOOL_URL)).text()] })]);`,
+    );
+    const { agents, files } = graphAgents([], { patient });
+    const service = await deploy({ registry: { agents }, files, env: { REPLICA_TIMEOUT_MS: "1000" } });
+    service.tools.handle(() => new Promise(() => {}));
+    const sound = run("sound", "patient");
+    for (const tries of [1, 2]) {
+      const replica = await service.spawn();
+      await replica.invoke(sound, ASYNC);
+      await eventually(() => expect(service.tools.requests).toHaveLength(tries));
+      await replica.kill();
+    }
+    service.tools.handle(() => undefined);
+    const last = await service.spawn();
+    const { approvals } = await last.rested(sound);
+    expect([approvals.map(({ kind }) => kind), service.tools.requests.length]).toEqual([["after_crash"], 2]);
+    expect((await last.decide(approvals[0])).body.status).toBe("succeeded");
   });
 });

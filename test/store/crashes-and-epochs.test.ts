@@ -31,18 +31,18 @@ describe.each(SETUPS)("on %s", (setup) => {
     await eventually(async () =>
       expect(await requeueOrphansAndDue(store, { replicaId: randomUUID(), strayIds: [], judgesOthers: true })).toBe(3),
     );
-    const sql = "select is_set_aside, moves from synedrix.runs where id = $1";
+    const sql = "select suspect_crash, moves from synedrix.runs where id = $1";
     const rows = await Promise.all(ids.map((id) => store.database.query(sql, [id])));
-    return rows.map(([{ is_set_aside, moves }]) => (is_set_aside ? "set aside" : moves));
+    return rows.map(([{ suspect_crash, moves }]) => (suspect_crash ? "suspected" : moves));
   }
 
-  test("only a second death in a run's own code sets it aside, and that death is no move of the others", async () => {
+  test("only a second death in a run's own code makes it a suspect, and that death is no move of the others", async () => {
     expect(await afterDeath(0, [0])).toEqual([1, 0, 0]);
-    expect(await afterDeath(1, [0])).toEqual(["set aside", 0, 0]);
+    expect(await afterDeath(1, [0])).toEqual(["suspected", 0, 0]);
     expect(await afterDeath(1, [])).toEqual([1, 1, 1]);
   });
 
-  test("a replica that is killed while it shuts down sets no run aside", async () => {
+  test("a replica that is killed while it shuts down makes no run a suspect", async () => {
     expect(await afterDeath(1, [0], { isDraining: true })).toEqual([1, 1, 1]);
   });
 

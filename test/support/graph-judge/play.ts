@@ -55,8 +55,9 @@ async function follow(service: RestartableService, agent_id: string, evidence: E
       reply = await service.send(`/v1/invocations/${run}`, undefined, WAIT);
     } else if (status === "awaiting_approval" && !isGoingInCircles(history)) {
       const question: Question = approvals.find((approval: { status: string }) => approval.status === "pending");
-      const { decision, value } = answerTruthfully(question, history, dice);
-      history.push({ question, decision, value });
+      const answer = answerTruthfully(question, history, dice);
+      const { decision, value } = answer;
+      history.push(answer);
       reply = await service.send(`/v1/approvals/${question.approval_id}/decision`, { decision, value }, WAIT);
       waits = 0;
     } else {

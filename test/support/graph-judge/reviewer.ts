@@ -6,6 +6,8 @@ const REJECTED_SHARE = 0.12;
 
 /** Answers as a person does who can look at the tool's own records, and who never changes their mind on an action. */
 export function answerTruthfully(question: Question, history: Evidence["history"], dice: Dice): Answer {
+  // Only the bench kills replicas. This question is about no call, so it has no arguments.
+  if (question.kind === "after_crash") return { question: { ...question, arguments: { id: "" } }, decision: "approve" };
   const { id } = question.arguments;
   const arrival = arrivalsIn(history).find((arrived) => arrived.arguments.id === id);
   const isUnwanted = question.tool === GATED_TOOL && dice("unwanted", id) < REJECTED_SHARE;
