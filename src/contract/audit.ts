@@ -7,7 +7,9 @@ export function verifyAudit({ run_id, head, erased, events }: AuditExport): Audi
   for (const [index, event] of events.entries()) {
     const { content } = event;
     hash = chainHash(hash, event);
-    const isWhole = content ? eventDigest(content.salt, event, content.data, content.hidden) === event.digest : erased;
+    const isWhole = content
+      ? eventDigest(content.salt, event, JSON.stringify(content.data), content.hidden) === event.digest
+      : erased;
     if (event.seq !== index + 1 || !isWhole || event.hash !== hash)
       return { valid: false, head, first_bad_seq: index + 1 };
   }

@@ -9,6 +9,13 @@ export interface Link {
   digest: string;
 }
 
+/** An object or its JSON. A writer has the JSON already, and a large input is slow to serialise again. */
+export type Content = JsonObject | string;
+
+export function jsonOf(content: Content): string {
+  return typeof content === "string" ? content : JSON.stringify(content);
+}
+
 /** The chain starts from the run's own id, so that one run's log cannot stand in for another's. */
 export function chainStart(runId: string): string {
   return `sha256:${hash("sha256", runId)}`;
@@ -19,12 +26,13 @@ export function chainHash(previous: string, link: Link): string {
 }
 
 /** Covers what an event does not show: the runtime's notes on it, and the state stored with it. */
-export function hiddenDigest(salt: string, detail: JsonObject | undefined, state: string): string {
+export function hiddenDigest(salt: string, detail: Content | undefined, state: string): string {
   if (detail === undefined && state === "") return "";
-  return hash("sha256", `${salt}${JSON.stringify(detail ?? null)}${state}`, "base64url");
+  return hash("sha256", `${salt}${jsonOf(detail ?? "null")}${state}`, "base64url");
 }
 
 /** The salt is erased with the content, after which a guess at the content cannot be tested against the digest. */
-export function eventDigest(salt: string, link: Omit<Link, "digest">, data: JsonObject, hidden: string): string {
-  return hash("sha256", `${salt}${JSON.stringify([link.seq, link.type, link.time, data, hidden])}`, "base64url");
+export function eventDigest(salt: string, link: Omit<Link, "digest">, data: Content, hidden: string): string {
+  const members = `${link.seq},${JSON.stringify(link.type)},${link.time},${jsonOf(data)},${JSON.stringify(hidden)}`;
+  return hash("sha256", `${salt}[${members}]`, "base64url");
 }

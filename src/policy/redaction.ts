@@ -144,7 +144,8 @@ function maskJson(value: Json, mask: (text: string) => string): Json {
 }
 
 function maskObject(object: JsonObject, mask: (text: string) => string): JsonObject {
-  const entries = Object.entries(object);
+  // On a very wide object, `Object.entries` takes twice as long.
+  const entries = Object.keys(object).map((key): [string, Json] => [key, object[key] as Json]);
   let changed = false;
   let maskedKeys: Set<string> | undefined;
   for (const entry of entries) {

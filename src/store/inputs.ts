@@ -1,3 +1,4 @@
+import { type Content, jsonOf } from "../contract/chain.ts";
 import { isJsonObject, type JsonObject } from "../contract/json.ts";
 import type { Queryable } from "./database.ts";
 import { isUuid } from "./pages.ts";
@@ -13,14 +14,14 @@ export interface RunInputs {
   attachments?: readonly { info: { id: string }; content: Buffer }[];
 }
 
-type Content = { data: JsonObject; detail?: JsonObject };
+type EventContent = { data: JsonObject; detail?: JsonObject };
 
 function withoutInputFields({ input: _input, untrusted_input: _untrusted, ...data }: JsonObject): JsonObject {
   return isJsonObject(data.from) ? { ...data, from: { ...data.from, state: {} } } : data;
 }
 
 /** An `invocation.accepted` without the input, or anything that was copied from an input. */
-export function withoutInputs<Event extends Content & { type: string }>(event: Event): Event {
+export function withoutInputs<Event extends EventContent & { type: string }>(event: Event): Event {
   if (event.type !== "invocation.accepted") return event;
   const { trusted_inputs: _trusted, vouched: _vouched, unmasked, ...detail } = event.detail ?? {};
   return {
@@ -31,11 +32,12 @@ export function withoutInputs<Event extends Content & { type: string }>(event: E
 }
 
 /** The text of a journal row's `events`. */
-export function eventsText(salt: string | undefined, events: readonly Content[]): string {
-  return JSON.stringify([salt, ...events.map(({ data, detail }) => (detail ? [data, detail] : [data]))]);
+export function eventsText(salt: string, events: readonly { data: Content; detail?: Content }[]): string {
+  const texts = events.map(({ data, detail }) => `[${jsonOf(data)}${detail ? `,${jsonOf(detail)}` : ""}]`);
+  return `[${[JSON.stringify(salt), ...texts].join(",")}]`;
 }
 
-type FirstEvents = readonly (Content & { type: string })[];
+type FirstEvents = readonly (EventContent & { type: string })[];
 
 /** The call of `synedrix.store_inputs`, with its parameters numbered from after `taken`. */
 function storeCall({ codec }: Store, runId: string, inputs: RunInputs, firstEvents: FirstEvents) {

@@ -1,6 +1,6 @@
 import { randomInt, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { chainHash, chainStart, eventDigest, hiddenDigest } from "../contract/chain.ts";
+import { chainHash, chainStart, eventDigest, hiddenDigest, jsonOf } from "../contract/chain.ts";
 import type { JsonObject } from "../contract/json.ts";
 import type { Stop } from "../contract/stops.ts";
 import { hasEnded, type Status } from "../contract/vocabulary.ts";
@@ -291,7 +291,8 @@ export class Journal {
     const { events, deliveries } = batch;
     const revision = this.#position.revision + 1;
     const state = batch.state.join("\n");
-    const { links, head } = this.#chain(events, state);
+    const texts = events.map(({ data, detail }) => ({ data: jsonOf(data), detail: detail && jsonOf(detail) }));
+    const { links, head } = this.#chain(events, texts, state);
     const position = { id, revision, seq: this.#position.seq + events.length, head };
     const { callbackUrl, inputs } = batch.transition?.run ?? {};
     const calls = intents
@@ -312,7 +313,7 @@ export class Journal {
         deliveries: orders.length > 0 ? orders : undefined,
         ...batch.fields,
       },
-      events: codec.seal(eventsText(this.#salt, events), placeOf.events(id, revision)),
+      events: codec.seal(eventsText(this.#salt, texts), placeOf.events(id, revision)),
       state: state === "" ? undefined : codec.seal(state, placeOf.state(id, revision)),
       callback: callbackUrl ? codec.seal(JSON.stringify(callbackUrl), placeOf.callback(id)) : undefined,
       via: inputs && withInputsAdded(this.#store, id, inputs, events),
@@ -320,11 +321,16 @@ export class Journal {
     return { commit, position, receipt };
   }
 
-  #chain(events: StoredEvent[], state: string): { links: string; head: string } {
+  #chain(
+    events: StoredEvent[],
+    texts: { data: string; detail?: string }[],
+    state: string,
+  ): { links: string; head: string } {
     let head = this.#position.head;
     const links = events.map((event, index) => {
-      const hidden = hiddenDigest(this.#salt, event.detail, index === 0 ? state : "");
-      const digest = eventDigest(this.#salt, event, event.data, hidden);
+      const { data, detail } = texts[index] ?? event;
+      const hidden = hiddenDigest(this.#salt, detail, index === 0 ? state : "");
+      const digest = eventDigest(this.#salt, event, data, hidden);
       head = chainHash(head, { seq: event.seq, type: event.type, time: event.time, digest });
       event.hash = head;
       return `${event.type} ${event.time} ${digest}`;
