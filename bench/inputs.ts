@@ -1,6 +1,6 @@
 /**
  * What large inputs cost, and whether a crowd of them fits in a heap of 512 MB. Times are the processor time of the
- * service's main thread. Run: npm run build && npx tsx bench/inputs.ts [held|scaling|crowd|bounds] [crowd] [rounds]
+ * service's main thread. Run: npm run bench:inputs -- [held|scaling|crowd|bounds] [crowd] [rounds]
  */
 import { randomUUID } from "node:crypto";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";

@@ -12,13 +12,13 @@ const RUNS_A_ROUND = 640;
 const SINGLE_RUNS_A_ROUND = 100;
 const CUSTOMERS = 1000;
 
-export const GOVERNED = {
+const GOVERNED = {
   GRAPHS_DIR: inBench("governed-registry"),
   SIGNING_KEYS: `bench:${randomBytes(32).toString("base64")}`,
 };
 
 /** The ticket taints the run, so the action goes ahead only because the metadata vouches for its argument. */
-export function governedShape() {
+function governedShape() {
   return { untrusted_input: "A stranger's ticket.", metadata: { customer: `c${randomInt(CUSTOMERS)}`, size: 16 } };
 }
 

@@ -47,7 +47,7 @@ export const firstAskedOf = (approval) =>
     : originalOf(approval);
 
 /** @param {Approval} approval @param {Decision["decision"] | undefined} decision */
-export function firstText(approval, decision) {
+function firstText(approval, decision) {
   if (decision !== "edit") return "";
   const original = originalOf(approval);
   return typeof original === "string" ? original : escaped(pretty(original));

@@ -5,7 +5,7 @@ import { asApiError } from "../api/request.js";
 import { drafts, sessionMemory } from "../api/session.js";
 
 export const POLL_MS = 5000;
-export const MAX_PAGES = 20;
+const MAX_PAGES = 20;
 
 /** @template Value @typedef {{ value?: Value, error?: ApiError }} Result */
 /** @template Value @typedef {Result<Value> & { reload: () => Promise<Result<Value>> }} Loading */

@@ -211,7 +211,7 @@ export const envelopeSchema = z
   .meta({ id: "Envelope" });
 export type Envelope = z.infer<typeof envelopeSchema>;
 
-export const problemSchema = z
+const problemSchema = z
   .object({
     type: z.string(),
     title: z.string(),

@@ -13,7 +13,6 @@ const approvalRuleSchema = z.union([
   z.strictObject({ when: name }),
   z.strictObject({ count: name, over: z.number().min(0), window_ms: positive.optional() }),
 ]);
-export type ApprovalRule = z.infer<typeof approvalRuleSchema>;
 
 const ruleSchema = z.strictObject({
   when: name.optional(),

@@ -20,7 +20,7 @@ const env = z.record(z.string(), z.string()).default({});
 const readOnly = { ...common, effect: z.literal("read").default("read") };
 
 /** How a list or an object is written in a query or a form. */
-export const ENCODINGS = ["repeat", "brackets", "comma", "space", "pipe", "json"] as const;
+const ENCODINGS = ["repeat", "brackets", "comma", "space", "pipe", "json"] as const;
 export type Encoding = (typeof ENCODINGS)[number];
 
 const oauth2 = z.strictObject({

@@ -23,7 +23,7 @@ export function answerSchemasOf({ definition, roleSchemas }: AgentScope): JsonOb
   return [...(definition.output_schema ? [definition.output_schema] : []), ...roleSchemas];
 }
 
-export function describeErrors(schema: JsonObject, value: Json): string {
+function describeErrors(schema: JsonObject, value: Json): string {
   const errors = compileSchema(schema)(value);
   return errors.map(({ path, message }) => (path ? `${path} ${message}` : message)).join("; ");
 }

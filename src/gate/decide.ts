@@ -9,7 +9,7 @@ import { askAboutRepeat, askIfNotApproved, type RecordedCall } from "./ask.ts";
 import type { CallFacts, ClearedCall, RefusalEvent, Verdict } from "./facts.ts";
 
 /** How often in one stretch of a run a call that is safe to repeat is sent. */
-export const MAX_SENDS = 3;
+const MAX_SENDS = 3;
 
 /** Whether one tool call may run. It is pure: the first step that has a verdict gives it. */
 export function decide(facts: CallFacts): Verdict {

@@ -6,7 +6,7 @@ const KEY_LENGTH = 12;
 type Input = { text: string; askedWith?: string };
 
 /** What the code of one try of an outermost node, and of all that runs within it, has had from outside. */
-export class Inputs {
+class Inputs {
   /** When the try began, in epoch milliseconds. */
   readonly startedAt = Date.now();
   readonly #pending: (() => Input)[] = [];

@@ -14,7 +14,7 @@ const TRIGGER_PREFIX = "branch:to:";
 const UNTYPED_CHANNELS = ["input", "output", "draft"];
 const JOIN = /^join:(.*):([^:]*)$/;
 
-export function isStateChannel(name: string): boolean {
+function isStateChannel(name: string): boolean {
   return !name.startsWith("__") && !name.startsWith("branch:") && !name.startsWith("join:");
 }
 

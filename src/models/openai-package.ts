@@ -7,7 +7,7 @@ import { merge } from "../contract/merge.ts";
 export type Api = "chat" | "responses";
 
 /** The package reads only this much of a `Response`. A real one, with its web stream, would add to the cost of every call. */
-export type ReplyBody = { body: AsyncIterable<Uint8Array> } | { json(): Promise<unknown> };
+type ReplyBody = { body: AsyncIterable<Uint8Array> } | { json(): Promise<unknown> };
 
 /** Each call brings the function that sends it, which knows its binding and its run's mode. */
 export type Send = (body: Buffer) => Promise<ReplyBody>;

@@ -35,7 +35,7 @@ const TIMER_GRAIN_MS = 50;
 /** Early attempts often fail, as when a workflow has not reached its Wait node, and are no cause for a warning. */
 const WARN_AFTER_MS = 60_000;
 
-export type AttemptOutcome = "delivered" | "retrying" | "failed" | "withheld";
+type AttemptOutcome = "delivered" | "retrying" | "failed" | "withheld";
 
 export interface DeliveryPayload {
   url: string;

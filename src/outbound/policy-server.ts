@@ -24,7 +24,7 @@ export interface Evaluation {
   resource: { type: "tool_call"; id: string; properties: JsonObject };
 }
 
-export interface PolicyContext {
+interface PolicyContext {
   mode: Mode;
   signal: AbortSignal;
   headers: Record<string, string>;

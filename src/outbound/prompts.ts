@@ -35,7 +35,7 @@ const replySchema = z.object({
   ]),
 });
 
-export type ResolvedPrompt = Copy;
+type ResolvedPrompt = Copy;
 
 export interface Prompts {
   /** Rejects with a `Refusal` where Langfuse cannot give the prompt and there is no copy of it. */

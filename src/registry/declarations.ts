@@ -8,7 +8,7 @@ import type { Place, RegistryError } from "./entry.ts";
 import { parseYaml, type YamlSource } from "./yaml-source.ts";
 
 const SECTIONS = ["models", "tools", "agents", "approvers", "budgets"] as const;
-export type Section = (typeof SECTIONS)[number];
+type Section = (typeof SECTIONS)[number];
 
 /** A name in one of the sections, and what was written for it. */
 export interface Declaration {

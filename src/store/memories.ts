@@ -24,7 +24,7 @@ const BYTES_A_BATCH = 128_000;
 const ROWS_A_QUERY = 250;
 const MAX_NAMESPACE_DEPTH = 16;
 
-export type MemoryTrust = { tainted: boolean; confidential: boolean };
+type MemoryTrust = { tainted: boolean; confidential: boolean };
 type StoredItem = Item & { trust: MemoryTrust };
 
 /** Nothing says what the writer of a memory of format 1 had read. */

@@ -5,7 +5,7 @@ import { contentOf, conversationOf, labelOf, replyOf } from "./span-content.ts";
 import { newSpanId, traceparentOf } from "./trace-ids.ts";
 import type { ModelSpan, RunTrace, SpanError, SpanParent, StepSpan, TracedRun } from "./tracing.ts";
 
-export interface SpanRecord {
+interface SpanRecord {
   name: string;
   kind: SpanKind;
   spanId: string;

@@ -26,8 +26,8 @@ const FLAGS = [
   "--disable-sync",
 ];
 
-export const WIDTHS = { desktop: { width: 1280, height: 860 }, phone: { width: 375, height: 667 } };
-export type Width = keyof typeof WIDTHS;
+const WIDTHS = { desktop: { width: 1280, height: 860 }, phone: { width: 375, height: 667 } };
+type Width = keyof typeof WIDTHS;
 
 const { CHROMIUM_PATH, CONSOLE_SCREENSHOTS, PATH = "", REQUIRE_POSTGRES } = process.env;
 const onPath = PATH.split(delimiter).flatMap((folder) =>

@@ -9,7 +9,7 @@ export interface ServedTool extends Partial<Tool> {
   run?(args: Record<string, unknown>): CallToolResult | Promise<CallToolResult>;
 }
 
-export interface McpCall {
+interface McpCall {
   arguments: unknown;
   headers: IncomingHttpHeaders;
   response: ServerResponse;

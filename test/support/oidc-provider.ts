@@ -5,7 +5,7 @@ import { exportJWK, generateKeyPair, type JWTPayload, SignJWT } from "jose";
 import Provider, { type ClientMetadata } from "oidc-provider";
 import * as openid from "openid-client";
 
-export const PEOPLE = {
+const PEOPLE = {
   fay: { email: "fay@example.com", email_verified: true, groups: ["finance"] },
   finn: { email: "finn@example.com", email_verified: true, groups: ["Finance", "staff"] },
   fred: { email: "fred@example.com", email_verified: true, groups: ["finance"] },
@@ -19,7 +19,7 @@ export const PEOPLE = {
 export type Login = keyof typeof PEOPLE;
 
 export const PASSWORD = "correct horse";
-export const AUDIENCE = "https://agents.example.com";
+const AUDIENCE = "https://agents.example.com";
 export const PUBLIC_CLIENT = "public-console";
 const CLIENT = { id: "console", secret: "client-secret-4f9c1b7e2a6d8035" };
 /** A client for tools, with the characters that HTTP Basic needs escaped. */

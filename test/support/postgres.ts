@@ -84,7 +84,7 @@ export interface Cluster {
   destroy(): Promise<void>;
 }
 
-export interface Standby {
+interface Standby {
   /** The standby receives nothing more. */
   fallBehind(): Promise<void>;
   /** Crashes the primary, and brings the standby up at its address, still read-only. */

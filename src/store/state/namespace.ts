@@ -7,7 +7,7 @@ const WHOLE_MAPS_EVERY = 64;
 /** Each encoded value is kept under the number of its name. */
 export type NameMap = Map<number, Json>;
 export type CheckpointMaps = [values: NameMap, versions: NameMap, seen: NameMap];
-export type MapChanges = [values: Json[], versions: Json[], seen: Json[]];
+type MapChanges = [values: Json[], versions: Json[], seen: Json[]];
 
 export interface CheckpointFields {
   id: string;

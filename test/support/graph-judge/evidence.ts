@@ -1,5 +1,5 @@
 /** The arguments of a call. `id` names the logical action, and starts with the run's id. */
-export type Arguments = { id: string; noise?: unknown; changes?: boolean };
+type Arguments = { id: string; noise?: unknown; changes?: boolean };
 
 /** A request that the tool server received. */
 export interface Arrival {

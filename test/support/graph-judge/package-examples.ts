@@ -5,7 +5,7 @@ import type { ModelRequest, ModelScript } from "../model-server.ts";
 
 // What the tests of examples/packages share, whether the packages are this checkout's or a project's own.
 
-export const SHOP_TOOLS = ["look_up_order", "refund"];
+const SHOP_TOOLS = ["look_up_order", "refund"];
 export const TODOS = [{ content: "Refund o1", status: "in_progress" }];
 /** The registry asks a person about a refund of this amount. */
 export const LARGE = 250;
@@ -43,7 +43,7 @@ function callsToMake({ system, body }: ModelRequest, amount: number): [string, o
 }
 
 /** Plays every agent of the examples. Billing asks for the refund, offered or not. An answer quotes all that it heard. */
-export function shopModel(amount: number): ModelScript {
+function shopModel(amount: number): ModelScript {
   return (request) => {
     const made = request.messages.flatMap(({ tool_calls = [] }) => tool_calls.map((call) => call.function.name));
     const next = callsToMake(request, amount).find(([name]) => !made.includes(name));

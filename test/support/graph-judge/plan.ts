@@ -11,13 +11,13 @@ const MAX_DEPTH = 3;
 const ACTION_BUDGET = 3;
 
 /** What an argument or a prompt holds that differs each time that it is built. */
-export type Noise = "none" | "random" | (typeof CLOCKS)[number];
+type Noise = "none" | "random" | (typeof CLOCKS)[number];
 
 /**
  * `clock`: only readings of the clock differ between tries. `keyed`: anything may differ, and each call has a
  * `call_key`. `wild`: anything may differ, and few calls have a key.
  */
-export type Style = (typeof STYLES)[number];
+type Style = (typeof STYLES)[number];
 
 export interface Call {
   site: string;
