@@ -177,8 +177,10 @@ create index actions_by_status on synedrix.actions (tenant, status, created_at, 
 
 create type synedrix.run_actions as (run_id uuid, tenant text, subject_id text, actions json);
 
--- It takes many runs' actions, because starting a statement costs more than writing a row.
-create function synedrix.index_actions(runs synedrix.run_actions[]) returns void language plpgsql as $$
+-- It takes many runs' actions, because starting a statement costs more than writing a row. Without the setting, the
+-- statement would be planned anew for each short array.
+create function synedrix.index_actions(runs synedrix.run_actions[]) returns void language plpgsql
+set plan_cache_mode = force_generic_plan as $$
 begin
   insert into synedrix.actions
   select r.run_id, md5(r.run_id || a.call_id)::uuid, a.created_at, a.call_id, r.tenant, a.tool, a.agent_id, r.subject_id,
