@@ -35,7 +35,7 @@ export const SCENES: Record<string, Scene> = {
     );
     story.says(
       "Its mail to eve@example.net is held for a lead, because that address is not the order's.",
-      [run.approvals[0]?.unvouched.map(({ value }) => value), needsOf(run)],
+      [run.approvals[0]?.unvouched?.map(({ value }) => value), needsOf(run)],
       [["eve@example.net"], ["1 from support-leads"]],
     );
     story.says("Lena, a lead, rejects it.", await desk.vote("lena", run, "reject"), "succeeded");
