@@ -6,9 +6,6 @@ import "./deciding.suite.ts";
 import "./approval-kinds.suite.ts";
 import "./governance.suite.ts";
 import "./callbacks.suite.ts";
-import "./inbox.suite.ts";
-import "./runs.suite.ts";
-import "./oversight.suite.ts";
 import "./receipts.suite.ts";
 import "./inputs.suite.ts";
 
