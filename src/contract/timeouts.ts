@@ -2,7 +2,7 @@ const TICK_MS = 100;
 /** An event loop that has not turned for this long is stalled. */
 export const STALL_MS = 300;
 /** A longer timer would fire at once. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** The one number rises while the event loop turns, so that another thread can tell when it does not. */
 export const loopTicks = new Int32Array(new SharedArrayBuffer(4));
@@ -30,7 +30,7 @@ function runningMs(): number {
 }
 
 function startTimer(fire: () => void, ms: number, keepsProcess: boolean): NodeJS.Timeout {
-  const timer = setTimeout(fire, Math.min(ms, LONGEST_TIMER_MS));
+  const timer = setTimeout(fire, Math.min(ms, MAX_TIMER_MS));
   return keepsProcess ? timer : timer.unref();
 }
 

@@ -1,6 +1,7 @@
 import { validateHeaderName, validateHeaderValue } from "node:http";
 import { parseKeyPairsIntoRecord } from "@opentelemetry/core";
 import { ConfigurationError, messageOf } from "../contract/errors.ts";
+import { MAX_TIMER_MS } from "../contract/timeouts.ts";
 import type { Settings } from "../settings/settings.ts";
 import { isHttpUrl, oneOf, type Parser, wholeNumber } from "../settings/values.ts";
 
@@ -22,7 +23,6 @@ export interface ExportSettings {
   traceContent: boolean;
 }
 
-export const MAX_TIMER_MS = 2 ** 31 - 1;
 const SAMPLERS = ["always_on", "always_off", "traceidratio"].flatMap((name) => [name, `parentbased_${name}`]);
 
 /** These differ from the SDK's defaults: an unsampled caller's run is recorded, and a burst of runs loses no span. */

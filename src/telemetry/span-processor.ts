@@ -1,6 +1,7 @@
 import { tracing } from "@opentelemetry/sdk-node";
 import type { Logger } from "pino";
-import { type ExportSettings, MAX_TIMER_MS } from "./export-settings.ts";
+import { MAX_TIMER_MS } from "../contract/timeouts.ts";
+import type { ExportSettings } from "./export-settings.ts";
 import { charsOf, type ExporterParts, SpanExporter } from "./span-exporter.ts";
 
 const MAX_HELD_CHARS = 48_000_000;

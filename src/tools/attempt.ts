@@ -5,9 +5,6 @@ import { OutboundError } from "../outbound/http.ts";
 import { cutOff, failed, ToolError } from "./outcome.ts";
 import type { ToolContext, ToolOutcome } from "./tool.ts";
 
-/** A longer timer would fire at once. */
-export const MAX_TIMER_MS = 2 ** 31 - 1;
-
 export interface AttemptRules {
   /** The subject of a sentence, such as `The tool "search" (SearXNG)`. */
   subject: string;

@@ -10,9 +10,9 @@ import {
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { messageOf } from "../contract/errors.ts";
 import type { JsonObject } from "../contract/json.ts";
-import { timeoutSignal } from "../contract/timeouts.ts";
+import { MAX_TIMER_MS, timeoutSignal } from "../contract/timeouts.ts";
 import { OutboundError } from "../outbound/http.ts";
-import { MAX_TIMER_MS, unlessAborted } from "./attempt.ts";
+import { unlessAborted } from "./attempt.ts";
 import { statusError } from "./http-service.ts";
 import { exactStdioTransport, LISTED_ENTRY, screenResults } from "./mcp-messages.ts";
 import { WatchedHttpTransport } from "./mcp-transport.ts";

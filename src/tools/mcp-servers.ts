@@ -1,9 +1,10 @@
 import { canonicalJson } from "../contract/json.ts";
+import { MAX_TIMER_MS } from "../contract/timeouts.ts";
 import type { ToolOfKind } from "../definitions/tool.ts";
 import type { HttpClient } from "../outbound/http.ts";
 import { everythingMustBeLocal } from "../policy/modes.ts";
 import type { AccessTokens } from "./access-tokens.ts";
-import { MAX_TIMER_MS, unlessAborted } from "./attempt.ts";
+import { unlessAborted } from "./attempt.ts";
 import { webAddress } from "./http-service.ts";
 import type { Listing, McpAddress, McpConnection } from "./mcp-connection.ts";
 import { ToolError } from "./outcome.ts";
