@@ -64,7 +64,7 @@ function errorIn(chain: AuditExport, badSeq: number | undefined, anchor: string 
 function adviceOn(chain: AuditExport, { head, jwks, receipt }: VerifyOptions): string | undefined {
   if (head !== undefined || receipt !== undefined) return undefined;
   if (jwks !== undefined)
-    return "The receipt came with the export. One that you kept when the run ended, given as --receipt, also shows a run that was reopened and signed again.";
+    return "This used the receipt in the export. Someone who can write to the database could have changed the run and had the service sign it again. To rule that out, save the receipt when a run ends, and give it as --receipt.";
   return `A chain rewritten from end to end would pass too. ${chain.receipt ? "--jwks" : "--head"} rules that out.`;
 }
 

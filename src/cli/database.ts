@@ -37,7 +37,7 @@ export async function rekey(terminal: Terminal): Promise<ExitCode> {
   const settings = loadSettings(terminal.host.env, terminal.host.cwd);
   const [key] = settings.encryptionKeys;
   if (!key) {
-    const hint = "`synedrix-runtime keygen encryption` makes a key. Put it first, before any old ones.";
+    const hint = `\`${terminal.command} keygen encryption\` makes a key. Put it first, before any old ones.`;
     throw new ConfigurationError(`ENCRYPTION_KEYS is not set. ${hint}`);
   }
   let toldAt = performance.now();

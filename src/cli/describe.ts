@@ -1,9 +1,10 @@
 import { describeAttachment, isAttachmentPart } from "../contract/attachments.ts";
-import type { Approval, ApprovalKind, Envelope, Need, RunEvent, Wait } from "../contract/envelope.ts";
+import type { Approval, ApprovalKind, Envelope, Need, RunEvent, Unvouched, Wait } from "../contract/envelope.ts";
 import { asText, isJsonObject, type Json, type JsonObject, stringifyJson } from "../contract/json.ts";
 import { ANYONE } from "../definitions/rules.ts";
 import { describeCall } from "../rehearsal/wording.ts";
 import type { TypedEvent } from "../run-log/events.ts";
+import type { ToolNames } from "./source-tools.ts";
 import { counted, indented, oneLine, type Terminal } from "./terminal.ts";
 
 const [approve, reject] = ["let it go ahead", "turn it down"];
@@ -28,12 +29,15 @@ const WAYS_ON: Record<ApprovalKind, Record<string, string>> = {
   input: { "resolve --value <json>": "answer", reject: "cancel the run" },
 };
 
-export function waysOn({ approval_id, kind, digest, edited_from }: Approval): string {
+export function waysOn({ approval_id, kind, digest, edited_from }: Approval, command: string): string {
   const lines = Object.entries(WAYS_ON[kind]).map(
     ([words, meaning]) =>
-      `  synedrix-runtime approvals ${words} ${approval_id}${edited_from === undefined ? "" : ` --digest ${digest}`}  # ${meaning}`,
+      `  ${command} approvals ${words} ${approval_id}${edited_from === undefined ? "" : ` --digest ${digest}`}  # ${meaning}`,
   );
-  return ["To go on, one of:", ...lines].join("\n");
+  return [
+    "To go on, run one of these, with an approver's key in SYNEDRIX_API_KEY if the service has keys:",
+    ...lines,
+  ].join("\n");
 }
 
 /** A line of live progress, for the events that a person cares about. */
@@ -77,8 +81,15 @@ function describeNeeds({ needs = [], escalations = [] }: Approval): string | nul
     : null;
 }
 
+function describeSource(source: Unvouched["first_seen"], tools?: ToolNames): string {
+  if (source === null) return "which is in no input or result of this run";
+  if (source === "input" || source === "untrusted_input") return `first seen in the run's ${source}:`;
+  const tool = tools?.get(source);
+  return `first seen in the result of ${tool ? `${tool} (call ${source})` : `the tool call ${source}`}:`;
+}
+
 /** What is to be decided is never cut short. */
-export function describeApproval(approval: Approval): string {
+export function describeApproval(approval: Approval, tools?: ToolNames): string {
   const asJson = (value: unknown) => (value === null ? null : stringifyJson(value));
   const { approval_id, status, kind, tool, node, reviewer, decided_by } = approval;
   const fields = {
@@ -108,7 +119,7 @@ export function describeApproval(approval: Approval): string {
     text === null ? [] : [`  ${name.padEnd(10)}${oneLine(text)}`],
   );
   const origins = (approval.unvouched ?? []).flatMap(({ argument, value, first_seen, passage }) => [
-    `  unvouched ${oneLine(`${argument} = ${stringifyJson(value)}, ${first_seen === null ? "which is in no input or result of this run" : `first seen in ${first_seen}:`}`)}`,
+    `  unvouched ${oneLine(`${argument} = ${stringifyJson(value)}, ${describeSource(first_seen, tools)}`)}`,
     ...(passage === null ? [] : [indented(passage, "            | ")]),
   ]);
   return [`${approval_id}  ${kind}, ${status}`, ...lines, ...origins].join("\n");
@@ -135,7 +146,7 @@ function describeWait(wait: Wait): string {
 }
 
 /** The output alone goes to standard output, so that it can be piped. */
-export function printEnvelope(terminal: Terminal, envelope: Envelope): void {
+export function printEnvelope(terminal: Terminal, envelope: Envelope, tools: ToolNames): void {
   const { invocation_id, status, output, failure, usage, approvals, actions } = envelope;
   for (const warning of envelope.warnings) terminal.note(`warning: ${oneLine(warning)}`);
   const used = `${counted(usage.model_calls ?? 0, "model call")}, ${counted(usage.tool_calls ?? 0, "tool call")}`;
@@ -143,10 +154,10 @@ export function printEnvelope(terminal: Terminal, envelope: Envelope): void {
   for (const { tool, status: fate, reason } of actions)
     terminal.note(`  action ${tool}: ${fate}${reason ? ` (${oneLine(reason)})` : ""}`);
   for (const wait of envelope.waiting ?? []) terminal.note(`  waits for ${oneLine(describeWait(wait))}`);
-  if (envelope.receipt) terminal.note(`  receipt ${oneLine(envelope.receipt)}`);
+  if (envelope.receipt) terminal.note("  receipt signed: `audit export` prints it, and so does --json");
   if (failure) terminal.note(`${failure.code}: ${oneLine(failure.message)}`);
-  for (const approval of approvals) terminal.note(describeApproval(approval));
-  if (approvals[0]) terminal.note(waysOn(approvals[0]));
+  for (const approval of approvals) terminal.note(describeApproval(approval, tools));
+  if (approvals[0]) terminal.note(waysOn(approvals[0], terminal.command));
   if (status === "succeeded") terminal.say(typeof output === "string" ? output : stringifyJson(output, 2));
   terminal.data(envelope);
 }

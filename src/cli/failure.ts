@@ -5,18 +5,19 @@ import { EXIT, type ExitCode, UsageError } from "./exit.ts";
 import { oneLine, type Terminal } from "./terminal.ts";
 
 const HINTS: Partial<Record<RefusalCode, string>> = {
-  unauthenticated: "Set SYNEDRIX_API_KEY to the secret of one of the service's API_KEYS.",
+  unauthenticated:
+    "Set SYNEDRIX_API_KEY to the secret of one of the service's API_KEYS. It reads them only when it starts, so restart it after a change.",
   forbidden: "The key is the one in SYNEDRIX_API_KEY.",
   not_found: "Check the id, and that SYNEDRIX_URL and SYNEDRIX_API_KEY lead to the same service and tenant.",
 };
 
-function explain(error: unknown): { exit: ExitCode; code: string; message: string } {
+function explain(error: unknown, command: string): { exit: ExitCode; code: string; message: string } {
   const message = messageOf(error);
   if (error instanceof UsageError) return { exit: EXIT.usage, code: "usage", message };
   if (error instanceof RefusedError)
     return { exit: EXIT.service, code: error.code, message: `${oneLine(message)}\n${HINTS[error.code] ?? ""}`.trim() };
   if (error instanceof ConnectionError) {
-    const hint = "Start it with `synedrix-runtime serve`, or set SYNEDRIX_URL to where it is.";
+    const hint = `Start it with \`${command} serve\`, or set SYNEDRIX_URL to where it is.`;
     return { exit: EXIT.service, code: "unreachable", message: `${message}\n${hint}` };
   }
   const isFileError = error instanceof Error && "syscall" in error;
@@ -27,7 +28,7 @@ function explain(error: unknown): { exit: ExitCode; code: string; message: strin
 
 /** Only a fault of the program's own is shown with its stack. */
 export function reportFailure(terminal: Terminal, error: unknown): ExitCode {
-  const { exit, code, message } = explain(error);
+  const { exit, code, message } = explain(error, terminal.command);
   terminal.warn(message);
   terminal.data({ error: { code, message } });
   return exit;

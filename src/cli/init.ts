@@ -17,12 +17,12 @@ const FILES = {
   ".gitignore": "templates/gitignore",
 };
 
-const NEXT_STEPS = `
-Next:
-  npx synedrix-runtime test             runs the cases, and needs no model
-  npx synedrix-runtime doctor           once .env names a model server
-  npx synedrix-runtime serve --watch    with the console at http://127.0.0.1:8765/console/
-  npx synedrix-runtime invoke account-cleaner "Remove the stale accounts." --tools list_accounts,delete_accounts`;
+const nextSteps = (command: string, where: string) => `
+Next${where}:
+  ${command} test             runs the cases, and needs no model
+  ${command} doctor           once .env names a model server
+  ${command} serve --watch    with the console at http://127.0.0.1:8765/console/
+  ${command} invoke account-cleaner "Remove the stale accounts." --tools list_accounts,delete_accounts`;
 
 const exists = (path: string) => lstatSync(path, { throwIfNoEntry: false }) !== undefined;
 
@@ -42,7 +42,7 @@ export function init(terminal: Terminal, folder: string): ExitCode {
     result[outcome].push(relative(cwd, path));
     terminal.say(`${outcome.padEnd(8)}${relative(cwd, path)}`);
   }
-  terminal.say(root === cwd ? NEXT_STEPS : NEXT_STEPS.replace("Next:", () => `Next, in ${folder}:`));
+  terminal.say(nextSteps(terminal.command, root === cwd ? "" : `, in ${folder}`));
   terminal.data(result);
   return EXIT.ok;
 }

@@ -1,15 +1,15 @@
 import { randomUUID } from "node:crypto";
 import { resolve } from "node:path";
-import type { Client } from "../client/client.ts";
-import type { Envelope } from "../contract/envelope.ts";
 import { HIGHEST_MAX_BODY_BYTES, type Invocation } from "../contract/invocation.ts";
 import { hasEnded, MODES } from "../contract/vocabulary.ts";
 import { readAttachmentFile } from "../runs/attachment-file.ts";
 import { choice, jsonIn, objectIn, readText } from "./arguments.ts";
 import { connect } from "./connect.ts";
-import { printEnvelope, progressOf } from "./describe.ts";
+import { printEnvelope } from "./describe.ts";
 import { EXIT, type ExitCode, UsageError } from "./exit.ts";
+import { sourceTools } from "./source-tools.ts";
 import { oneLine, type Terminal } from "./terminal.ts";
+import { watch } from "./watch.ts";
 
 interface InvokeOptions {
   tools?: string[];
@@ -25,19 +25,6 @@ interface InvokeOptions {
   attach?: string[];
   metadata?: string;
   follow?: boolean;
-}
-
-async function watch(terminal: Terminal, client: Client, id: string, staysOnPause: boolean): Promise<Envelope> {
-  for await (const item of client.stream(id)) {
-    if (item.kind !== "event") continue;
-    const progress = progressOf(item.data);
-    if (progress) terminal.note(`  ${oneLine(progress)}`);
-    if (item.data.type !== "invocation.paused" || staysOnPause) continue;
-    // The pause may be an old one, of a run that was joined.
-    const envelope = await client.getInvocation(id);
-    if (envelope.status === "awaiting_approval") return envelope;
-  }
-  return client.wait(id);
 }
 
 export async function invoke(
@@ -73,9 +60,16 @@ export async function invoke(
   if (!tools && agent.tools.length > 0)
     terminal.note(`No tool may run. To allow this agent's, add --tools ${agent.tools.join(",")}`);
   const accepted = await client.invoke({ ...fields, execution_pattern: agent.execution_pattern }, { waitSeconds: 0 });
-  terminal.note(`${oneLine(accepted.invocation_id)}: accepted. It goes on if you leave.`);
-  const envelope = hasEnded(accepted.status) ? accepted : await watch(terminal, client, accepted.invocation_id, follow);
-  printEnvelope(terminal, envelope);
+  // The request did not wait, so a run that has ended is an earlier one.
+  const isStored = hasEnded(accepted.status);
+  const news = isStored
+    ? "this id has already run, and this is its stored result. To run it again, give a new --id."
+    : "accepted. It goes on if you leave.";
+  terminal.note(`${oneLine(accepted.invocation_id)}: ${news}`);
+  const envelope = isStored
+    ? accepted
+    : await watch(terminal, client, accepted.invocation_id, { staysOnPause: follow });
+  printEnvelope(terminal, envelope, await sourceTools(client, envelope.approvals));
   if (!hasEnded(envelope.status)) return EXIT.open;
   return envelope.status === "succeeded" ? EXIT.ok : EXIT.failed;
 }

@@ -3,7 +3,7 @@ import { Argument, Command, CommanderError, InvalidArgumentError } from "command
 import { didYouMean, quote } from "../contract/wording.ts";
 import { EXIT, type ExitCode, UsageError } from "./exit.ts";
 import { reportFailure } from "./failure.ts";
-import { type Host, Terminal, visible } from "./terminal.ts";
+import { COMMAND_NAME, type Host, Terminal, visible } from "./terminal.ts";
 
 const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
 
@@ -244,7 +244,7 @@ function addOperating(program: Command, lazily: Lazily): void {
 }
 
 function createProgram(host: Host, lazily: Lazily): Command {
-  const program = new Command("synedrix-runtime")
+  const program = new Command(COMMAND_NAME)
     .description("Runs LangGraph.js agents behind one gate, on PostgreSQL.")
     .version(version)
     .option("--json", "print one JSON value on standard output, and no progress")

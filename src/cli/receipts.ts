@@ -5,6 +5,7 @@ import { ConfigurationError } from "../contract/errors.ts";
 import { isJsonObject, parseJson, stringifyJson } from "../contract/json.ts";
 import type { AuditExport } from "../contract/records.ts";
 import { NotProven, type Proof, type ProvenAction, verifyReceipt } from "../contract/verify-receipt.ts";
+import { DEFAULT_TENANT } from "../settings/keys.ts";
 import { readText } from "./arguments.ts";
 import { UsageError } from "./exit.ts";
 import { counted, oneLine, type Terminal } from "./terminal.ts";
@@ -68,14 +69,15 @@ function describeAction({ call_id, tool, status, arguments: args, approved_by, r
   return [
     oneLine(`${tool}: ${status} (call ${call_id})`),
     `  arguments    ${brief(stringifyJson(args))}`,
-    `  approved by  ${approved_by.length > 0 ? oneLine(stringifyJson(approved_by)) : "nobody by name"}`,
+    `  approved by  ${approved_by.length > 0 ? oneLine(stringifyJson(approved_by)) : "nobody (no approval was given, or it carried no name)"}`,
     `  result       ${result === undefined ? "not signed, as it could not be read" : result === null ? "none" : brief(JSON.stringify(result))}`,
   ].join("\n");
 }
 
 export function describeProof({ keyId, claims, actions }: Proof): string {
   const { invocation_id, tenant, status, ended_at } = claims;
-  const signed = oneLine(`Signed by the key ${keyId}: ${invocation_id} of ${tenant} ended as ${status} at ${ended_at}`);
+  const run = `the run ${invocation_id}${tenant === DEFAULT_TENANT ? "" : ` of the tenant ${tenant}`}`;
+  const signed = oneLine(`Signed by the key ${keyId}: ${run} ended as ${status} at ${ended_at}`);
   if (!claims.actions) return `${signed}. Its log could not be read then, so the receipt does not list its actions.`;
   const lines = actions?.map(describeAction) ?? claims.actions.map((call) => oneLine(`${call.tool}: ${call.status}`));
   return [`${signed}, with ${counted(claims.actions.length, "action")}.`, ...lines].join("\n");

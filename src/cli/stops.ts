@@ -33,7 +33,7 @@ export async function stop(
   if (!reason?.trim()) throw new UsageError("stop needs a --reason, for the record.");
   const made = await connect(terminal.host).createStop({ tool, agent_id: agent, reason });
   terminal.say(describeStop(made));
-  terminal.note(`It is in force. To lift it: synedrix-runtime resume ${made.stop_id}`);
+  terminal.note(`It is in force. To lift it: ${terminal.command} resume ${made.stop_id}`);
   terminal.data(made);
   return EXIT.ok;
 }

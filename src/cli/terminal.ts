@@ -3,6 +3,8 @@ import { stringifyExact } from "../contract/exact-numbers.ts";
 /** Controls, format and direction marks, odd spaces, and whatever else draws nothing. */
 const UNSEEN = /(?![\n ])[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
 
+export const COMMAND_NAME = "synedrix-runtime";
+
 /** All that a command knows of its process. */
 export interface Host {
   env: Readonly<Record<string, string | undefined>>;
@@ -39,6 +41,11 @@ export class Terminal {
   constructor(host: Host, isJson: boolean) {
     this.host = host;
     this.isJson = isJson;
+  }
+
+  /** The command as a hint should spell it. Whoever came through npx may not have it on their PATH. */
+  get command(): string {
+    return this.host.env.npm_command === "exec" ? `npx ${COMMAND_NAME}` : COMMAND_NAME;
   }
 
   /** A result for people. With `--json` it is left out. */

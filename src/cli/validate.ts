@@ -5,6 +5,7 @@ import { refuseMisspellings } from "../settings/misspellings.ts";
 import { EXIT, type ExitCode } from "./exit.ts";
 import { openSchemaWarnings } from "./open-schemas.ts";
 import { registrySettings } from "./registry-settings.ts";
+import { repeatedRuleWarnings } from "./repeated-rules.ts";
 import { counted, type Terminal } from "./terminal.ts";
 import { withCatalog } from "./with-catalog.ts";
 
@@ -30,7 +31,8 @@ export function validate(terminal: Terminal): Promise<ExitCode> {
       const counts = [counted(agents.length, "agent"), counted(tools.length, "tool"), counted(cases, "test case")];
       terminal.say(`${registry.directory} is valid: ${counts.join(", ")}.`);
       if (unavailable.length > 0) terminal.say(`Unavailable until a URL is set: ${unavailable.join(", ")}.`);
-      for (const warning of openSchemaWarnings(registry)) terminal.warn(`Warning: ${warning}`);
+      for (const warning of [...openSchemaWarnings(registry), ...repeatedRuleWarnings(registry)])
+        terminal.warn(`Warning: ${warning}`);
       terminal.data({ directory: registry.directory, agents, tools, models: modelNames, cases, unavailable });
       return EXIT.ok;
     },

@@ -73,7 +73,11 @@ export class Entry {
       for (const error of result.errors) this.#mend(value, error);
       result = parseWith(schema, value);
     }
-    for (const { path, message } of result.errors ?? []) this.report(path, message);
+    // A key that is indented too little is read as the name of another definition.
+    const hint = isJsonObject(written)
+      ? ""
+      : ". Check the indentation: a definition's keys go further in than its name";
+    for (const { path, message } of result.errors ?? []) this.report(path, message + hint);
     return result.errors || this.#invalidPaths.size > 0 ? undefined : result.data;
   }
 

@@ -10,13 +10,24 @@ import { listenOnLoopback, refusingUrl, respond } from "../support/loopback.ts";
 import { scratchFolder } from "../support/scratch-folder.ts";
 import { COMMAND, spawnService } from "../support/service-process.ts";
 
-const KEYS = { invoker: "invoker-secret-0123456789", approver: "approver-secret-0123456789" };
+const KEYS = {
+  invoker: "invoker-secret-0123456789",
+  approver: "approver-secret-0123456789",
+  admin: "admin-secret-0123456789",
+};
 const API_KEYS = JSON.stringify(Object.entries(KEYS).map(([name, secret]) => ({ name, secret, roles: [name] })));
+
+const CAP = { count: "args.amount", over: 50, window_ms: 3_600_000, ask: "pair" };
 
 const service = shareDeployment({
   registry: {
-    tools: { send: httpTool("send"), pay: httpTool("pay", { approval: "always" }) },
-    agents: { agent: iterativeAgent(["send", "pay"]) },
+    tools: {
+      send: httpTool("send"),
+      pay: httpTool("pay", { approval: "always" }),
+      refund: httpTool("refund", { rules: [CAP, { ...CAP, over: 900 }, { ...CAP }] }),
+    },
+    approvers: { pair: { quorum: 2 } },
+    agents: { agent: iterativeAgent(["send", "pay"]), refunder: iterativeAgent(["refund"]) },
   },
   env: { API_KEYS },
 });
@@ -90,6 +101,7 @@ describe("the command line", () => {
     onTestFinished(() => other.close());
     const faults: [Record<string, string>, number, string][] = [
       [{ SYNEDRIX_API_KEY: "wrong" }, 3, "Set SYNEDRIX_API_KEY"],
+      [{ SYNEDRIX_API_KEY: "wrong" }, 3, "only when it starts"],
       [{ SYNEDRIX_API_KEY: KEYS.invoker }, 3, "approver"],
       [{ SYNEDRIX_API_KEY: "two\nlines" }, 1, "ASCII"],
       [{ SYNEDRIX_URL: await refusingUrl() }, 3, "ECONNREFUSED"],
@@ -143,6 +155,16 @@ describe("invoke", () => {
     });
   });
 
+  test("says when it gives the stored result of an id that has run", async () => {
+    service.model.script(() => ({ status: 400, body: {} }));
+    const argv = ["invoke", "agent", "Go.", "--id", "failed-once"];
+    expect(await as("invoker", argv)).toMatchObject({ code: 1, err: expect.stringContaining("failed-once: accepted") });
+    service.model.script(() => "ok");
+    const { code, err } = await as("invoker", argv);
+    expect([code, err]).toEqual([1, expect.stringMatching(/has already run.*stored result.*new --id/)]);
+    expect(err).not.toContain("accepted");
+  });
+
   test("with --follow stays through an approval", async () => {
     service.model.script(callsInTurn([["pay"]]));
     let decided: Promise<unknown> | undefined;
@@ -188,7 +210,39 @@ describe("approvals", () => {
     expect(await decide("approve", id)).toMatchObject(saying(3, "already been rejected by night-shift"));
     expect(await decide("reject", id)).toMatchObject(saying(0, "nothing has changed"));
     expect(await decide("show", "gone")).toMatchObject(saying(3, "Check the id"));
+    expect(await decide("approve", "T-2")).toMatchObject(saying(3, "`synedrix-runtime approvals list`"));
     expect(service.tools.requests).toEqual([]);
+  });
+
+  test("count a repeated rule once and a repeated vote once, and say so", async () => {
+    const warnings = (await command(["validate"], { cwd: service.folder, env: service.env })).err;
+    expect(warnings.match(/tool \w+: rules.* is the same as rules\[\d\]/g)).toEqual([
+      "tool refund: rules[2] is the same as rules[0]",
+    ]);
+    service.model.script(callsInTurn(...[30, 20, 1].map((amount): [string, unknown][] => [["refund", { amount }]])));
+    const { json } = await as("invoker", ["invoke", "refunder", "Pay.", "--tools", "refund", "--json"]);
+    expect(service.tools.requests).toHaveLength(2);
+    expect(json.approvals).toMatchObject([{ reason: expect.stringContaining("totals 51"), needs: [{ quorum: 2 }] }]);
+    const vote = async () => (await as("approver", ["approvals", "approve", json.approvals[0].approval_id])).err;
+    expect(await vote()).toContain("Your vote is recorded");
+    expect(await vote()).toContain("You have already voted, and each person counts once");
+  });
+
+  test("under a stop say what the run waits for, and hints spell the command as it was typed", async () => {
+    const id = await pause();
+    const env = { npm_command: "exec" };
+    expect((await as("approver", ["approvals", "show", id])).err).toContain("\n  synedrix-runtime approvals approve");
+    const { err: ways } = await as("approver", ["approvals", "show", id], { env });
+    expect(ways).toMatch(/approver's key.*\n {2}npx synedrix-runtime approvals approve/);
+    const stopped = await as("admin", ["stop", "--tool", "pay", "--reason", "A drill."], { env });
+    const [, stopId = ""] = /To lift it: npx synedrix-runtime resume (\S+)/.exec(stopped.err) ?? [];
+    let lifted: Promise<unknown> | undefined;
+    const onProgress = (text: string) => {
+      if (text.includes(`waits for the stop ${stopId}`)) lifted ??= as("admin", ["resume", stopId]);
+    };
+    const { code, out, err } = await as("approver", ["approvals", "approve", id], { onProgress });
+    expect([code, out, await lifted]).toMatchObject([0, 'done: {"ok":true}\n', { code: 0 }]);
+    expect(err).not.toContain("is needed");
   });
 
   test("of a cut-off call warn that approving sends it again", async () => {

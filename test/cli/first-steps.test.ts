@@ -14,6 +14,20 @@ test("keygen gives a key its groups, and refuses one that would break the line",
   expect(await keygen("o'clock")).toMatchObject({ code: 2, out: "" });
 });
 
+test.each([
+  ["api", "API_KEYS"],
+  ["signing", "SIGNING_KEYS"],
+])("keygen %s warns when its line would replace an earlier one", async (kind, variable) => {
+  const keygen = (text: string | Buffer) => command(["keygen", kind], { cwd: scratchFolder({ ".env": text }) });
+  const first = await keygen(`# ${variable}=\n`);
+  expect(first.err).toContain("a later line replaces an earlier one");
+  expect(first.err).not.toContain("already set");
+  const second = await keygen(`PORT=9000\n${first.out}`);
+  expect(second).toMatchObject({ code: 0, err: expect.stringContaining(`.env:2: ${variable} is already set`) });
+  expect(second.out).toMatch(new RegExp(`^${variable}=.*\n$`));
+  expect(await keygen(Buffer.from("A=b", "utf16le"))).toMatchObject({ code: 0 });
+});
+
 test("audit keys says so when the service signs nothing", async () => {
   const server = await listenOnLoopback((_request, response) => {
     response.setHeader("content-type", "application/json").end('{"keys":[]}');

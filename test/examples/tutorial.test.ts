@@ -12,6 +12,7 @@ const PROJECT = fileURLToPath(new URL("../..", import.meta.url));
 const NPX = `#!/bin/sh
 [ "$1" = synedrix-runtime ] || exit 127
 shift
+export npm_command=exec
 exec node ${COMMAND.map((word) => `'${word}'`).join(" ")} "$@"
 `;
 

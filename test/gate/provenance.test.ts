@@ -175,7 +175,9 @@ describe("a reviewer", () => {
       cwd: service.folder,
       env: { SYNEDRIX_URL: service.api.url },
     });
-    expect(out).toContain(`unvouched to = "${EVE}", first seen in ${call_id}:\n            | {"text":"${TICKET}"}`);
+    expect(out).toContain(
+      `unvouched to = "${EVE}", first seen in the result of inbox (call ${call_id}):\n            | {"text":"${TICKET}"}`,
+    );
   });
 
   test.each([

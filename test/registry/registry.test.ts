@@ -79,6 +79,13 @@ describe("files", () => {
     expect(faultsOf({ "a.yaml": text })).toEqual([expect.stringContaining(`${key} `)]);
   });
 
+  test("that indent a tool's keys too little are told so", () => {
+    expect(faultsOf({ "a.yaml": `${TOOL}  preview: look\n  rules: []\n` })).toEqual([
+      expect.stringMatching(/^a\.yaml:5: tools\.preview must be an object.*indentation/),
+      expect.stringMatching(/^a\.yaml:6: tools\.rules must be an object.*indentation/),
+    ]);
+  });
+
   test("are skipped if they are test cases, hidden, or in node_modules", () => {
     const skipped = ["a.test.yaml", "a.test.yml", ".git/a.yaml", "._a.yaml", "node_modules/x/a.yaml", "a.yaml.bak"];
     expect(faultsOf(Object.fromEntries(skipped.map((name) => [name, "cases: ["])))).toEqual([]);

@@ -161,6 +161,9 @@ describe("with only an export, its receipt and the public key", () => {
     const words = (...more: string[]) => command(["audit", "verify", "run.json", ...more], { cwd });
     const { code, out } = await words("--jwks", "jwks.json", "--receipt", "envelope.json");
     expect([code, out]).toEqual([0, expect.stringMatching(/pay: succeeded.*"amount":750.*"Ada","Bo".*payment-7731/s)]);
+    expect(out).toContain(`: the run ${run.invocation_id} ended as succeeded`);
+    expect(out).toContain("approved by  nobody (no approval was given");
+    expect((await words("--jwks", "jwks.json")).err).toContain("save the receipt when a run ends");
     expect((await words("--jwks", "envelope.json")).err).toContain("is not a key set");
     expect((await words("--jwks", "jwks.json", "--receipt", "jwks.json")).err).toContain("neither a receipt");
     expect((await words("--receipt", "envelope.json")).code).toBe(2);
@@ -372,7 +375,11 @@ test("the receipt is in callbacks, lists, MCP, A2A and the command's output", as
   expect(task.artifacts[0].parts[0].data.receipt).toBe(called.receipt);
   const place = { cwd: scratchFolder(), env: { SYNEDRIX_URL: api.url } };
   const { err } = await command(["invoke", "agent", "Go.", "--id", "by-command"], place);
-  expect(err).toContain(`receipt ${(await api.read("by-command")).receipt}`);
+  const { receipt } = await api.read("by-command");
+  expect(err).toContain("receipt signed");
+  expect(err).not.toContain(receipt);
+  const { json } = await command(["invoke", "agent", "Go.", "--id", "by-command", "--json"], place);
+  expect(json.receipt).toBe(receipt);
 });
 
 test.skipIf(!canDump)("a receipt outlives new keys, rekey and erasure, and gives no content away", async () => {
