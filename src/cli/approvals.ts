@@ -39,7 +39,7 @@ export async function list(
 }
 
 /** People give a run's id here, as that is the one which they chose. */
-function findApproval(terminal: Terminal, client: Client, approvalId: string): Promise<Approval> {
+function findApproval(terminal: Terminal, client: Client, approvalId: string) {
   return client.getApproval(approvalId).catch((error: unknown) => {
     if (error instanceof RefusedError && error.code === "not_found")
       error.message += ` An approval's id is not its run's: \`${terminal.command} approvals list\` shows both.`;
