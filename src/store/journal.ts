@@ -1,5 +1,4 @@
 import { randomInt, randomUUID } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
 import { chainHash, chainStart, eventDigest, hiddenDigest, jsonOf } from "../contract/chain.ts";
 import type { JsonObject } from "../contract/json.ts";
 import type { Stop } from "../contract/stops.ts";
@@ -8,13 +7,11 @@ import type { Commit, CommitOutcome, StoppedIntents } from "./committer.ts";
 import { DatabaseUnavailable } from "./database.ts";
 import type { ApprovalEntry, IndexEntries } from "./index-entries.ts";
 import { eventsText, withInputsAdded } from "./inputs.ts";
+import { withBackOff } from "./outages.ts";
 import { type NewRun, newRunFields } from "./run-rows.ts";
 import { openStop } from "./stops.ts";
 import { placeOf, type Store } from "./store.ts";
 import { toStored } from "./stored-text.ts";
-
-const FIRST_RETRY_MS = 50;
-const LONGEST_RETRY_MS = 1000;
 
 export interface StoredEvent {
   /** Final once the event is committed. Until then it falls if an intent before it is stopped. */
@@ -241,18 +238,12 @@ export class Journal {
     for (const event of [...batch.events, ...this.#events]) event.seq = this.#nextSeq++;
   }
 
-  async #submitWithRetries(commit: Commit): Promise<CommitOutcome | StoppedIntents> {
-    const giveUpAt = Date.now() + this.retryForMs;
-    for (let waitMs = FIRST_RETRY_MS; ; waitMs = Math.min(waitMs * 2, LONGEST_RETRY_MS)) {
-      try {
-        return await this.#store.committer.submit(commit);
-      } catch (error) {
-        const isFirstTry = waitMs === FIRST_RETRY_MS;
-        const mayPass = error instanceof DatabaseUnavailable ? Date.now() < giveUpAt : isFirstTry;
-        if (!mayPass) throw error;
-        await sleep(waitMs, undefined, { ref: false });
-      }
-    }
+  #submitWithRetries(commit: Commit): Promise<CommitOutcome | StoppedIntents> {
+    const { retryForMs } = this;
+    return withBackOff(
+      () => this.#store.committer.submit(commit),
+      (error, { isFirst, forMs }) => (error instanceof DatabaseUnavailable ? forMs < retryForMs : isFirst),
+    );
   }
 
   #takePending(transition: Transition | undefined): Batch {

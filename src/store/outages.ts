@@ -13,23 +13,33 @@ export interface OutageWait {
   onGiveUp(error: DatabaseUnavailable): void;
 }
 
+/** Sends a statement again, with growing waits, for as long as `mayPass` says that its error may pass. */
+export async function withBackOff<Result>(
+  send: () => Promise<Result>,
+  mayPass: (error: unknown, tried: { isFirst: boolean; forMs: number }) => boolean,
+): Promise<Result> {
+  const startedAt = performance.now();
+  for (let waitMs = FIRST_RETRY_MS; ; waitMs = Math.min(waitMs * 2, LONGEST_RETRY_MS)) {
+    try {
+      return await send();
+    } catch (error) {
+      if (!mayPass(error, { isFirst: waitMs === FIRST_RETRY_MS, forMs: performance.now() - startedAt })) throw error;
+      await sleep(waitMs, undefined, { ref: false });
+    }
+  }
+}
+
 /** Gives a store whose statements are sent again while the database is away. Each must be harmless to send twice. */
 export function waitingOutOutages(store: Store, { retryForMs, isWanted, onGiveUp }: OutageWait): Store {
   const { database } = store;
-  async function query<Row>(sql: string, parameters?: readonly unknown[]): Promise<Row[]> {
-    const giveUpAt = performance.now() + retryForMs;
-    for (let waitMs = FIRST_RETRY_MS; ; waitMs = Math.min(waitMs * 2, LONGEST_RETRY_MS)) {
-      try {
-        return await database.query<Row>(sql, parameters);
-      } catch (error) {
-        if (!(error instanceof DatabaseUnavailable) || !isWanted()) throw error;
-        if (performance.now() >= giveUpAt) {
-          onGiveUp(error);
-          throw error;
-        }
-        await sleep(waitMs, undefined, { ref: false });
-      }
-    }
-  }
+  const query = <Row>(sql: string, parameters?: readonly unknown[]) =>
+    withBackOff(
+      () => database.query<Row>(sql, parameters),
+      (error, { forMs }) => {
+        if (!(error instanceof DatabaseUnavailable) || !isWanted()) return false;
+        if (forMs >= retryForMs) onGiveUp(error);
+        return forMs < retryForMs;
+      },
+    );
   return { ...store, database: { ...database, query } };
 }
