@@ -25,7 +25,10 @@ const TAG_BYTES = 16;
 const MAX_KEY_ID_BYTES = 255;
 /** All that `isCurrent` and `keyIdOf` need to see. */
 export const MAX_HEADER_BYTES = 2 + MAX_KEY_ID_BYTES;
-const DEFLATE_ABOVE_BYTES = 4096;
+const DEFLATE_ABOVE_BYTES = 1000;
+/** Setting zlib up costs more than deflating a short text, so a text that fits this window gets small buffers. */
+const SHORT_TEXT = { windowBits: 12, memLevel: 4, chunkSize: 4096, level: constants.Z_BEST_SPEED };
+const LONG_TEXT = { level: constants.Z_BEST_SPEED };
 
 export function createCodec(keys: EncryptionKey[]): Codec {
   if (keys.some(({ id }) => Buffer.byteLength(id) > MAX_KEY_ID_BYTES)) {
@@ -104,7 +107,7 @@ function decrypt(keys: EncryptionKey[], sealed: Buffer, place: string): Buffer {
 
 function deflateIfSmaller(plain: Buffer): Buffer | undefined {
   if (plain.length <= DEFLATE_ABOVE_BYTES) return undefined;
-  const deflated = deflateSync(plain, { level: constants.Z_BEST_SPEED });
+  const deflated = deflateSync(plain, plain.length <= SHORT_TEXT.chunkSize ? SHORT_TEXT : LONG_TEXT);
   return deflated.length < plain.length ? deflated : undefined;
 }
 
