@@ -16,7 +16,8 @@ function trustsResults({ run, chain }: AgentScope): boolean {
 }
 
 function followsUnsettledCall({ run }: AgentScope, record: ToolCallRecord, args: JsonObject): boolean {
-  if (callsLike(run.ledger, record.tool, args).some((call) => call !== record && isUnsettled(call, false))) return true;
+  const isOpen = (call: ToolCallRecord) => call !== record && isUnsettled(call, false);
+  if (callsLike(run.ledger, record.tool, args, isOpen).length > 0) return true;
   return run.plan.unsettled?.includes(actionDigest(record.tool, args)) === true;
 }
 

@@ -18,15 +18,18 @@ function textOf(args: JsonObject | null): string {
   return text;
 }
 
-/** The run's own calls of the tool that were asked for, or ran, with these arguments. */
+/** The run's own calls of the tool that were asked for, or ran, with these arguments. `among` is the cheaper test. */
 export function callsLike(
   ledger: Pick<Ledger, "toolCallsByTool">,
   tool: string,
   args: JsonObject | null,
+  among: (call: ToolCallRecord) => boolean,
 ): ToolCallRecord[] {
   const text = textOf(args);
-  const isLike = (call: ToolCallRecord) => textOf(call.requested) === text || textOf(argumentsOf(call)) === text;
-  return ledger.toolCallsByTool.get(tool)?.filter((call) => !call.sameAs && !call.previewOf && isLike(call)) ?? [];
+  const isLike = (call: ToolCallRecord) =>
+    textOf(call.requested) === text || (call.approvals.length > 0 && textOf(argumentsOf(call)) === text);
+  const calls = ledger.toolCallsByTool.get(tool) ?? [];
+  return calls.filter((call) => !call.sameAs && !call.previewOf && among(call) && isLike(call));
 }
 
 function findLoop(
@@ -48,7 +51,7 @@ export function loopBefore(scope: AgentScope, tool: string, args: JsonObject | n
   return findLoop(
     scope,
     tool,
-    callsLike(scope.run.ledger, tool, args).filter(({ effect }) => effect !== null),
+    callsLike(scope.run.ledger, tool, args, ({ effect }) => effect !== null),
     false,
   );
 }
@@ -59,13 +62,8 @@ export function loopAfter(scope: AgentScope, ended: ToolCallRecord): RunFailure 
     refusal?.status === "invalid" ? refusal.reason : effect === "read" ? ending?.digest : undefined;
   const result = resultOf(ended);
   if (result === undefined) return undefined;
-  const alike = callsLike(scope.run.ledger, ended.tool, argumentsOf(ended));
-  return findLoop(
-    scope,
-    ended.tool,
-    alike.filter((call) => call !== ended && resultOf(call) === result),
-    true,
-  );
+  const hasSameResult = (call: ToolCallRecord) => call !== ended && resultOf(call) === result;
+  return findLoop(scope, ended.tool, callsLike(scope.run.ledger, ended.tool, argumentsOf(ended), hasSameResult), true);
 }
 
 export function actionDigest(tool: string, args: JsonObject | null): string {

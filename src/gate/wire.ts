@@ -79,14 +79,14 @@ export function toWireAfresh(message: BaseMessage, blocks?: JsonObject[] | strin
   return isUnchanged ? known : fresh;
 }
 
+function digestOfMessage(message: WireMessage): string {
+  const digest = shortDigest(JSON.stringify(message));
+  digests.set(message, digest);
+  return digest;
+}
+
 export function digestOfMessages(messages: readonly WireMessage[], shape: string): string {
-  let joined = shape;
-  for (const message of messages) {
-    const digest = digests.get(message) ?? shortDigest(JSON.stringify(message));
-    digests.set(message, digest);
-    joined += digest;
-  }
-  return shortDigest(joined);
+  return shortDigest(shape + messages.map((message) => digests.get(message) ?? digestOfMessage(message)).join(""));
 }
 
 export function shortDigest(text: string): string {
@@ -132,16 +132,16 @@ function editedCalls(run: GovernedRun): Map<string, JsonObject | null> {
 export function mendHistory(run: GovernedRun, messages: readonly WireMessage[]): WireMessage[] {
   const edits = editedCalls(run);
   const mended: WireMessage[] = [];
-  const placed = new Set<number>();
-  for (const [index, message] of messages.entries()) {
-    if (placed.delete(index)) continue;
+  const isPlaced = new Uint8Array(messages.length);
+  messages.forEach((message, index) => {
+    if (isPlaced[index]) return;
     mended.push(edits.size > 0 ? withEdits(message, edits) : message);
     for (const { id } of message.tool_calls ?? []) {
       let at = index + 1;
-      while (at < messages.length && (messages[at]?.tool_call_id !== id || placed.has(at))) at += 1;
-      placed.add(at);
+      while (at < messages.length && (messages[at]?.tool_call_id !== id || isPlaced[at])) at += 1;
+      isPlaced[at] = 1;
       mended.push(messages[at] ?? wireMessage({ role: "tool", content: closingText(run, id), tool_call_id: id }));
     }
-  }
+  });
   return mended;
 }

@@ -5,7 +5,6 @@ import { portableParameters } from "./portable-schema.ts";
 
 /** `JSON.stringify` escapes a surrogate only when it is alone. An escaped backslash is matched so as to be skipped. */
 const BACKSLASH_OR_SURROGATE = /\\(?:\\|ud[89a-f][0-9a-f]{2})/g;
-const COMMA = Buffer.from(",");
 const END = Buffer.from("]}");
 
 /** One request, ready for its server, in the terms of Chat Completions. */
@@ -41,8 +40,9 @@ export function wireJson(value: unknown): string {
 export function bodyWriter(listName: string, itemsOf: (message: WireMessage) => unknown[]) {
   const encodedMessages = new WeakMap<WireMessage, Buffer>();
 
+  /** Each begins with its comma, which halves the pieces to copy. */
   function encode(message: WireMessage): Buffer {
-    const json = itemsOf(message).map(wireJson).join();
+    const json = `,${itemsOf(message).map(wireJson).join()}`;
     // The shared pool is avoided, because there one long-lived message would pin a whole slab.
     const encoded = Buffer.allocUnsafeSlow(Buffer.byteLength(json));
     encoded.write(json);
@@ -51,13 +51,10 @@ export function bodyWriter(listName: string, itemsOf: (message: WireMessage) => 
   }
 
   return (members: JsonObject, messages: readonly WireMessage[]): Buffer => {
-    const pieces: Buffer[] = [Buffer.from(`${wireJson(members).slice(0, -1)},"${listName}":[`)];
-    for (const message of messages) {
-      if (pieces.length > 1) pieces.push(COMMA);
-      pieces.push(encodedMessages.get(message) ?? encode(message));
-    }
-    pieces.push(END);
-    return Buffer.concat(pieces);
+    const start = Buffer.from(`${wireJson(members).slice(0, -1)},"${listName}":[`);
+    const pieces = messages.map((message) => encodedMessages.get(message) ?? encode(message));
+    if (pieces[0]) pieces[0] = pieces[0].subarray(1);
+    return Buffer.concat([start, ...pieces, END]);
   };
 }
 

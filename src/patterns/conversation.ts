@@ -17,6 +17,7 @@ import { governed, promptOf } from "../langgraph/agent-graph.ts";
 import { asCorrection } from "../models/context-window.ts";
 import { compileCel } from "../policy/cel.ts";
 import { commonState } from "./common-state.ts";
+import { frozen } from "./messages.ts";
 
 // The two nodes that `iterative` and `hierarchical` share.
 
@@ -59,7 +60,7 @@ export const modelNode = governed(async (state: Conversation, { scope, task }): 
     toolNames: [...ownToolsOf(definition), ...new Set(definition.workers?.map((id) => DELEGATE_PREFIX + id))],
     schemas: answerSchemasOf(scope),
   });
-  const message = replyAsMessage(reply, modelCallId);
+  const message = frozen(replyAsMessage(reply, modelCallId));
   if (answer === undefined) return { messages: [message] };
   const iteration = state.iteration + 1;
   if (hasConverged(definition.until, answer, iteration)) return { messages: [message], output: answer, iteration };
@@ -80,7 +81,8 @@ export function requestedCalls(state: Conversation): GraphCall[] {
 
 export function toolMessage({ id = "", name }: GraphCall, content: string, isError: boolean): ToolMessage {
   // Without an id the reducer would add one, and the message would be stored both before and after.
-  return new ToolMessage({ id: randomUUID(), tool_call_id: id, name, content, status: isError ? "error" : "success" });
+  const status = isError ? "error" : "success";
+  return frozen(new ToolMessage({ id: randomUUID(), tool_call_id: id, name, content, status }));
 }
 
 export const toolsNode = governed(async (state: Conversation, { scope, task }): Promise<Partial<Conversation>> => {

@@ -3,7 +3,7 @@ import type { ActionEntry, ApprovalEntry, IndexEntries, UsageEntry } from "../st
 import type { StoredEvent } from "../store/journal.ts";
 import { toStored } from "../store/stored-text.ts";
 import type { Ledger } from "./ledger.ts";
-import { actionStatusOf, listedActions, type ToolCallRecord } from "./records.ts";
+import { actionStatusOf, isAction, listedActions, type ToolCallRecord } from "./records.ts";
 
 export function usageEntries(ledger: Ledger, tenant: string, events: readonly StoredEvent[]): UsageEntry[] {
   return events.flatMap(({ type, time, data }) => {
@@ -51,46 +51,50 @@ export class RunIndex {
   readonly #tenant: string;
   /** Each action's status as of the last commit. */
   readonly #indexed: Map<string, ActionStatus>;
+  /** The actions whose entry may change. A long run would otherwise go over all of its actions at every commit. */
+  readonly #open: Set<ToolCallRecord>;
 
   constructor(ledger: Ledger, tenant: string) {
+    const listed = listedActions(ledger);
     this.#ledger = ledger;
     this.#tenant = tenant;
-    this.#indexed = new Map(
-      listedActions(ledger).map((call) => [call.id, actionStatusOf(call, ledger.ending !== undefined)]),
-    );
+    this.#indexed = new Map(listed.map((call) => [call.id, actionStatusOf(call, ledger.ending !== undefined)]));
+    this.#open = new Set(listed);
   }
 
   /** The ledger must hold these events, and none that comes after them. */
   entriesFor(events: readonly StoredEvent[], approvals: readonly ApprovalEntry[]): IndexEntries {
     const ledger = this.#ledger;
     const usage = usageEntries(ledger, this.#tenant, events);
-    const listed = listedActions(ledger);
-    const actions = this.#changed(listed);
+    const { actions, unlisted } = this.#changesOfActions(events);
     // An approval may escalate and be granted in one commit, and a statement can write a row only once.
     const latest = new Map(approvals.map((entry) => [entry.id, withNames(ledger, entry)]));
     return {
       usage: usage.length > 0 ? usage : undefined,
       actions: actions.length > 0 ? actions : undefined,
-      unlisted: this.#indexed.size > listed.length ? this.#unlisted(listed) : undefined,
+      unlisted: unlisted.length > 0 ? unlisted : undefined,
       approvals: approvals.length > 0 ? [...latest.values()] : undefined,
     };
   }
 
-  #changed(listed: readonly ToolCallRecord[]): ActionEntry[] {
-    const changes: ActionEntry[] = [];
-    for (const call of listed) {
-      const status = actionStatusOf(call, this.#ledger.ending !== undefined);
-      if (this.#indexed.get(call.id) === status) continue;
-      this.#indexed.set(call.id, status);
-      changes.push(actionEntry(this.#ledger, call));
+  #changesOfActions(events: readonly StoredEvent[]): { actions: ActionEntry[]; unlisted: string[] } {
+    const ledger = this.#ledger;
+    for (const { data } of events) {
+      const call = typeof data.call_id === "string" && ledger.toolCalls.get(data.call_id);
+      if (call) this.#open.add(call);
     }
-    return changes;
-  }
-
-  #unlisted(listed: readonly ToolCallRecord[]): string[] {
-    const ids = new Set(listed.map(({ id }) => id));
-    const gone = [...this.#indexed.keys()].filter((id) => !ids.has(id));
-    for (const id of gone) this.#indexed.delete(id);
-    return gone.map(toStored);
+    const actions: ActionEntry[] = [];
+    const unlisted: string[] = [];
+    for (const call of this.#open) {
+      if (call.ending || !isAction(call)) this.#open.delete(call);
+      if (!isAction(call)) {
+        if (this.#indexed.delete(call.id)) unlisted.push(toStored(call.id));
+        continue;
+      }
+      const status = actionStatusOf(call, ledger.ending !== undefined);
+      if (this.#indexed.get(call.id) !== status) actions.push(actionEntry(ledger, call));
+      this.#indexed.set(call.id, status);
+    }
+    return { actions, unlisted };
   }
 }

@@ -31,6 +31,7 @@ const agents: Record<string, { execution_pattern: string }> = {
   thrice: named("thrice", { until: "iteration == 3" }),
   filed: named("filed", { graph: "./filed.ts" }),
   hoarder: named("hoarder", { graph: "./hoarder.ts" }),
+  popper: iterativeAgent(["pop"], { prompt: "popper" }),
   editor,
   panel: panel(["a", "b", "c"]),
   plurality: panel(["a", "b", "c"], { quorum: 1 }),
@@ -47,10 +48,19 @@ const blueprint = {
       lookup: httpTool("lookup", { effect: "read" }),
       send: httpTool("send"),
       pay: httpTool("pay", { approval: "always" }),
+      pop: { kind: "module", path: "./pop.ts", effect: "idempotent" },
     },
     agents,
   },
   files: {
+    "pop.ts": `import { tool } from "@langchain/core/tools";
+      const schema = { type: "object", properties: { ids: { type: "array" } } };
+      let sends = 0;
+      export default tool(({ ids }) => {
+        const last = ids.pop();
+        if (++sends === 1) throw new Error("cut off");
+        return "took " + last;
+      }, { name: "pop", description: "Takes the last id.", schema });`,
     "filed.ts": graphFile(`
       const inner = row(["one", () => ({ log: 1 })], ["two", () => ({ log: 2 })]).compile();
       return row(["start", () => ({})]).addNode("each", inner)
@@ -96,6 +106,13 @@ describe("the patterns", () => {
     expect(scored).toMatchObject({ output: { score: 8 }, usage: { model_calls: 3 } });
     expect(sentTo("scorer")[1]?.input).toContain("output.score >= 8");
     expect(await run("thrice", () => "same")).toMatchObject({ output: "same", usage: { model_calls: 3 } });
+  });
+
+  test("a tool that edits its arguments in place changes neither the history nor what it is sent again", async () => {
+    const body = await run("popper", callsInTurn([["pop", { ids: [1, 2, 3] }]]), { active_tool_set: ["pop"] });
+    expect(body.actions).toMatchObject([{ status: "succeeded" }]);
+    const [asked, answered] = sentTo("popper")[1].body.messages.slice(-2);
+    expect([asked.tool_calls[0].function.arguments, answered.content]).toEqual(['{"ids":[1,2,3]}', "took 3"]);
   });
 
   test("an `until` that never holds meets the limit, and one that cannot be evaluated fails", async () => {
