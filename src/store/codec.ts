@@ -25,7 +25,7 @@ const TAG_BYTES = 16;
 const MAX_KEY_ID_BYTES = 255;
 /** All that `isCurrent` and `keyIdOf` need to see. */
 export const MAX_HEADER_BYTES = 2 + MAX_KEY_ID_BYTES;
-const DEFLATE_ABOVE_BYTES = 1000;
+const DEFLATE_ABOVE_BYTES = 800;
 /** Setting zlib up costs more than deflating a short text, so a text that fits this window gets small buffers. */
 const SHORT_TEXT = { windowBits: 12, memLevel: 4, chunkSize: 4096, level: constants.Z_BEST_SPEED };
 const LONG_TEXT = { level: constants.Z_BEST_SPEED };
