@@ -88,13 +88,27 @@ function essenceOf({ status, output, failure, actions, audit_head, ended_at, rec
   return { status, output, failure, fates, audit_head, ended_at, receipt };
 }
 
+/** The last release calls an action `rejected` if its run ended before it was sent. That has been corrected to `failed`. */
+function asCorrected(callback: Envelope, final: Envelope): Envelope {
+  if (callback.waiting !== undefined || callback.status !== "cancelled") return callback;
+  const overtaken = final.actions.filter(({ status, reason }) => status === "failed" && reason !== undefined);
+  const corrected = (action: Envelope["actions"][number]) =>
+    (action.status === "rejected" && overtaken.find(({ call_id }) => call_id === action.call_id)) || action;
+  return { ...callback, actions: callback.actions.map(corrected) };
+}
+
 function* checkDeliveries(envelope: Envelope, evidence: Evidence): Generator<string> {
   const { callbacks, said, closedApprovals, mayBeOld } = evidence;
   const compared = (one: Envelope): Record<string, unknown> => (mayBeOld ? essenceOf(one) : one);
   if (callbacks.length === 0) yield "no callback was delivered";
-  for (const [sent, final] of callbacks.map((callback) => [compared(callback), compared(envelope)])) {
-    const fields = Object.keys({ ...sent, ...final }).filter((field) => !isDeepStrictEqual(sent[field], final[field]));
-    if (fields.length > 0) yield `a callback differs from the final envelope, in ${fields.join(", ")}`;
+  const final = compared(envelope);
+  for (const callback of callbacks) {
+    const sent = compared(mayBeOld ? asCorrected(callback, envelope) : callback);
+    for (const field of Object.keys({ ...sent, ...final })) {
+      const values = `${JSON.stringify(sent[field])} against ${JSON.stringify(final[field])}`;
+      if (!isDeepStrictEqual(sent[field], final[field]))
+        yield `a callback differs from the final envelope, in ${field}: ${values}`;
+    }
   }
   if (said.some(({ approval }) => !closedApprovals.has(approval.approval_id)))
     yield "an approval's closing was not delivered";

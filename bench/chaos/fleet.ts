@@ -89,11 +89,11 @@ export class Fleet {
     const giveUpAt = performance.now() + REQUEST_PATIENCE_MS;
     for (; performance.now() < giveUpAt && !this.#isStopped; await sleep(RETRY_MS)) {
       const index = this.#requests++ % (isCurrentOnly ? this.#upgraded : REPLICAS);
-      // The last release answers 500 to a decision on a kind of approval that it does not know.
-      const retried = index < this.#upgraded ? [429, 503] : [429, 500, 503];
-      const replica = this.#replicas[index];
-      const reply = await call(replica, path, { prefer: "respond-async", ...request }).catch(() => undefined);
-      if (reply && !retried.includes(reply.status)) return reply;
+      const isOld = index >= this.#upgraded;
+      const reply = await call(this.#replicas[index], path, { prefer: "respond-async", ...request }).catch(() => {});
+      if (!reply || [429, 503].includes(reply.status)) continue;
+      // The last release does not know a `possible_repeat`, nor the digest that an edit gives a pending approval.
+      if (!isOld || (reply.status !== 500 && reply.body.code !== "digest_mismatch")) return reply;
     }
     throw new Error(`no replica answered ${path}`);
   }

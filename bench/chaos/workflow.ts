@@ -1,4 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { AuditExport } from "../../src/contract/records.ts";
+import type { DeliveryItem } from "../../src/store/deliveries.ts";
 import type { Plan } from "../../test/support/graph-judge/plan.ts";
 import { invocationBody } from "../support/load.ts";
 import { pick } from "./dice.ts";
@@ -19,6 +21,25 @@ const PATTERNS: Record<string, string> = { drafts: "reflect-and-revise", panel: 
 const CANCEL_SHARE = 0.08;
 /** A run that takes longer than this to call back is stuck. */
 const RUN_PATIENCE_MS = 300_000;
+/** One that takes longer than this is described, so that a near miss shows where the time went. */
+const SLOW_RUN_MS = RUN_PATIENCE_MS / 3;
+const LONG_GAP_MS = 10_000;
+
+/** Gives the long gaps in a run's log, and the deliveries that were tried more than twice or are still due. */
+async function describeDelay({ fleet }: Stage, id: string): Promise<string> {
+  const get = async (what: string) => (await fleet.send(`/v1/invocations/${id}/${what}`, { method: "GET" })).body;
+  const { events = [] }: Partial<AuditExport> = await get("audit/export");
+  const { items = [] }: { items?: DeliveryItem[] } = await get("deliveries");
+  const gaps = events.flatMap(({ type, time }, index) => {
+    const next = events[index + 1] ?? { type: "now", time: Date.now() };
+    const ms = next.time - time;
+    return ms > LONG_GAP_MS ? `${Math.round(ms / 1000)} s from ${type} to ${next.type}` : [];
+  });
+  const deliveries = items
+    .filter(({ attempts, status }) => attempts > 2 || status !== "delivered")
+    .map(({ type, status, attempts }) => `${type} ${status} after ${attempts} tries`);
+  return [...gaps, ...deliveries].join("; ");
+}
 
 /** Starts one run as a workflow does, perhaps cancels it, and waits until its webhooks say that it is over. */
 export async function runWorkflow(stage: Stage, id: string, worldUrl: string, graphs: ReadonlyMap<string, Plan>) {
@@ -50,6 +71,10 @@ export async function runWorkflow(stage: Stage, id: string, worldUrl: string, gr
   }
   const isHeardOf = () =>
     seen.callbacks.length > 0 && seen.said.every(({ approval }) => seen.closedApprovals.has(approval.approval_id));
-  for (const giveUpAt = performance.now() + RUN_PATIENCE_MS; !isHeardOf(); await sleep(50))
-    if (performance.now() > giveUpAt) return void logbook.surprises.push(`${id}: the run or a delivery was stuck`);
+  const startedAt = performance.now();
+  const waitedMs = () => performance.now() - startedAt;
+  while (!isHeardOf() && waitedMs() <= RUN_PATIENCE_MS) await sleep(50);
+  if (!isHeardOf()) logbook.surprises.push(`${id}: the run or a delivery was stuck: ${await describeDelay(stage, id)}`);
+  else if (waitedMs() > SLOW_RUN_MS)
+    console.log(`${id} (${kind}) took ${Math.round(waitedMs() / 1000)} s: ${await describeDelay(stage, id)}`);
 }

@@ -78,6 +78,14 @@ describe("the checker", () => {
     const history = [{ tool: "send", arguments: { id }, receipt: 1 }];
     return { envelope: ended, callbacks: [ended], graph: { plan, history } };
   }
+  /** A cancelled run whose callback says `rejected` of an action that was never sent. */
+  function overtaken(callback: object, reason?: string) {
+    const action = { call_id: "pay", tool: "pay" };
+    const ended = { ...envelope, status: "cancelled", actions: [{ ...action, status: "failed", reason }] };
+    const callbacks = [{ ...ended, actions: [{ ...action, status: "rejected" }], ...callback }];
+    const old = { proof: undefined, mayBeOld: true, currentFrom: Infinity };
+    return { ...old, envelope: ended, callbacks, cancelledAs: "cancelled", hits: [] };
+  }
   const check = (changes: object) => [...findViolations({ ...sound, ...changes } as Evidence)].join("\n");
 
   test.each([
@@ -87,6 +95,7 @@ describe("the checker", () => {
     ["an action that waited for a stop", { stops: [{ from: 15, until: 25 }] }],
     ["a stop on something else", { stops: [{ tool: "wipe" }, { agent_id: "boss" }].map(during) }],
     ["a run of the last release", { permits: [], proof: undefined, mayBeOld: true, currentFrom: Infinity }],
+    ["the last release's word for an action that a cancellation overtook", overtaken({}, "The run was cancelled.")],
   ])("passes %s", (_, changes) => expect(check(changes)).toBe(""));
 
   test.each([
@@ -105,6 +114,8 @@ describe("the checker", () => {
     ["the run is cancelled", { envelope: { ...envelope, status: "cancelled" } }],
     ["closing was not delivered", { closedApprovals: new Set() }],
     ["differs from the final", { callbacks: [{ ...envelope, status: "failed" }] }],
+    ["differs from the final", overtaken({ waiting: [] }, "The run was cancelled.")],
+    ["differs from the final", overtaken({})],
     ["is lost", { envelope: undefined }],
     ["the run is running", { envelope: { ...envelope, status: "running" } }],
     ["no callback", { callbacks: [] }],
