@@ -7,7 +7,7 @@ import { oneLine, type Terminal } from "./terminal.ts";
 const HINTS: Partial<Record<RefusalCode, string>> = {
   unauthenticated:
     "Set SYNEDRIX_API_KEY to the secret of one of the service's API_KEYS. It reads them only when it starts, so restart it after a change.",
-  forbidden: "The key is the one in SYNEDRIX_API_KEY.",
+  forbidden: "To act as someone else, put their key in SYNEDRIX_API_KEY.",
   not_found: "Check the id, and that SYNEDRIX_URL and SYNEDRIX_API_KEY lead to the same service and tenant.",
 };
 

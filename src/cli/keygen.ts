@@ -43,7 +43,7 @@ function encryptionKey(bytes: Buffer, { name = `k${randomBytes(3).toString("hex"
 function signingKey(bytes: Buffer, { name = `s${randomBytes(3).toString("hex")}` }: KeygenOptions) {
   const secret = bytes.toString("base64");
   const advice =
-    "The first key in the list signs. Keep old keys after it, so that /.well-known/jwks.json still publishes them.";
+    "This new key will sign receipts. If you have older ones, put it before them, and their receipts can still be checked.";
   return { variable: "SIGNING_KEYS", value: `${name}:${secret}`, secret, advice };
 }
 
