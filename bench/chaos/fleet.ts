@@ -87,13 +87,17 @@ export class Fleet {
   /** Sends a request as a careful caller does: again, to another replica, after no answer or a 429 or 503. */
   async send(path: string, { isCurrentOnly, ...request }: Request) {
     const giveUpAt = performance.now() + REQUEST_PATIENCE_MS;
+    let needsCurrent = isCurrentOnly;
     for (; performance.now() < giveUpAt && !this.#isStopped; await sleep(RETRY_MS)) {
-      const index = this.#requests++ % (isCurrentOnly ? this.#upgraded : REPLICAS);
+      const index = this.#requests++ % (needsCurrent ? this.#upgraded : REPLICAS);
       const isOld = index >= this.#upgraded;
       const reply = await call(this.#replicas[index], path, { prefer: "respond-async", ...request }).catch(() => {});
-      if (!reply || [429, 503].includes(reply.status)) continue;
+      if (!reply) continue;
       // The last release does not know a `possible_repeat`, nor the digest that an edit gives a pending approval.
-      if (!isOld || (reply.status !== 500 && reply.body.code !== "digest_mismatch")) return reply;
+      const isUnknownToIt = isOld && (reply.status === 500 || reply.body.code === "digest_mismatch");
+      if (!isUnknownToIt && ![429, 503].includes(reply.status)) return reply;
+      // It takes many seconds to give up on a decision, so the manual has callers go on to a newer replica.
+      needsCurrent ||= isOld && this.#upgraded > 0;
     }
     throw new Error(`no replica answered ${path}`);
   }
