@@ -19,13 +19,12 @@ export class GraphWatch {
     await this.#watch.enter();
     if (this.#isInCode || this.#isClosed) this.#watch.leave();
     else this.#isInCode = true;
-    // What the answer sets off at once is still watched.
-    if (this.#callsInGate > 0) setImmediate(() => this.#callsInGate > 0 && this.#leave());
+    if (this.#callsInGate > 0) this.#leaveIfStillInGate();
   }
 
   async around<Result>(call: () => Promise<Outcome<Result>>): Promise<Outcome<Result>> {
     this.#callsInGate += 1;
-    this.#leave();
+    this.#leaveIfStillInGate();
     let isWaiting = false;
     try {
       const outcome = await call();
@@ -33,13 +32,22 @@ export class GraphWatch {
       return outcome;
     } finally {
       this.#callsInGate -= 1;
-      if (!isWaiting) await this.enter();
+      if (isWaiting) this.#leave();
+      else await this.enter();
     }
   }
 
   close(): void {
     this.#isClosed = true;
     this.#leave();
+  }
+
+  /**
+   * What happens in this turn of the event loop is still watched. So a call that is answered from the record does not
+   * give up the run's turn, which would cost two writes for each call of a node that runs again.
+   */
+  #leaveIfStillInGate(): void {
+    if (this.#isInCode) setImmediate(() => this.#callsInGate > 0 && this.#leave());
   }
 
   #leave(): void {

@@ -21,7 +21,8 @@ export class Suspects {
   readonly #replicaId: string;
   /** For each suspect in its own code, how many pieces of it are running. */
   readonly #inCode = new Map<string, number>();
-  readonly #waiting = new Set<() => void>();
+  /** For each suspect that waits for its turn, in order, what starts its pieces. */
+  readonly #waiting = new Map<string, (() => void)[]>();
   #told: string | null | undefined = null;
   #telling: Promise<void> | undefined;
   #isExcusing = false;
@@ -44,7 +45,8 @@ export class Suspects {
         const left = (this.#inCode.get(runId) ?? 0) - 1;
         if (left > 0) this.#inCode.set(runId, left);
         else this.#inCode.delete(runId);
-        if (this.#inCode.size === 0) this.#waiting.values().next().value?.();
+        const [next] = this.#waiting.keys();
+        if (this.#inCode.size === 0 && next !== undefined) this.#giveTurn(next);
         void this.tell();
       },
     };
@@ -80,15 +82,23 @@ export class Suspects {
 
   #takeTurn(runId: string, waitMs: number): Promise<void> {
     return new Promise((resolve) => {
+      const timer = setTimeout(() => this.#giveTurn(runId), Math.max(0, waitMs));
       const start = () => {
         clearTimeout(timer);
-        this.#waiting.delete(start);
-        this.#inCode.set(runId, (this.#inCode.get(runId) ?? 0) + 1);
         resolve();
       };
-      const timer = setTimeout(start, Math.max(0, waitMs));
-      if (this.#inCode.size === 0 || this.#inCode.has(runId)) start();
-      else this.#waiting.add(start);
+      const pieces = this.#waiting.get(runId) ?? [];
+      pieces.push(start);
+      this.#waiting.set(runId, pieces);
+      if (this.#inCode.size === 0 || this.#inCode.has(runId)) this.#giveTurn(runId);
     });
+  }
+
+  /** All of the run's pieces start together, because one may await another, and would then hold the turn for nothing. */
+  #giveTurn(runId: string): void {
+    const pieces = this.#waiting.get(runId) ?? [];
+    this.#waiting.delete(runId);
+    this.#inCode.set(runId, (this.#inCode.get(runId) ?? 0) + pieces.length);
+    for (const start of pieces) start();
   }
 }

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Envelope } from "../contract/envelope.ts";
 import { Refusal, RunFailure } from "../contract/errors.ts";
 import type { Json } from "../contract/json.ts";
@@ -57,8 +58,11 @@ function gateServicesOf(runtime: Runtime, store: Store, { id, crashes }: Moved):
     publicUrl: settings.publicUrl,
     confirmLease: (runId) => {
       const confirm = () => replica.confirmLease(runId, store);
-      // A death during a call of the gate must not be laid on the code that made the call.
-      return (crashes ? replica.suspects.tell()?.then(confirm) : undefined) ?? confirm();
+      if (!crashes) return confirm();
+      // A death during a call must not be laid on the code that made it, whose turn ends with this turn of the event loop.
+      return nextTurn()
+        .then(() => replica.suspects.tell())
+        .then(confirm);
     },
     codeWatch: crashes ? replica.suspects.watch(id, crashes) : undefined,
   };
