@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { createCodec } from "../../src/store/codec.ts";
 import { callsInTurn, httpTool, iterativeAgent, shareDeployment } from "../support/deployment.ts";
 import { canDump, readableDump } from "../support/dump.ts";
 import { hasPostgres } from "../support/postgres.ts";
@@ -144,13 +145,31 @@ describe("erasure", () => {
 
 describe.skipIf(!hasPostgres)("the audit", () => {
   const RUN = "(select id from synedrix.runs where invocation_id = $1)";
-  const replacing = (column: string, from: string, to: string) =>
-    `update synedrix.journal set ${column} = convert_to(replace(convert_from(${column}, 'UTF8'), '${from}', '${to}'), 'UTF8')
-     where run_id = ${RUN} and get_byte(${column}, 0) = 1`;
-  const audited = async (...statements: string[]) => {
+  type Change = string | ((invocationId: string) => Promise<void>);
+  const codec = createCodec([]);
+  /** It goes through the codec, because longer content is stored deflated. */
+  const replacing = (column: string, from: string, to: string) => async (invocationId: string) => {
+    const ofRun = `run_id = ${RUN} and ${column} is not null`;
+    const rows = await service.database.query(`select revision, ${column} from synedrix.journal where ${ofRun}`, [
+      invocationId,
+    ]);
+    for (const row of rows) {
+      const text = codec.open(row[column], "");
+      if (!text.includes(from)) continue;
+      await service.database.query(`update synedrix.journal set ${column} = $3 where ${ofRun} and revision = $2`, [
+        invocationId,
+        row.revision,
+        codec.seal(text.replaceAll(from, to), ""),
+      ]);
+    }
+  };
+  const audited = async (...changes: Change[]) => {
     service.model.script(callsInTurn([["look", { amount: 100 }]]));
     const envelope = await run();
-    for (const sql of statements) await service.database.query(sql, [envelope.invocation_id]);
+    for (const change of changes) {
+      if (typeof change === "string") await service.database.query(change, [envelope.invocation_id]);
+      else await change(envelope.invocation_id);
+    }
     return { envelope, audit: await service.api.read(envelope, "/audit") };
   };
 
@@ -183,8 +202,8 @@ describe.skipIf(!hasPostgres)("the audit", () => {
       "events reordered within a commit",
       `update synedrix.journal set links = regexp_replace(links, '^([^,]+),([^,]+)', '\\2,\\1') where run_id = ${RUN} and revision = 1`,
     ],
-  ])("finds %s", async (_name, ...statements) => {
-    expect((await audited(...statements)).audit).toMatchObject({ valid: false, first_bad_seq: expect.any(Number) });
+  ])("finds %s", async (_name, ...changes) => {
+    expect((await audited(...changes)).audit).toMatchObject({ valid: false, first_bad_seq: expect.any(Number) });
   });
 
   test("still finds a removed commit after erasure", async () => {
