@@ -97,9 +97,9 @@ export async function askPolicyServer(
 }
 
 export function waitForPolicyServer(run: GovernedRun, record: ToolCallRecord, { policy }: CallFacts): Outcome<never> {
+  const waits = run.ledger.policyWaits.get(record.tool) ?? 0;
   // The jitter keeps the runs that an outage has gathered from all coming back at once.
-  const delayMs =
-    Math.min(FIRST_RETRY_MS * 2 ** (record.policyErrors - 1), LONGEST_RETRY_MS) * (0.5 + Math.random() / 2);
+  const delayMs = Math.min(FIRST_RETRY_MS * 2 ** waits, LONGEST_RETRY_MS) * (0.5 + Math.random() / 2);
   const error = policy && "reason" in policy ? run.recorder.redactor.text(policy.reason) : "";
   const retry_at = new Date(Date.now() + delayMs).toISOString();
   run.waits.set(record.id, { kind: "policy", call_id: record.id, tool: record.tool, error, retry_at });

@@ -70,6 +70,11 @@ export class Ledger {
   readonly graphToolCalls = new Set<string>();
   /** The calls that have been given a `Callback-Url`, and have not ended. */
   readonly openToCallback = new Set<ToolCallRecord>();
+  /**
+   * How often the run has waited for the policy server since its last verdict on each tool. It is not kept for each
+   * call, because a graph's call with a random id is a new call each time that its node runs.
+   */
+  readonly policyWaits = new Map<string, number>();
   /** What the run waits for, other than a person. */
   waiting: Wait[] = [];
   /** A result has had a part of it masked. */
@@ -150,7 +155,7 @@ export class Ledger {
         if (event.data.confidential) this.trust.hasReadConfidential = true;
         break;
       case "invocation.waiting":
-        this.waiting = event.data.waiting;
+        this.#wait(event.data.waiting);
         break;
       case "invocation.warning":
         this.warnings.push(event.data.message);
@@ -191,11 +196,9 @@ export class Ledger {
       case "tool.counted":
         this.#toolCall(event.data.call_id).counted = { of: event.detail.of, totals: event.data.totals, at: event.time };
         break;
-      case "policy.evaluated": {
-        const call = this.#toolCall(event.data.call_id);
-        call.policyErrors = event.data.verdict === "unavailable" ? call.policyErrors + 1 : 0;
+      case "policy.evaluated":
+        if (event.data.verdict !== "unavailable") this.policyWaits.delete(event.data.tool);
         break;
-      }
       case "graph_tool.called":
         this.graphToolCalls.add(event.data.call_id);
         this.#spend(chainOf(event), "max_tool_calls", 1);
@@ -229,6 +232,12 @@ export class Ledger {
     trust.hasReadConfidential = plan.confidential ?? false;
     trust.inputs.push(...(plan.trusted_inputs ?? []), ...(plan.input_trust === "trusted" ? [plan.input] : []));
     trust.add(plan.vouched);
+  }
+
+  #wait(waiting: Wait[]): void {
+    this.waiting = waiting;
+    const tools = new Set(waiting.flatMap((wait) => (wait.kind === "policy" ? wait.tool : [])));
+    for (const tool of tools) this.policyWaits.set(tool, (this.policyWaits.get(tool) ?? 0) + 1);
   }
 
   #end({ data, time }: EventOf<"invocation.ended">): void {
@@ -332,7 +341,6 @@ export class Ledger {
       effect: null,
       requested: data.arguments,
       attempts: 0,
-      policyErrors: 0,
       approvals: [],
       repeats: [],
     };

@@ -55,8 +55,6 @@ export interface ToolCallRecord {
   /** Its latest preview. */
   preview?: ToolCallRecord;
   counted?: { of: string; totals: number[]; at: number };
-  /** How often in a row the policy server has given no verdict on it. */
-  policyErrors: number;
   /** This is there once it has been sent with a `Callback-Url`. `expiresAt` is there if the last send was answered 202. */
   callback?: { sentAt: number; expiresAt?: number };
   refusal?: { status: "unauthorized" | "invalid" | "denied"; reason: string };
