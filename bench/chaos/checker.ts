@@ -4,6 +4,7 @@ import type { Evidence as GraphEvidence } from "../../test/support/graph-judge/e
 import { judge } from "../../test/support/graph-judge/judge.ts";
 import { checkCalls } from "./check-calls.ts";
 import { type Evidence, READS } from "./evidence.ts";
+import { deedOf } from "./stage.ts";
 
 /** Each worker asks for `note` and `send` once. Any other scripted agent has one worker. */
 const WORKERS: Record<string, number> = { panel: 2, boss: 3 };
@@ -60,8 +61,12 @@ function* checkPostedResults({ status }: Envelope, { posted, told, said }: Evide
   for (const { deed, text } of told) {
     const isOwn = stored.some((post) => post.deed === deed && post.result === text);
     const isDue = stored.some((post) => post.deed === deed) || posted.some(({ result }) => result === text);
-    const wasExcused = posted.some((post) => post.deed === deed && wasDecided(post.key));
-    if (!isOwn && (isDue || (!wasExcused && !text.startsWith("Error:"))))
+    // A call that was cut off before it left has posted nothing, and a reviewer may still have given its result.
+    const wasResolved = said.some(
+      ({ approval, decision }) =>
+        decision === "resolve" && deedOf(approval.tool ?? "", approval.arguments ?? {}) === deed,
+    );
+    if (!isOwn && (isDue || (!wasResolved && !text.startsWith("Error:"))))
       yield `${deed} was given a result that is not its own: ${text}`;
   }
 }

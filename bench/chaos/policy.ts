@@ -25,7 +25,8 @@ export async function startFailingPolicyServer(stage: Stage) {
     const { arguments: args, invocation_id, approved_by } = properties;
     const { permits, graph, mayBeOld } = logbook.of(invocation_id);
     const deed = deedOf(tool, args);
-    const question = [deed, nextTry(key)];
+    // Tries are counted by deed, because a graph's call with a random id is a new call each time that its node runs.
+    const question = [deed, nextTry(deed)];
     const isAway = !stage.isCalm && performance.now() % OUTAGE.everyMs > OUTAGE.everyMs - OUTAGE.forMs;
     if (isAway || stage.fails(SHARES.error, ...question, "policy error")) {
       logbook.count("policyAnswers", "error");

@@ -86,6 +86,16 @@ describe("the checker", () => {
     const old = { proof: undefined, mayBeOld: true, currentFrom: Infinity };
     return { ...old, envelope: ended, callbacks, cancelledAs: "cancelled", hits: [] };
   }
+  /** The model is told of a build that never reached its tool, and a reviewer has decided on part 2. */
+  function neverLeft(part: number, decision: string) {
+    const { approval, ...rest } = resendVote("build", 50);
+    const about = { ...approval, tool: "build", arguments: { run: "run", agent: "desk", part: 2 } };
+    return {
+      told: [...sound.told, { deed: `run desk build ${part}`, text: "It went through." }],
+      said: [...said, { ...rest, approval: about, decision }],
+      closedApprovals: new Set([...sound.closedApprovals, approval.approval_id]),
+    };
+  }
   const check = (changes: object) => [...findViolations({ ...sound, ...changes } as Evidence)].join("\n");
 
   test.each([
@@ -96,6 +106,7 @@ describe("the checker", () => {
     ["a stop on something else", { stops: [{ tool: "wipe" }, { agent_id: "boss" }].map(during) }],
     ["a run of the last release", { permits: [], proof: undefined, mayBeOld: true, currentFrom: Infinity }],
     ["the last release's word for an action that a cancellation overtook", overtaken({}, "The run was cancelled.")],
+    ["a reviewer's result for a call that never left", neverLeft(2, "resolve")],
   ])("passes %s", (_, changes) => expect(check(changes)).toBe(""));
 
   test.each([
@@ -139,6 +150,8 @@ describe("the checker", () => {
     ["never reached its call", { told: [] }],
     ["a result that is not its own", { told: [...sound.told, { deed: "another build", text: "Built." }] }],
     ["a result that is not its own", { told: [...sound.told, { deed: "build", text: "Error: cut off." }] }],
+    ["a result that is not its own", neverLeft(1, "resolve")],
+    ["a result that is not its own", neverLeft(2, "reject")],
     ["the callback of build got 409", { posted: [{ ...post, status: 409 }] }],
     ["wrong result", inGraph({ receipt: 2 })],
     ["swallowed", inGraph()],
