@@ -1,4 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
+import { createMetrics } from "../../src/telemetry/metrics.ts";
 import type { Api } from "../support/api.ts";
 import { BUSY_REGISTRY, haveBusyDay } from "../support/busy-day.ts";
 import { PUBLIC_URL } from "../support/callbacks.ts";
@@ -84,3 +85,14 @@ test.skipIf(!hasPostgres)(
     expect(Object.keys(await scrape(first)).filter((name) => gauges.includes(name))).toEqual(["stops_in_force"]);
   },
 );
+
+test("serves metrics despite a failing gauge and a model server's odd numbers", async () => {
+  const metrics = createMetrics();
+  metrics.gauge("queued", "Runs queued.", async () => 4);
+  metrics.gauge("broken", "Needs the database.", () => Promise.reject(new Error("down")));
+  metrics.modelCall("default", "succeeded", 0.2, { input_tokens: 7, output_tokens: -1, cost_usd: null });
+  const text = await metrics.render();
+  expect(text).toContain("\nsynedrix_queued 4\n");
+  expect(text).toContain('synedrix_model_tokens_total{model="default",direction="input"} 7');
+  expect(text).not.toMatch(/^synedrix_broken/m);
+});

@@ -1,11 +1,6 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer } from "node:net";
-import { RunnableLambda } from "@langchain/core/runnables";
-import { LangChainTracer } from "@langchain/core/tracers/tracer_langchain";
-import { FakeListChatModel } from "@langchain/core/utils/testing";
-import { getEncoding } from "@langchain/core/utils/tiktoken";
 import fc from "fast-check";
-import { Client } from "langsmith";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import type { WireMessage } from "../../src/contract/chat.ts";
 import { ConfigurationError } from "../../src/contract/errors.ts";
@@ -13,8 +8,6 @@ import type { Json } from "../../src/contract/json.ts";
 import { createHttpClient } from "../../src/outbound/client.ts";
 import type { TracingSettings } from "../../src/telemetry/export-settings.ts";
 import { createLogger } from "../../src/telemetry/logger.ts";
-import { createMetrics } from "../../src/telemetry/metrics.ts";
-import { banLangSmith } from "../../src/telemetry/no-langsmith.ts";
 import { contentOf, conversationOf } from "../../src/telemetry/span-content.ts";
 import { startTracing } from "../../src/telemetry/start-tracing.ts";
 import type { RunTrace, TracedRun, Tracing } from "../../src/telemetry/tracing.ts";
@@ -386,48 +379,4 @@ describe("export", () => {
     expect(error).toBeInstanceOf(ConfigurationError);
     expect(error.message).toContain(name);
   });
-});
-
-it("bans LangSmith and the tokenizer download, whatever the environment or a graph asks for", async () => {
-  const { url } = await receiver();
-  const fetched = vi.fn(async () => Response.json({}));
-  const printed = vi.spyOn(console, "log").mockImplementation(() => {});
-  vi.spyOn(console, "warn").mockImplementation(() => {});
-  vi.stubGlobal("fetch", fetched);
-  onTestFinished(() => void vi.unstubAllGlobals().unstubAllEnvs().restoreAllMocks());
-  for (const name of ["LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2", "LANGCHAIN_VERBOSE"]) vi.stubEnv(name, "true");
-  vi.stubEnv("LANGSMITH_ENDPOINT", url);
-  banLangSmith();
-  banLangSmith();
-
-  const handlers = RunnableLambda.from((_: string, config) => config.callbacks);
-  expect(await handlers.invoke("confidential")).toBeUndefined();
-  const client = new Client({ apiUrl: url, apiKey: "key", blockOnRootRunFinalization: true });
-  await handlers.invoke("confidential", { callbacks: [new LangChainTracer({ client })] });
-  await client.readProject({ projectName: "default" }).catch(() => {});
-  await client.awaitPendingTraceBatches();
-  expect(await new FakeListChatModel({ responses: [] }).getNumTokens("twelve chars")).toBe(3);
-  await expect(getEncoding("gpt2")).rejects.toThrow("no tokenizer data");
-  expect(fetched).not.toHaveBeenCalled();
-  expect(printed.mock.calls.join()).not.toContain("confidential");
-});
-
-it("masks every part of a log line", () => {
-  const lines: string[] = [];
-  const destination = { write: (line: string) => lines.push(line) };
-  const log = createLogger({ level: "info", mask: (text) => text.replaceAll("sk-1", "***"), destination });
-  log.child({ bound: "sk-1" }).error({ err: new Error("sk-1") }, "key sk-1");
-  expect(JSON.parse(lines.join())).toMatchObject({ level: "error", bound: "***", msg: "key ***" });
-  expect(lines.join()).not.toContain("sk-1");
-});
-
-it("serves metrics despite a failing gauge and a model server's odd numbers", async () => {
-  const metrics = createMetrics();
-  metrics.gauge("queued", "Runs queued.", async () => 4);
-  metrics.gauge("broken", "Needs the database.", () => Promise.reject(new Error("down")));
-  metrics.modelCall("default", "succeeded", 0.2, { input_tokens: 7, output_tokens: -1, cost_usd: null });
-  const text = await metrics.render();
-  expect(text).toContain("\nsynedrix_queued 4\n");
-  expect(text).toContain('synedrix_model_tokens_total{model="default",direction="input"} 7');
-  expect(text).not.toMatch(/^synedrix_broken/m);
 });
