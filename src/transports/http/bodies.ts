@@ -1,5 +1,6 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { Refusal } from "../../contract/errors.ts";
+import type { Json } from "../../contract/json.ts";
 import { readBody, shapeOf } from "../../contract/read-body.ts";
 import { MIN_WEIGHT, WEIGHT_PER_BYTE } from "../../contract/weight.ts";
 import { MemoryBudget, type Share, shareOfHeap } from "../../policy/memory-budget.ts";
@@ -34,6 +35,16 @@ async function waitFor(budget: MemoryBudget, weight: number, { response, shares 
   return share;
 }
 
+/** A body that is too deep or too heavy was only scanned, so other runs have nothing to catch up on. */
+function readPaced(raw: Buffer, pause: Share | undefined): Json {
+  try {
+    return readBody(raw);
+  } catch (error) {
+    if (error instanceof Refusal && error.code === "too_large") pause?.release();
+    throw error;
+  }
+}
+
 /** For a handler that is done with its body, but may go on waiting for a long time. */
 export function letGoOfBody(request: FastifyRequest): void {
   request.body = undefined;
@@ -62,10 +73,11 @@ export function readBodies(app: FastifyInstance, maxBodyBytes: number): void {
   app.addContentTypeParser("*", { parseAs: "buffer" }, async (request: FastifyRequest, raw: Buffer) => {
     const admission = admissions.get(request);
     const [arrival] = admission?.shares ?? [];
-    if (admission) await pace(request.caller?.tenant, raw.length, (turns) => waitFor(turns, 1, admission));
+    const pause =
+      admission && (await pace(request.caller?.tenant, raw.length, (turns) => waitFor(turns, 1, admission)));
     const share = admission && raw.length >= LARGE_BODY_BYTES && (await waitFor(parsed, raw.length, admission));
     arrival?.release();
-    const body = raw.length === 0 ? undefined : readBody(raw);
+    const body = raw.length === 0 ? undefined : readPaced(raw, pause);
     // While a run is being accepted, its input is held twice.
     if (share) share.resize(2 * (shapeOf(body)?.weight ?? WEIGHT_PER_BYTE * raw.length));
     return body;

@@ -17,12 +17,13 @@ async function lull(periodMs: number): Promise<void> {
 
 /**
  * A body of megabytes holds the event loop several times on its way through a run, and a small run needs a dozen turns.
- * So a tenant's next such body waits for a lull, in which other tenants' runs finish.
+ * So a tenant's next such body waits for a lull, in which other tenants' runs finish. Each body that waited is given
+ * its pause, which it may release early.
  */
 export function createPacer() {
   const turns = new Map<string | undefined, MemoryBudget>();
   return async (tenant: string | undefined, bytes: number, waitFor: (turns: MemoryBudget) => Promise<Share>) => {
-    if (bytes < MIN_PACED_BYTES) return;
+    if (bytes < MIN_PACED_BYTES) return undefined;
     const own = turns.get(tenant) ?? new MemoryBudget(1);
     turns.set(tenant, own);
     const turn = await waitFor(own);
@@ -30,5 +31,6 @@ export function createPacer() {
     const pause = own.take(1);
     turn.release();
     void lull(bytes * LULL_MS_PER_BYTE).then(pause.release);
+    return pause;
   };
 }
