@@ -807,7 +807,7 @@ paths:
                     items: { type: string }
                   total:
                     type: integer
-                    description: How many fit the filters, on all pages. Counting stops at 100,000.
+                    description: How many fit the filters, on all pages. Counting stops at 10,000.
                 required: [ items, next_cursor, total ]
                 additionalProperties: false
         default:

@@ -13,7 +13,7 @@ import { RunList } from "./runs/list.js";
 import { Run } from "./runs/run.js";
 import { stopBanner } from "./stops/banner.js";
 import { Stops } from "./stops/stops.js";
-import { count, inWords } from "./ui/format.js";
+import { countOfTotal, inWords } from "./ui/format.js";
 import { POLL_MS, useLoad } from "./ui/hooks.js";
 import { h, html } from "./ui/html.js";
 import { hasRole, useIdentity } from "./ui/identity.js";
@@ -67,7 +67,7 @@ export function Shell({ signOut }) {
       pollMs: POLL_MS,
     },
   );
-  const waiting = pending?.total ? count(pending.total) : "";
+  const waiting = pending?.total ? countOfTotal(pending.total) : "";
   const main = useRef(/** @type {HTMLElement | null} */ (null));
   useEffect(() => {
     document.title = `${waiting && `(${waiting}) `}${inWords(route.section)} · Synedrix console`;

@@ -2,7 +2,7 @@
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { api } from "../api/calls.js";
 import { anyOf, selectField, textField } from "../ui/fields.js";
-import { count, inWords, moment, plural } from "../ui/format.js";
+import { count, countOfTotal, inWords, MAX_TOTAL, moment, plural } from "../ui/format.js";
 import { POLL_MS, useLoad, usePages } from "../ui/hooks.js";
 import { html } from "../ui/html.js";
 import { hasRole, useIdentity } from "../ui/identity.js";
@@ -121,7 +121,8 @@ export function QueueFilters({ route }) {
 /** @param {ReturnType<typeof useQueue>} queue */
 function tally({ list, items, isSearch, whole }) {
   const read = list.value?.items.length ?? 0;
-  const all = whole === undefined ? `more than ${plural(read, "approval")}` : plural(whole, "approval");
+  const known = whole === undefined ? `more than ${plural(read, "approval")}` : plural(whole, "approval");
+  const all = whole === MAX_TOTAL ? `${countOfTotal(whole)} approvals` : known;
   if (isSearch) return `${count(items.length)} found in ${read === whole ? all : `the first ${count(read)} of ${all}`}`;
   return read === whole ? all : `The first ${count(read)} of ${all}`;
 }

@@ -36,6 +36,12 @@ export function duration(from, to) {
 /** @param {number | null | undefined} value */
 export const count = (value) => value?.toLocaleString("en") ?? UNKNOWN;
 
+/** The service stops counting a list's items here. */
+export const MAX_TOTAL = 10_000;
+
+/** @param {number} total */
+export const countOfTotal = (total) => `${count(total)}${total === MAX_TOTAL ? "+" : ""}`;
+
 /** @param {number} value @param {string} noun */
 export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 

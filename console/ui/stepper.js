@@ -1,5 +1,5 @@
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
-import { count } from "./format.js";
+import { count, countOfTotal } from "./format.js";
 import { html } from "./html.js";
 import { go } from "./router.js";
 
@@ -51,7 +51,7 @@ export function Stepper({ list, name, previous, next, position, total }) {
     html`<a class="button small" href=${link} aria-keyshortcuts=${key}>${label} <kbd aria-hidden="true">${key}</kbd></a>`;
   return html`<nav class="stepper" aria-label="Through the list">
     <a class="back" href=${list} aria-keyshortcuts="u">← ${name} <kbd aria-hidden="true">u</kbd></a>
-    ${position && total && html`<small>${count(position)} of ${count(total)}</small>`}
+    ${position && total && html`<small>${count(position)} of ${countOfTotal(total)}</small>`}
     ${step("Previous", "k", previous)}${step("Next", "j", next)}
   </nav>`;
 }

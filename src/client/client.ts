@@ -172,7 +172,7 @@ export class Client {
     return this.#list("/v1/approvals", options, filter);
   }
 
-  /** Counting stops at 100,000. */
+  /** Counting stops at 10,000. */
   async countApprovals(filter: ApprovalFilter = {}, { signal }: RequestOptions = {}): Promise<number> {
     const exchange = { query: { ...filter, limit: 1 }, signal };
     return (await this.#connection.json<{ total: number }>("GET", "/v1/approvals", "total", exchange)).total;

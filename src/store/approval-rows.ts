@@ -4,8 +4,6 @@ import { queryRuns, RUN_COLUMNS, type RunRow } from "./run-rows.ts";
 import type { Store } from "./store.ts";
 import { toStored } from "./stored-text.ts";
 
-const MAX_COUNTED_APPROVALS = 100_000;
-
 interface ApprovalRow {
   id: string;
   run_id: string;
@@ -58,7 +56,7 @@ export async function listApprovalRows(
   const columns = "id, run_id, created_at, status, expires_at, agent_id, tool";
   const [found, total] = await Promise.all([
     readPage<ListedApprovalRow>(database, { ...selection, columns, order: order === "oldest" ? "asc" : "desc" }, page),
-    countRows(database, selection, MAX_COUNTED_APPROVALS),
+    countRows(database, selection),
   ]);
   return { ...found, total };
 }

@@ -34,6 +34,7 @@ interface Listing extends Selection {
   order?: "asc" | "desc";
 }
 
+const MAX_COUNTED_ROWS = 10_000;
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 
 export function isUuid(text: string): boolean {
@@ -54,9 +55,9 @@ function conditionsOf({ equal, from, to, where, whereBound }: Selection, paramet
   return where ? [...conditions, where] : conditions;
 }
 
-/** Counting stops at `atMost`, so that it costs the same however long the table is. */
-export async function countRows(database: Queryable, selection: Selection, atMost: number): Promise<number> {
-  const parameters: unknown[] = [atMost];
+/** Counting stops at a bound, so that it costs the same however long the table is. */
+export async function countRows(database: Queryable, selection: Selection): Promise<number> {
+  const parameters: unknown[] = [MAX_COUNTED_ROWS];
   const conditions = conditionsOf(selection, parameters).join(" and ");
   const [row] = await database.query<{ count: number }>(
     `select count(*) from (select from synedrix.${selection.table} where ${conditions} limit $1) as counted`,

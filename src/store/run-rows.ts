@@ -2,7 +2,7 @@ import { merge } from "../contract/merge.ts";
 import type { Durability, Mode, Status } from "../contract/vocabulary.ts";
 import type { Queryable } from "./database.ts";
 import type { RunInputs } from "./inputs.ts";
-import { type Page, type PageRequest, type Period, readPage } from "./pages.ts";
+import { countRows, type Page, type PageRequest, type Period, readPage } from "./pages.ts";
 import { placeOf, type Store } from "./store.ts";
 import { fromStored, toStored } from "./stored-text.ts";
 
@@ -113,9 +113,13 @@ export async function readEarlierTurns(store: Store, run: RunIdentity): Promise<
 const RUN_FILTERS = ["status", "agent_id", "correlation_id", "subject_id", "thread_id"] as const;
 export type RunFilter = Partial<Record<(typeof RUN_FILTERS)[number], string>> & Period;
 
-export function selectionOfRuns(tenant: string, filter: RunFilter) {
+function selectionOfRuns(tenant: string, filter: RunFilter) {
   const equal = { tenant, ...Object.fromEntries(RUN_FILTERS.map((column) => [column, filter[column]])) };
   return { table: "runs" as const, equal, from: filter.from, to: filter.to };
+}
+
+export function countRuns({ database }: Store, tenant: string, filter: RunFilter): Promise<number> {
+  return countRows(database, selectionOfRuns(tenant, filter));
 }
 
 export async function listRuns(

@@ -140,6 +140,19 @@ describe("queries across runs", () => {
     expect((await audit("/v1/invocations?from=2027-02-31")).detail).toContain("from: must be a date");
   });
 
+  test("a total stops at 10,000", async () => {
+    const { approvals } = await run(["pay"]);
+    await service.database.query(
+      `insert into synedrix.approvals (id, run_id, tenant, status, created_at, tool)
+       select gen_random_uuid(), run_id, tenant, 'rejected', '2020-01-01', 'many'
+       from synedrix.approvals, generate_series(1, 10001) where id = $1`,
+      [approvals[0].approval_id],
+    );
+    const { total } = await audit("/v1/approvals?tool=many&limit=1");
+    await service.database.query("delete from synedrix.approvals where tool = 'many'");
+    expect(total).toBe(10_000);
+  });
+
   test("every list names a parameter that it does not know", async () => {
     const { invocation_id: id } = await run([]);
     const ofRun = ["checkpoints", "tool-calls", "model-calls", "deliveries", "events"].map(

@@ -32,7 +32,7 @@ const listQuery = pageQuery(50, 200).extend({
   mine: z.stringbool().optional().describe("Only those that the caller can decide, and has not voted on."),
   order: z.enum(["newest", "oldest"]).default("newest"),
 });
-const total = z.number().int().describe("How many fit the filters, on all pages. Counting stops at 100,000.");
+const total = z.number().int().describe("How many fit the filters, on all pages. Counting stops at 10,000.");
 
 export function approvalRoutes(app: FastifyInstance, runtime: Runtime): void {
   stopRoutes(app, runtime);
