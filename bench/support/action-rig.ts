@@ -79,6 +79,9 @@ export async function openActionRig(lab: Lab, { act, env: moreEnv, answer }: Rig
     const held = () => countRuns("status = 'running' and owner is null");
     await inParallel(count - (await held()), 64, () => startRun(1, "respond-async"));
     await until(`${count} runs are held`, async () => (await held()) === count, 250);
+    // A run can be claimed before its wake-up leaves the queue, and the replicas are not idle until all of those have.
+    const due = "select from synedrix_jobs.jobs where run_at <= now()";
+    await until("the queue is empty", async () => (await database.query(due)).rowCount === 0, 250);
     // Otherwise the replicas' idle queries would step over the index entries of every state that a run has left.
     await database.query("vacuum analyze synedrix.runs");
     const { statements, pages } = await costOf(lab, replicas[0], () => sleep(seconds * 1000));
