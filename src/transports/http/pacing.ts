@@ -17,8 +17,8 @@ async function lull(periodMs: number): Promise<void> {
 
 /**
  * A body of megabytes holds the event loop several times on its way through a run, and a small run needs a dozen turns.
- * So a tenant's next such body waits for a lull, in which other tenants' runs finish. Each body that waited is given
- * its pause, which it may release early.
+ * So a tenant's next such body waits for a lull, in which other tenants' runs finish. The caller gets the pause that
+ * follows its body, and may release it early.
  */
 export function createPacer() {
   const turns = new Map<string | undefined, MemoryBudget>();
