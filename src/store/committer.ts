@@ -7,6 +7,10 @@ const MAX_STATEMENTS_IN_FLIGHT = 2;
 /** This is longer than the wait between a run's tries of one commit. */
 const FAILING_MS = 2000;
 
+const COMMIT = "select synedrix.commit($1::text::json, $2, $3, 2, $4) as result where synedrix.is_epoch($5)";
+const APPEND = `select synedrix.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10::text::json, $11::text::json, $12::text::json)
+  as result where synedrix.is_epoch($13)`;
+
 export type CommitOutcome =
   "committed" | "committed_with_callback" | "committed_to_queue" | "stale" | "taken" | "queue_full" | "parent_erased";
 
@@ -105,32 +109,41 @@ export class Committer {
   }
 
   async #execute(commits: Commit[], database = this.#database): Promise<Outcome[]> {
-    const content: Buffer[] = [];
-    let at = 1;
-    for (const { fields, events, state, callback } of commits) {
-      fields.at = at;
-      fields.events_length = events.length;
-      fields.state_length = state?.length ?? 0;
-      fields.callback_length = callback?.length ?? 0;
-      for (const part of [events, state, callback]) {
-        if (!part) continue;
-        content.push(part);
-        at += part.length;
-      }
-    }
-    this.#options.onStatement?.(commits.length);
-    const readsStops = commits.some(({ fields }) => fields.intents !== undefined || fields.stop_ids !== undefined);
-    const [row] = await database.query<{ outcomes: Outcome[] }>(
-      "select synedrix.commit($1::text::json, $2, $3, 2, $4) as outcomes where synedrix.is_epoch($5)",
-      [
-        JSON.stringify(commits.map(({ fields }) => fields)),
-        Buffer.concat(content),
-        this.#options.withJobs,
-        readsStops,
-        this.epochId,
-      ],
-    );
-    if (!row) throw new DatabaseUnavailable("PostgreSQL has restarted or been replaced, and is being checked");
-    return row.outcomes;
+    const appended = commits.length === 1 && commits[0] && appendParameters(commits[0]);
+    if (appended && (await this.#call<boolean>(database, APPEND, appended, 1))) return ["committed"];
+    return this.#call<Outcome[]>(database, COMMIT, commitParameters(commits, this.#options.withJobs), commits.length);
   }
+
+  async #call<Result>(database: Queryable, sql: string, parameters: unknown[], commits: number): Promise<Result> {
+    this.#options.onStatement?.(commits);
+    const [row] = await database.query<{ result: Result }>(sql, [...parameters, this.epochId]);
+    if (!row) throw new DatabaseUnavailable("PostgreSQL has restarted or been replaced, and is being checked");
+    return row.result;
+  }
+}
+
+/** Gives undefined for a commit that has any field which `synedrix.append` does not take. */
+function appendParameters({ fields, events, state }: Commit): unknown[] | undefined {
+  const { id, revision, stamp, seq, head, links, progressed, intents, usage, actions, ...others } = fields;
+  if (Object.values(others).some((value) => value !== undefined)) return undefined;
+  const lists = [intents, usage, actions].map((list) => (list ? JSON.stringify(list) : null));
+  return [id, revision, stamp, seq, head, links, events, state ?? null, progressed ?? false, ...lists];
+}
+
+function commitParameters(commits: Commit[], withJobs: boolean): unknown[] {
+  const content: Buffer[] = [];
+  let at = 1;
+  for (const { fields, events, state, callback } of commits) {
+    fields.at = at;
+    fields.events_length = events.length;
+    fields.state_length = state?.length ?? 0;
+    fields.callback_length = callback?.length ?? 0;
+    for (const part of [events, state, callback]) {
+      if (!part) continue;
+      content.push(part);
+      at += part.length;
+    }
+  }
+  const readsStops = commits.some(({ fields }) => fields.intents !== undefined || fields.stop_ids !== undefined);
+  return [JSON.stringify(commits.map(({ fields }) => fields)), Buffer.concat(content), withJobs, readsStops];
 }

@@ -12,9 +12,9 @@ const STRICT = "PgBouncer and repeatable read";
 export const SETUPS = [...ENGINES, ...(hasPgBouncer ? [STRICT] : [])];
 export const KEY = { id: "first", key: Buffer.alloc(32, 1) };
 
-/** Gives the `describe` one database, and the stores of two replicas on it. */
+/** Gives the `describe` one database, and the stores of two replicas on it. The embedded database has no address. */
 export function shareStores(setup: string) {
-  const shared = {} as { store: Store; other: Store };
+  const shared = {} as { store: Store; other: Store; databaseUrl: string | undefined };
   const closers: (() => Promise<unknown>)[] = [];
   beforeAll(async () => {
     const server = setup === "embedded" ? undefined : await createTestDatabase();
@@ -31,6 +31,7 @@ export function shareStores(setup: string) {
     const second = server ? await openWith({ databaseUrl }) : database;
     closers.push(database.close, second.close);
     await migrate(database);
+    shared.databaseUrl = databaseUrl;
     shared.store = createStore(database, createCodec([KEY]), { withJobs: false });
     shared.other = createStore(second, createCodec([KEY]), { withJobs: false });
   });

@@ -10,7 +10,15 @@ export interface SeenCommit {
   types: string[];
 }
 
-/** What becomes of a statement that calls `synedrix.commit`. Undefined lets it through. */
+type SentCommit = { id: string; invocation_id?: string; seq: number; links: string };
+
+/** How to read the commits out of the parameters of each function that stores them. */
+const READERS: Record<string, (parameters: Buffer[]) => SentCommit[]> = {
+  commit: ([json]) => JSON.parse(String(json)),
+  append: ([id, , , seq, , links]) => [{ id: String(id), seq: Number(String(seq)), links: String(links) }],
+};
+
+/** What becomes of a statement that stores commits. Undefined lets it through. */
 export type Fate =
   | undefined
   /** PostgreSQL answers with an ordinary error, and stores nothing. */
@@ -31,8 +39,7 @@ export async function startCommitProxy(databaseUrl: string) {
   let isReachable = true;
   let judge: (commits: SeenCommit[]) => Fate = () => undefined;
 
-  function commitsIn(json: Buffer): SeenCommit[] {
-    const commits: { id: string; invocation_id?: string; seq: number; links: string }[] = JSON.parse(json.toString());
+  function seen(commits: SentCommit[]): SeenCommit[] {
     return commits.map(({ id, invocation_id, seq, links }) => {
       if (invocation_id) invocationIds.set(id, invocation_id);
       const types = links.split(",").map((link) => link.split(" ")[0] ?? "");
@@ -51,7 +58,7 @@ export async function startCommitProxy(databaseUrl: string) {
         upstream.end();
       });
     }
-    relay(client, upstream, (json) => judge(commitsIn(json)));
+    relay(client, upstream, (commits) => judge(seen(commits)));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const host = `127.0.0.1:${(server.address() as AddressInfo).port}`;
@@ -71,8 +78,8 @@ export async function startCommitProxy(databaseUrl: string) {
   };
 }
 
-function relay(client: Socket, upstream: Socket, fateOf: (json: Buffer) => Fate): void {
-  let isCommit = false;
+function relay(client: Socket, upstream: Socket, fateOf: (commits: SentCommit[]) => Fate): void {
+  let read: (typeof READERS)[string] | undefined;
   let loss: Exclude<Fate, undefined | "error"> | undefined;
   let reply = Buffer.alloc(0);
   const lose = () => {
@@ -80,11 +87,11 @@ function relay(client: Socket, upstream: Socket, fateOf: (json: Buffer) => Fate)
     if (!loss?.hangs) client.destroy();
   };
   onMessages(client, (type, message) => {
-    if (type === "P") isCommit = message.includes("select synedrix.commit(");
-    if (type === "B" && isCommit) {
-      const json = firstParameter(message);
-      const fate = fateOf(json);
-      if (fate === "error") json.write("!");
+    if (type === "P") read = READERS[/select synedrix\.(\w+)\(/.exec(String(message))?.[1] ?? ""];
+    if (type === "B" && read) {
+      const parameters = parametersOf(message);
+      const fate = fateOf(read(parameters));
+      if (fate === "error") parameters[0]?.write("!");
       else loss = fate;
       if (loss?.lose === "before") lose();
     }
@@ -113,8 +120,14 @@ function onMessages(client: Socket, listener: (type: string, message: Buffer) =>
 }
 
 /** A Bind message holds two names, a list of formats, the number of parameters, and then each with its length. */
-function firstParameter(bind: Buffer): Buffer {
+function parametersOf(bind: Buffer): Buffer[] {
   const formatsAt = bind.indexOf(0, bind.indexOf(0, 5) + 1) + 1;
-  const lengthAt = formatsAt + 2 + 2 * bind.readInt16BE(formatsAt) + 2;
-  return bind.subarray(lengthAt + 4, lengthAt + 4 + bind.readInt32BE(lengthAt));
+  const countAt = formatsAt + 2 + 2 * bind.readInt16BE(formatsAt);
+  let at = countAt + 2;
+  return Array.from({ length: bind.readInt16BE(countAt) }, () => {
+    const start = at + 4;
+    // The length of a null is -1.
+    at = start + Math.max(bind.readInt32BE(at), 0);
+    return bind.subarray(start, at);
+  });
 }
