@@ -250,4 +250,40 @@ describe("sharing", () => {
     });
     fc.assert(property, SEEDED);
   });
+
+  it("gives back every version of growing lists whose frozen and edited elements are mixed", () => {
+    const kinds = [
+      (at: number) => Object.freeze({ at }),
+      (at: number) => Object.freeze({ inner: { at } }),
+      (at: number) => ({ inner: { at } }),
+      (at: number) => (at % 2 ? at : undefined),
+    ];
+    const step = fc.record({ of: fc.nat(9), at: fc.nat(30), kind: fc.nat(3), does: fc.nat(3) });
+    const property = fc.property(fc.array(step, { maxLength: 80, size: "max" }), (steps) => {
+      const start = range<unknown>(13, (at) => kinds[at % 4]?.(at));
+      const lists = range(10, () => [...start]);
+      const { log, reload } = recordedLog();
+      const versions = steps.map(({ of, at, kind, does }, count) => {
+        const list = lists[of] as unknown[];
+        const fresh = kinds[kind]?.(100 + count);
+        if (does === 0) list.push(fresh, Object.freeze({ count }));
+        else if (does === 1) list[at % list.length] = fresh;
+        else if (does === 2) list.splice(at, 1);
+        else for (const element of list) Object.assign(Object(element).inner ?? {}, { count });
+        return { reference: log.putValue(list), expected: structuredClone(list) };
+      });
+      const reader = reload();
+      for (const { reference, expected } of versions) expect(reader.getValue(reference)).toStrictEqual(expected);
+    });
+    fc.assert(property, SEEDED);
+  });
+
+  it("refuses a list of frozen elements that it has stored before, once the list lies too deep", () => {
+    const nest = (value: unknown, depth: number): unknown =>
+      depth === 0 ? value : Object.freeze({ inner: nest(value, depth - 1) });
+    const list = range(10, (at) => nest(at, MAX_STATE_DEPTH - 1));
+    const { log } = recordedLog();
+    log.putValue(list);
+    expect(() => log.putValue({ list })).toThrow("nested more than");
+  });
 });

@@ -4,6 +4,7 @@ import type { Bulk } from "./bulk.ts";
 import { fieldsOf, isPlainObject, knownClassOf } from "./classes.ts";
 import type { Entries } from "./entries.ts";
 import { type EntryReference, type Item, isEntryReference, setOwn } from "./format.ts";
+import { GrowingLists } from "./growing-lists.ts";
 import type { Lists } from "./lists.ts";
 import { isUnchanged, type Snapshot, takeSnapshot } from "./snapshot.ts";
 
@@ -29,6 +30,7 @@ export class Encoder {
   readonly #entries: Entries;
   readonly #lists: Lists;
   readonly #seen = new WeakMap<object, Snapshot & { reference: EntryReference }>();
+  readonly #growing = new GrowingLists((value) => this.#seen.get(value)?.slots.length === 0);
   readonly #bulk: Bulk | undefined;
 
   constructor(entries: Entries, lists: Lists, bulk?: Bulk) {
@@ -88,9 +90,9 @@ export class Encoder {
 
   #list(values: readonly unknown[], depth: number, likelyBase?: number): Json {
     if (values.length === 0) return [];
-    const items: Item[] = [];
-    for (const value of values) items.push(this.#element(value, depth + 1));
-    return items.length > MAX_INLINE_LIST_LENGTH ? this.#lists.put(items, likelyBase) : ["l", ...items];
+    const encode = (value: unknown) => this.#element(value, depth + 1);
+    if (values.length <= MAX_INLINE_LIST_LENGTH) return ["l", ...Array.from(values, encode)];
+    return this.#lists.put(this.#growing.itemsOf(values, depth, encode), likelyBase);
   }
 
   #object(value: object, depth: number): Json {
