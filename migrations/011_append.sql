@@ -1,7 +1,12 @@
--- The planner puts this query in the place of the call, so sharing it costs nothing.
-create function synedrix.action_rows(run uuid, tenant text, subject_id text, actions json)
-returns setof synedrix.actions language sql stable as $$
-  select run, md5(run::text || a.call_id)::uuid, a.created_at, a.call_id, tenant, a.tool, a.agent_id, subject_id, a.status
+-- Gives the rows of `synedrix.actions` for one commit, to `index_actions` and to `append`. The planner puts this query
+-- in the place of the call, so sharing it costs nothing.
+create function synedrix.action_rows(run uuid, of_tenant text, of_subject text, actions json)
+returns table (
+  run_id uuid, id uuid, created_at timestamptz, call_id text, tenant text, tool text, agent_id text, subject_id text,
+  status text)
+language sql stable as $$
+  select run, md5(run::text || a.call_id)::uuid, a.created_at, a.call_id, of_tenant, a.tool, a.agent_id, of_subject,
+         a.status
   from json_to_recordset(actions) as a (call_id text, created_at timestamptz, tool text, agent_id text, status text)
 $$;
 
@@ -16,7 +21,7 @@ end $$;
 -- Stores one commit that only adds to its run's journal, usage and actions. A lone run waits for each of its commits,
 -- and this takes less time than `synedrix.commit`, whose work for a batch is the same for a batch of one.
 -- It gives false, having stored nothing, if the run has moved on or an intent is stopped. The writer then sends the
--- commit to `synedrix.commit`, which alone says why a commit is refused.
+-- commit to `synedrix.commit`, which stores it, recognises it as stored already, or says why it is refused.
 create function synedrix.append(
   run uuid, new_revision integer, new_stamp integer, new_seq integer, new_head text, new_links text,
   new_events bytea, new_state bytea, progressed boolean, intents json, replies json, actions json)

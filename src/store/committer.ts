@@ -109,13 +109,13 @@ export class Committer {
   }
 
   async #execute(commits: Commit[], database = this.#database): Promise<Outcome[]> {
+    this.#options.onStatement?.(commits.length);
     const appended = commits.length === 1 && commits[0] && appendParameters(commits[0]);
-    if (appended && (await this.#call<boolean>(database, APPEND, appended, 1))) return ["committed"];
-    return this.#call<Outcome[]>(database, COMMIT, commitParameters(commits, this.#options.withJobs), commits.length);
+    if (appended && (await this.#call<boolean>(database, APPEND, appended))) return ["committed"];
+    return this.#call<Outcome[]>(database, COMMIT, commitParameters(commits, this.#options.withJobs));
   }
 
-  async #call<Result>(database: Queryable, sql: string, parameters: unknown[], commits: number): Promise<Result> {
-    this.#options.onStatement?.(commits);
+  async #call<Result>(database: Queryable, sql: string, parameters: unknown[]): Promise<Result> {
     const [row] = await database.query<{ result: Result }>(sql, [...parameters, this.epochId]);
     if (!row) throw new DatabaseUnavailable("PostgreSQL has restarted or been replaced, and is being checked");
     return row.result;

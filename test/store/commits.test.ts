@@ -37,6 +37,7 @@ describe.each(SETUPS)("on %s", (setup) => {
     let store: Store;
     let journals: Journal[];
     let calls: string[];
+    let counted: number[];
     let afterStatement: () => Promise<void>;
 
     beforeEach(async () => {
@@ -52,10 +53,11 @@ describe.each(SETUPS)("on %s", (setup) => {
           return rows;
         },
       };
-      [tenant, calls, afterStatement] = [randomUUID(), [], async () => {}];
-      store = createStore({ ...database, reserved }, shared.store.codec, { withJobs: false });
+      [tenant, calls, counted, afterStatement] = [randomUUID(), [], [], async () => {}];
+      const onStatement = (commits: number) => void counted.push(commits);
+      store = createStore({ ...database, reserved }, shared.store.codec, { withJobs: false, onStatement });
       journals = await Promise.all(Array.from({ length: runs }, () => startRun(store, tenant)));
-      calls = [];
+      [calls, counted] = [[], []];
       return own?.close;
     });
 
@@ -102,6 +104,43 @@ describe.each(SETUPS)("on %s", (setup) => {
       }
     });
 
+    test.each<[string, (journal: Journal) => Promise<unknown>, string, unknown]>([
+      ["a status", (journal) => journal.commit({ status: "queued" }), "status", "queued"],
+      ["a need for format 2", async (journal) => journal.requireFormat2(), "'format:2' = any(needs)", true],
+      [
+        "a delivery",
+        async (journal) => journal.orderDelivery({ seq: 2, target: "events" }),
+        "exists (select from synedrix.deliveries where run_id = r.id)",
+        true,
+      ],
+      [
+        "an approval",
+        async (journal) =>
+          journal.indexApproval({
+            id: randomUUID(),
+            status: "pending",
+            created_at: ACTION.created_at,
+            expires_at: null,
+          }),
+        "exists (select from synedrix.approvals where run_id = r.id)",
+        true,
+      ],
+    ])("stores %s, which only the function for batches can", async (_, add, stored, value) => {
+      await each(async (journal) => {
+        journal.append("agent.started", {});
+        await add(journal);
+        await journal.commit();
+      });
+      expect(calls).toEqual(["commit"]);
+      expect(await select(`select ${stored} as value from synedrix.runs r where tenant = $1`)).toEqual(all({ value }));
+    });
+
+    test("takes an action off the list", async () => {
+      await each(withEntries({ actions: [{ ...ACTION, status: "unknown" }] }));
+      await each(withEntries({ unlisted: [ACTION.call_id] }));
+      expect(await select("select from synedrix.actions where tenant = $1")).toEqual([]);
+    });
+
     test("stores nothing once another writer has committed", async () => {
       await each(({ position }) => intend(new Journal(shared.other, position)));
       const late = withEntries({ usage: usage() });
@@ -129,6 +168,7 @@ describe.each(SETUPS)("on %s", (setup) => {
       await stop("pay");
       expect(await each(intend)).toEqual(all("stopped"));
       expect(await revisions()).toEqual(all({ revision: 2 }));
+      expect(counted).toEqual([runs, runs]);
     });
 
     test.skipIf(setup === "embedded")("waits for a stop that is being made, and then obeys it", async () => {

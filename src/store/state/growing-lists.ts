@@ -1,7 +1,7 @@
 import type { Item } from "./format.ts";
 
-/** A conversation is three lists: the graph's messages, those that the model is asked with, and those that it is sent. */
-const MAX_LISTS = 8;
+/** One conversation is up to three lists, in the graph's state and in the record of a model call. */
+export const MAX_GROWING_LISTS = 8;
 
 interface EncodedList {
   depth: number;
@@ -12,7 +12,7 @@ interface EncodedList {
 
 /**
  * Remembers the last few long lists that were encoded, so that a list which has only grown since costs one comparison
- * for each old element. A conversation is encoded four times a turn, and looking up every message took most of that time.
+ * for each old element. That matters because a whole conversation is encoded several times a turn.
  */
 export class GrowingLists {
   readonly #isConstant: (encoded: object) => boolean;
@@ -39,7 +39,7 @@ export class GrowingLists {
     }
     if (constants.at(-1)) {
       const others = this.#lists.filter((list) => list !== earlier);
-      this.#lists = [{ depth, constants, items }, ...others].slice(0, MAX_LISTS);
+      this.#lists = [{ depth, constants, items }, ...others].slice(0, MAX_GROWING_LISTS);
     }
     return items;
   }
