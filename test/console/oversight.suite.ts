@@ -106,6 +106,8 @@ describe.skipIf(!hasBrowser)("stops, spend and actions in the console", { timeou
     await as("gateway").decide(rejected.approvals[0], { decision: "reject" });
     const page = await signIn("audit");
     await follow(page, "Actions");
+    // The approvals page has a filter of the same name.
+    await page.getByRole("heading", { name: "Actions", exact: true }).waitFor();
     await page.getByRole("combobox", { name: "Tool" }).selectOption("pay");
     await seeCount(page, "2 actions");
     await checkScreen(page, "actions");
