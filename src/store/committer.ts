@@ -1,3 +1,4 @@
+import { merge } from "../contract/merge.ts";
 import { DatabaseUnavailable, type Queryable } from "./database.ts";
 
 const MAX_COMMITS_A_STATEMENT = 256;
@@ -22,8 +23,8 @@ export type StoppedIntents = (
 type Outcome = CommitOutcome | StoppedIntents;
 
 export interface Commit {
-  /** These are the columns that `synedrix.commit` reads. */
-  fields: { id: string } & Record<string, unknown>;
+  /** These are the columns that `synedrix.commit` reads. `synedrix.append` takes only some of them. */
+  fields: Readonly<{ id: string } & Record<string, unknown>>;
   events: Buffer;
   state: Buffer | undefined;
   callback: Buffer | undefined;
@@ -133,17 +134,20 @@ function appendParameters({ fields, events, state }: Commit): unknown[] | undefi
 function commitParameters(commits: Commit[], withJobs: boolean): unknown[] {
   const content: Buffer[] = [];
   let at = 1;
-  for (const { fields, events, state, callback } of commits) {
-    fields.at = at;
-    fields.events_length = events.length;
-    fields.state_length = state?.length ?? 0;
-    fields.callback_length = callback?.length ?? 0;
+  const rows = commits.map(({ fields, events, state, callback }) => {
+    const row = merge(fields, {
+      at,
+      events_length: events.length,
+      state_length: state?.length ?? 0,
+      callback_length: callback?.length ?? 0,
+    });
     for (const part of [events, state, callback]) {
       if (!part) continue;
       content.push(part);
       at += part.length;
     }
-  }
+    return row;
+  });
   const readsStops = commits.some(({ fields }) => fields.intents !== undefined || fields.stop_ids !== undefined);
-  return [JSON.stringify(commits.map(({ fields }) => fields)), Buffer.concat(content), withJobs, readsStops];
+  return [JSON.stringify(rows), Buffer.concat(content), withJobs, readsStops];
 }

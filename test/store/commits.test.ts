@@ -161,6 +161,18 @@ describe.each(SETUPS)("on %s", (setup) => {
       expect(await spent()).toEqual([{ usd: runs * SUMS.cost_usd }]);
     });
 
+    test("takes the same way again after an outage", async () => {
+      await stop("pay");
+      for (const journal of journals) journal.retryForMs = 60_000;
+      afterStatement = async () => {
+        if (calls.at(-1) !== "commit") return;
+        afterStatement = async () => {};
+        throw new DatabaseUnavailable("The reply was lost.");
+      };
+      expect(await each(intend)).toEqual(all("stopped"));
+      expect(calls.filter((name) => name === "append")).toHaveLength(called === "append" ? 2 : 0);
+    });
+
     test("passes a stop on another tool, and stores nothing under one on its own", async () => {
       await stop("mail");
       expect(await each(intend)).toEqual(all("stored"));
