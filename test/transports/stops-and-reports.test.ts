@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { countOfTotal } from "../../console/ui/format.js";
 import { Client } from "../../src/client/index.ts";
 import { command } from "../support/command.ts";
 import { callsInTurn, deploy, httpTool, iterativeAgent, shareDeployment } from "../support/deployment.ts";
@@ -140,7 +141,7 @@ describe("queries across runs", () => {
     expect((await audit("/v1/invocations?from=2027-02-31")).detail).toContain("from: must be a date");
   });
 
-  test("a total stops at 10,000", async () => {
+  test("a total stops at 10,000, which the console shows as that many or more", async () => {
     const { approvals } = await run(["pay"]);
     await service.database.query(
       `insert into synedrix.approvals (id, run_id, tenant, status, created_at, tool)
@@ -151,6 +152,7 @@ describe("queries across runs", () => {
     const { total } = await audit("/v1/approvals?tool=many&limit=1");
     await service.database.query("delete from synedrix.approvals where tool = 'many'");
     expect(total).toBe(10_000);
+    expect([total - 1, total].map(countOfTotal)).toEqual(["9,999", "10,000+"]);
   });
 
   test("every list names a parameter that it does not know", async () => {
