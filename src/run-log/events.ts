@@ -77,6 +77,8 @@ export type Events = {
       vouched?: Vouch[];
       /** The trusted inputs of the run that it forks. */
       trusted_inputs?: Json[];
+      /** The attachments of the turns before the run that it forks. Those turns may be erased before the fork is. */
+      earlier_attachments?: AttachmentInfo[];
       /** Its state goes on from that of the thread's earlier turns. */
       inherits?: true;
       /** Digests of the actions of earlier turns that may have taken effect, though nothing says that they did. */

@@ -58,6 +58,7 @@ export async function lineageOfFork(
     trust: ledger.trust,
     weight: original.weight ?? undefined,
     attachments: ledger.plan.attachments,
+    earlierAttachments: ledger.plan.earlier_attachments ?? earlierTurns.flatMap(({ plan }) => plan.attachments ?? []),
     vouched: [ledger, ...earlierTurns].flatMap(({ trust }) => trust.vouches),
     trustedInputs: [ledger, ...earlierTurns].flatMap(({ trust }) => trust.inputs),
     subjectId: ledger.plan.subject_id,

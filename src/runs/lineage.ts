@@ -32,6 +32,8 @@ export interface Lineage {
   weight?: number;
   /** A fork keeps its original's. */
   attachments?: AttachmentInfo[];
+  /** It also keeps those of the turns before its original. */
+  earlierAttachments?: AttachmentInfo[];
   subjectId?: string;
   /** Those who asked for the run that this one forks. */
   requesters?: string[];

@@ -244,6 +244,7 @@ export async function planRun(
         lineage,
         request.attachments !== undefined,
       ),
+      earlier_attachments: lineage.earlierAttachments?.length ? lineage.earlierAttachments : undefined,
       inherits: lineage.inherits || undefined,
       other_requesters: others.length > 0 ? others : undefined,
       unsettled: lineage.unsettled,

@@ -314,6 +314,28 @@ describe.skipIf(!hasPostgres)("in the database", () => {
     expect(await isStored(id)).toBe(false);
   });
 
+  test("a fork still gives an earlier turn's attachment once retention has taken the thread", async () => {
+    const database = await openWith({ databaseUrl: service.database.url });
+    onTestFinished(() => database.close());
+    const store = createStore(database, createCodec([]), { withJobs: false });
+    const thread_id = randomUUID();
+    const { body: first } = await service.api.invoke({ thread_id, attachments: [both[0]] });
+    const { body: second } = await service.api.invoke({ thread_id, attachments: [both[1]] });
+    const held = (await Promise.all([first, second].map(acceptedOf))).flatMap(({ attachments }) => attachments);
+    const files = [png, pdf].map((file, index) => ({ ...held[index], data: file.toString("base64") }));
+
+    // The second round forks the fork, and erases the first.
+    let original = second;
+    for (let round = 0; round < 2; round++) {
+      const copy = await fork(original, {}, { messages: [{ role: "user", content: "Again." }] });
+      expect(lastUrls()).toEqual(BOTH_URLS);
+      await eraseEndedBefore(store, new Date(copy.ended_at));
+      expect((await service.api.read(original)).erased_at).not.toBeNull();
+      expect(await Promise.all(held.map(({ id }) => service.api.read(copy, `/attachments/${id}`)))).toEqual(files);
+      original = copy;
+    }
+  });
+
   test.skipIf(!canDump)("they are encrypted, and resealed under a new key", async () => {
     const [old, next] = ["old", "new"].map((id) => ({ id, key: Buffer.alloc(32, id) }));
     const setting = (one: typeof old) => ({ ENCRYPTION_KEYS: `${one?.id}:${one?.key.toString("base64")}` });

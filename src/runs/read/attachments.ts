@@ -9,7 +9,8 @@ import type { Runtime } from "../runtime.ts";
 export async function getAttachment(runtime: Runtime, run: RunRow, id: string): Promise<AttachmentDetail> {
   const content = await readAttachment(runtime.store, requireContent(run).id, id);
   for (let bringer = run; content && !bringer.erased_at; ) {
-    const info = (await readLedger(runtime, bringer)).plan.attachments?.find((one) => one.id === id.toLowerCase());
+    const { attachments = [], earlier_attachments = [] } = (await readLedger(runtime, bringer)).plan;
+    const info = [...attachments, ...earlier_attachments].find((one) => one.id === id.toLowerCase());
     if (info) return { ...info, data: content.toString("base64") };
     if (bringer.parent_id === null) break;
     bringer = await readRun(runtime.store, bringer.parent_id);
