@@ -2,8 +2,10 @@ import { hasAttachments, isAttachmentPart } from "../contract/attachments.ts";
 import type { WireMessage } from "../contract/chat.ts";
 import { NO_ANSWER } from "../models/alternation.ts";
 import type { CallOrigin, ProviderData } from "../models/models.ts";
+import type { ThreadFacts } from "../run-log/events.ts";
 import type { Ledger } from "../run-log/ledger.ts";
 import type { StateLog } from "../store/state/state-log.ts";
+import { shortDigest } from "./wire.ts";
 
 // What the record of a run and its thread knows about the messages that are about to be sent.
 
@@ -20,7 +22,7 @@ interface RunRecord {
 
 /** The last words of the model calls that earlier turns ended on. */
 interface Unanswered {
-  /** The content of a user's message, as JSON, to whether it was refused as too long. */
+  /** The digest of a user's message, to whether it was refused as too long. */
   inputs: Map<string, boolean>;
   /** The id of a tool call whose result did not fit, to the message that stands in for that result. */
   results: Map<string, WireMessage>;
@@ -35,20 +37,35 @@ export function originOf({ ledger, earlierTurns, state }: RunRecord, callId: str
   return { provider: state.getValue(stored) as ProviderData, index: replied.call_ids.indexOf(callId) };
 }
 
-function findUnanswered({ earlierTurns, state }: RunRecord): Unanswered {
-  const unanswered: Unanswered = { inputs: new Map(), results: new Map() };
-  for (const call of earlierTurns.flatMap(({ modelCalls }) => [...modelCalls.values()])) {
+function digestOfContent({ content }: WireMessage): string {
+  return shortDigest(JSON.stringify(content));
+}
+
+export function findUnanswered(
+  turns: readonly Ledger[],
+  state: StateLog,
+): Pick<ThreadFacts, "unanswered" | "overflowed"> {
+  const unanswered: ThreadFacts["unanswered"] = [];
+  const overflowed: string[] = [];
+  for (const call of turns.flatMap(({ modelCalls }) => [...modelCalls.values()])) {
     if (call.replied) continue;
     const wasTooLong = call.failure?.code === "context_overflow";
     const messages = state.getValue(call.request.messages) as WireMessage[];
     const last = messages.at(-1);
-    if (last?.role === "user") unanswered.inputs.set(JSON.stringify(last.content), wasTooLong);
+    if (last?.role === "user") unanswered.push([digestOfContent(last), wasTooLong]);
     if (!wasTooLong) continue;
-    for (const { tool_call_id: id = "" } of messages.slice(messages.findLastIndex(({ role }) => role !== "tool") + 1)) {
-      unanswered.results.set(id, { role: "tool", content: LEFT_OUT, tool_call_id: id });
-    }
+    const results = messages.slice(messages.findLastIndex(({ role }) => role !== "tool") + 1);
+    for (const { tool_call_id = "" } of results) overflowed.push(tool_call_id);
   }
-  return unanswered;
+  return { unanswered, overflowed };
+}
+
+function unansweredOf({ ledger, earlierTurns, state }: RunRecord): Unanswered {
+  const { unanswered, overflowed } = ledger.plan.thread_facts ?? findUnanswered(earlierTurns, state);
+  return {
+    inputs: new Map(unanswered),
+    results: new Map(overflowed.map((id) => [id, { role: "tool", content: LEFT_OUT, tool_call_id: id }])),
+  };
 }
 
 /**
@@ -56,8 +73,8 @@ function findUnanswered({ earlierTurns, state }: RunRecord): Unanswered {
  * turn would overflow too. Any other input is marked as unanswered, or it would read as part of the next request.
  */
 export function withoutUnansweredTurns(run: RunRecord, messages: readonly WireMessage[]): readonly WireMessage[] {
-  if (run.earlierTurns.length === 0) return messages;
-  const { inputs, results } = unansweredByRun.get(run) ?? findUnanswered(run);
+  if (run.earlierTurns.length === 0 && !run.ledger.plan.thread_facts) return messages;
+  const { inputs, results } = unansweredByRun.get(run) ?? unansweredOf(run);
   unansweredByRun.set(run, { inputs, results });
   if (inputs.size + results.size === 0) return messages;
   return messages.flatMap((message, index) => {
@@ -67,7 +84,7 @@ export function withoutUnansweredTurns(run: RunRecord, messages: readonly WireMe
       return standIn;
     }
     if (message.role !== "user" || messages[index + 1]?.role !== "user") return message;
-    const wasTooLong = inputs.get(JSON.stringify(message.content));
+    const wasTooLong = inputs.get(digestOfContent(message));
     if (wasTooLong === undefined) return message;
     return wasTooLong ? [] : [withoutAttachments(run, message), NO_ANSWER];
   });

@@ -10,12 +10,13 @@ import { findSpentBudget, storeSpending, unknownCost } from "./budgets.ts";
 import { answered, type Outcome, WAITING } from "./flow.ts";
 import { type AgentScope, placeIn } from "./governed-run.ts";
 import { countGraphToolCall } from "./graph-tool-call.ts";
+import { mendHistory } from "./history.ts";
 import { matchModelCall } from "./identify.ts";
 import { loadAttachments } from "./model-attachments.ts";
 import { type Question, Stopped, sendModelCall } from "./model-send.ts";
 import { delegateOf, offerTools, whyRefused } from "./offer.ts";
 import type { Task } from "./tasks.ts";
-import { digestOfMessages, mendHistory, replyAsWire, shortDigest, wireMessage } from "./wire.ts";
+import { digestOfMessages, replyAsWire, shortDigest, wireMessage } from "./wire.ts";
 
 const MAX_ANSWER_TRIES = 3;
 

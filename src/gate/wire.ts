@@ -2,8 +2,7 @@ import { hash } from "node:crypto";
 import { AIMessage, type BaseMessage, ChatMessage, ToolMessage } from "@langchain/core/messages";
 import type { WireMessage, WireToolCall } from "../contract/chat.ts";
 import { type JsonObject, stringifyJson } from "../contract/json.ts";
-import { argumentsOf, type RecordedReply, resultOf, statusOf, type ToolCallRecord } from "../run-log/records.ts";
-import type { GovernedRun } from "./governed-run.ts";
+import type { RecordedReply } from "../run-log/records.ts";
 
 const ROLES: Record<string, string> = { human: "user", ai: "assistant" };
 
@@ -17,7 +16,7 @@ export function wireMessage(message: WireMessage): WireMessage {
   return Object.freeze(message);
 }
 
-function wireCall(id: string, name: string, args: unknown): WireToolCall {
+export function wireCall(id: string, name: string, args: unknown): WireToolCall {
   // Servers refuse a history that holds a name which no function could have.
   const validName = name.replace(/[^\w-]/g, "_").slice(0, 64) || "_";
   return { id, type: "function", function: { name: validName, arguments: stringifyJson(args ?? {}) } };
@@ -91,57 +90,4 @@ export function digestOfMessages(messages: readonly WireMessage[], shape: string
 
 export function shortDigest(text: string): string {
   return hash("sha256", text, "base64url").slice(0, 16);
-}
-
-function findCall({ ledger, earlierTurns }: GovernedRun, id: string): ToolCallRecord | undefined {
-  return ledger.toolCalls.get(id) ?? earlierTurns.find((turn) => turn.toolCalls.has(id))?.toolCalls.get(id);
-}
-
-function closingText(run: GovernedRun, id: string): string {
-  const call = findCall(run, id);
-  const status = call ? statusOf(call, true) : "rejected";
-  const known = call && resultOf(call, run.state);
-  if (known !== undefined) return known;
-  if (status === "succeeded") return "A reviewer confirmed that this call took effect.";
-  if (status === "unknown") return "Error: this call was cut off, and whether it took effect is unknown.";
-  return "Error: this call has no result. The turn that asked for it ended before it was answered.";
-}
-
-function withEdits(message: WireMessage, edits: ReadonlyMap<string, JsonObject | null>): WireMessage {
-  if (!message.tool_calls?.some(({ id }) => edits.has(id))) return message;
-  const edited = (call: WireToolCall) =>
-    edits.has(call.id) ? wireCall(call.id, call.function.name, edits.get(call.id)) : call;
-  return wireMessage({ ...message, tool_calls: message.tool_calls.map(edited) });
-}
-
-function editedCalls(run: GovernedRun): Map<string, JsonObject | null> {
-  const edits = new Map<string, JsonObject | null>();
-  for (const ledger of [...run.earlierTurns, run.ledger]) {
-    for (const { approval } of ledger.approvals.values()) {
-      const call = approval.decided_arguments && ledger.toolCalls.get(approval.call_id ?? "");
-      if (call) edits.set(call.alias || call.id, argumentsOf(call));
-    }
-  }
-  return edits;
-}
-
-/**
- * Makes the history true and acceptable to a server: a call shows the arguments that it ran with, and is followed at
- * once by its answer, or by what is known of it if an earlier turn left it open.
- */
-export function mendHistory(run: GovernedRun, messages: readonly WireMessage[]): WireMessage[] {
-  const edits = editedCalls(run);
-  const mended: WireMessage[] = [];
-  const isPlaced = new Uint8Array(messages.length);
-  messages.forEach((message, index) => {
-    if (isPlaced[index]) return;
-    mended.push(edits.size > 0 ? withEdits(message, edits) : message);
-    for (const { id } of message.tool_calls ?? []) {
-      let at = index + 1;
-      while (at < messages.length && (messages[at]?.tool_call_id !== id || isPlaced[at])) at += 1;
-      isPlaced[at] = 1;
-      mended.push(messages[at] ?? wireMessage({ role: "tool", content: closingText(run, id), tool_call_id: id }));
-    }
-  });
-  return mended;
 }

@@ -49,6 +49,18 @@ export type ApprovalDetail = {
   at?: { ns: string; checkpoint_id: string; task_id: string };
 };
 
+/** What the record of a thread's turns says about the messages that they left in its state. */
+export type ThreadFacts = {
+  /** The digest of each user's message that the model never answered, and whether it was refused as too long. */
+  unanswered: [digest: string, wasTooLong: boolean][];
+  /** The ids of the tool calls whose results did not fit the model's window. */
+  overflowed: string[];
+  /** What the model is told of each call that has no answer in the state. */
+  closings: [callId: string, text: string][];
+  /** The arguments that reviewers gave to calls. */
+  edits: [callId: string, args: JsonObject | null][];
+};
+
 type Refused = { call_id: string; agent_id: string; tool: string; arguments: JsonObject | null; reason: string };
 
 export type Events = {
@@ -79,6 +91,8 @@ export type Events = {
       trusted_inputs?: Json[];
       /** The attachments of the turns before the run that it forks. Those turns may be erased before the fork is. */
       earlier_attachments?: AttachmentInfo[];
+      /** These are about the same turns. */
+      thread_facts?: ThreadFacts;
       /** Its state goes on from that of the thread's earlier turns. */
       inherits?: true;
       /** Digests of the actions of earlier turns that may have taken effect, though nothing says that they did. */

@@ -110,7 +110,8 @@ async function accept(runtime: Runtime, request: OpenRequest): Promise<{ runId: 
     ? lineageOfFork(runtime, caller, { ...invocation, from }, resolved)
     : lineageInThread(runtime, caller, invocation, resolved));
   const accepted = await planRun(runtime, request, resolved, lineage);
-  const weighed = weighRun(accepted.data, lineage.weight);
+  const plan = merge(accepted.data, accepted.detail);
+  const weighed = weighRun(plan, lineage.weight);
   if (weighed) requireBearable(weighed.weight, lineage.weight);
   await runtime.definitions.save(resolved.pinned);
 
@@ -122,7 +123,7 @@ async function accept(runtime: Runtime, request: OpenRequest): Promise<{ runId: 
   if (usesFormat2(runtime, resolved, accepted.data)) journal.requireFormat2();
   const state = stateLogOf(journal, { ...weighed, needs: resolved.needs });
   lineage.seed?.(state);
-  const recorder = recorderOf(runtime, identity, journal, new Ledger(), merge(accepted.data, accepted.detail));
+  const recorder = recorderOf(runtime, identity, journal, new Ledger(), plan);
   recorder.record("invocation.accepted", accepted.data, accepted.detail);
   if (weighed) await nextTurn();
   const slot = replica.takeSlot(weighed?.weight);

@@ -10,6 +10,7 @@ import type { ResolvedAgent } from "./catalog.ts";
 import type { Lineage } from "./lineage.ts";
 import { readHistory } from "./open.ts";
 import type { Runtime } from "./runtime.ts";
+import { threadFactsForFork } from "./thread-facts.ts";
 
 /** A fork starts from a copy of the checkpoint, with none of the original's pending writes, replies or approvals. */
 export async function lineageOfFork(
@@ -25,7 +26,8 @@ export async function lineageOfFork(
       { path: "agent_id", message: `must be ${original.agent_id}, as in the original` },
     ]);
   }
-  const { ledger, state, earlierTurns } = await readHistory(runtime, original);
+  const history = await readHistory(runtime, original);
+  const { ledger, state, earlierTurns } = history;
   const found = state.getCheckpoint("", from.checkpoint_id);
   if (!found || found.inherited) throw notFound("checkpoint", from.checkpoint_id);
   const [agent, then] = [agentOf(pinned), agentOf(await runtime.definitions.of(original))];
@@ -59,6 +61,7 @@ export async function lineageOfFork(
     weight: original.weight ?? undefined,
     attachments: ledger.plan.attachments,
     earlierAttachments: ledger.plan.earlier_attachments ?? earlierTurns.flatMap(({ plan }) => plan.attachments ?? []),
+    threadFacts: threadFactsForFork(history, channels),
     vouched: [ledger, ...earlierTurns].flatMap(({ trust }) => trust.vouches),
     trustedInputs: [ledger, ...earlierTurns].flatMap(({ trust }) => trust.inputs),
     subjectId: ledger.plan.subject_id,

@@ -7,6 +7,7 @@ import { quote } from "../contract/wording.ts";
 import { agentOf } from "../definitions/pinned.ts";
 import { unsettledAfter } from "../gate/repeats.ts";
 import type { Vouch } from "../policy/provenance.ts";
+import type { ThreadFacts } from "../run-log/events.ts";
 import type { Trust } from "../run-log/trust.ts";
 import { findLastTurn, readEarlierTurns } from "../store/run-rows.ts";
 import type { StateLog } from "../store/state/state-log.ts";
@@ -34,6 +35,7 @@ export interface Lineage {
   attachments?: AttachmentInfo[];
   /** It also keeps those of the turns before its original. */
   earlierAttachments?: AttachmentInfo[];
+  threadFacts?: ThreadFacts;
   subjectId?: string;
   /** Those who asked for the run that this one forks. */
   requesters?: string[];

@@ -245,6 +245,7 @@ export async function planRun(
         request.attachments !== undefined,
       ),
       earlier_attachments: lineage.earlierAttachments?.length ? lineage.earlierAttachments : undefined,
+      thread_facts: lineage.threadFacts,
       inherits: lineage.inherits || undefined,
       other_requesters: others.length > 0 ? others : undefined,
       unsettled: lineage.unsettled,

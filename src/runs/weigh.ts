@@ -1,21 +1,18 @@
 import { Refusal } from "../contract/errors.ts";
 import { MAX_WEIGHT, MIN_WEIGHT, overweight, WEIGHT_PER_BYTE, weightOf } from "../contract/weight.ts";
-import type { Events } from "../run-log/events.ts";
+import type { Plan } from "../run-log/events.ts";
 import type { RunInputs } from "../store/inputs.ts";
 import type { Journal } from "../store/journal.ts";
 import { StateLog } from "../store/state/state-log.ts";
 
-type Accepted = Pick<
-  Events["invocation.accepted"]["data"],
-  "input" | "untrusted_input" | "metadata" | "from" | "attachments"
->;
+type Accepted = Pick<Plan, "input" | "untrusted_input" | "metadata" | "from" | "attachments" | "earlier_attachments">;
 
 /** Gives undefined for a light run. `inherited` is the weight of the turn or the original that it goes on from. */
 export function weighRun(accepted: Accepted, inherited = 0): Pick<RunInputs, "weight" | "listedWeight"> | undefined {
-  const { input, untrusted_input, metadata, from, attachments = [] } = accepted;
+  const { input, untrusted_input, metadata, from, attachments = [], earlier_attachments } = accepted;
   // A fork's attachments are those of its original, which `inherited` has counted.
   const files = from ? 0 : attachments.reduce((sum, { bytes }) => sum + WEIGHT_PER_BYTE * bytes, 0);
-  const listedWeight = weightOf(metadata);
+  const listedWeight = weightOf(metadata) + (earlier_attachments ? weightOf(earlier_attachments) : 0);
   const weight = weightOf(input) + weightOf(untrusted_input) + weightOf(from) + listedWeight + files + inherited;
   return weight >= MIN_WEIGHT || files + inherited > 0 ? { weight, listedWeight } : undefined;
 }

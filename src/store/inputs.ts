@@ -20,10 +20,10 @@ function withoutInputFields({ input: _input, untrusted_input: _untrusted, ...dat
   return isJsonObject(data.from) ? { ...data, from: { ...data.from, state: {} } } : data;
 }
 
-/** An `invocation.accepted` without the input, or anything that was copied from an input. */
+/** An `invocation.accepted` without the input, or anything that was copied from an input or a result. */
 export function withoutInputs<Event extends EventContent & { type: string }>(event: Event): Event {
   if (event.type !== "invocation.accepted") return event;
-  const { trusted_inputs: _trusted, vouched: _vouched, unmasked, ...detail } = event.detail ?? {};
+  const { trusted_inputs: _trusted, vouched: _vouched, thread_facts: _facts, unmasked, ...detail } = event.detail ?? {};
   return {
     ...event,
     data: withoutInputFields(event.data),

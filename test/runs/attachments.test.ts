@@ -324,11 +324,18 @@ describe.skipIf(!hasPostgres)("in the database", () => {
     const held = (await Promise.all([first, second].map(acceptedOf))).flatMap(({ attachments }) => attachments);
     const files = [png, pdf].map((file, index) => ({ ...held[index], data: file.toString("base64") }));
 
+    const listedWeightOf = async ({ invocation_id }: Body) => {
+      const sql = "select listed_weight from synedrix.runs where invocation_id = $1";
+      return (await service.database.query(sql, [invocation_id]))[0].listed_weight;
+    };
+
     // The second round forks the fork, and erases the first.
     let original = second;
     for (let round = 0; round < 2; round++) {
       const copy = await fork(original, {}, { messages: [{ role: "user", content: "Again." }] });
       expect(lastUrls()).toEqual(BOTH_URLS);
+      // Lists read the copied descriptions, so they count towards the bound of a page.
+      expect(await listedWeightOf(copy)).toBeGreaterThan(await listedWeightOf(second));
       await eraseEndedBefore(store, new Date(copy.ended_at));
       expect((await service.api.read(original)).erased_at).not.toBeNull();
       expect(await Promise.all(held.map(({ id }) => service.api.read(copy, `/attachments/${id}`)))).toEqual(files);
