@@ -91,7 +91,7 @@ export type Events = {
       trusted_inputs?: Json[];
       /** The attachments of the turns before the run that it forks. Those turns may be erased before the fork is. */
       earlier_attachments?: AttachmentInfo[];
-      /** These are about the same turns. */
+      /** A fork has this if its original had earlier turns, because it cannot count on reading those. */
       thread_facts?: ThreadFacts;
       /** Its state goes on from that of the thread's earlier turns. */
       inherits?: true;

@@ -61,7 +61,7 @@ export async function lineageOfFork(
     weight: original.weight ?? undefined,
     attachments: ledger.plan.attachments,
     earlierAttachments: ledger.plan.earlier_attachments ?? earlierTurns.flatMap(({ plan }) => plan.attachments ?? []),
-    threadFacts: threadFactsForFork(history, channels),
+    threadFacts: threadFactsForFork(history, channels, update),
     vouched: [ledger, ...earlierTurns].flatMap(({ trust }) => trust.vouches),
     trustedInputs: [ledger, ...earlierTurns].flatMap(({ trust }) => trust.inputs),
     subjectId: ledger.plan.subject_id,

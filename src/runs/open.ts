@@ -52,7 +52,10 @@ export async function readEntries({ store }: Runtime, run: StoredRun, options: P
   return openRun(store, run, (await readJournalRows(store, [run], options)).get(run.id) ?? []);
 }
 
-/** A large input is left out, with all that it vouches for. To judge a call, use `readHistory` or `openForEvents`. */
+/**
+ * A large input is left out, with all that it vouches for and a fork's `thread_facts`. To judge a call, use
+ * `readHistory` or `openForEvents`.
+ */
 export async function readLedger(runtime: Runtime, run: RunRow): Promise<Ledger> {
   return ledgerOf(await readEntries(runtime, run, { withState: false, withInputs: false }));
 }

@@ -5,15 +5,20 @@ import type { RunInputs } from "../store/inputs.ts";
 import type { Journal } from "../store/journal.ts";
 import { StateLog } from "../store/state/state-log.ts";
 
-type Accepted = Pick<Plan, "input" | "untrusted_input" | "metadata" | "from" | "attachments" | "earlier_attachments">;
+type Accepted = Pick<
+  Plan,
+  "input" | "untrusted_input" | "metadata" | "from" | "attachments" | "earlier_attachments" | "thread_facts"
+>;
 
 /** Gives undefined for a light run. `inherited` is the weight of the turn or the original that it goes on from. */
 export function weighRun(accepted: Accepted, inherited = 0): Pick<RunInputs, "weight" | "listedWeight"> | undefined {
-  const { input, untrusted_input, metadata, from, attachments = [], earlier_attachments } = accepted;
+  const { input, untrusted_input, metadata, from, attachments = [], earlier_attachments, thread_facts } = accepted;
   // A fork's attachments are those of its original, which `inherited` has counted.
   const files = from ? 0 : attachments.reduce((sum, { bytes }) => sum + WEIGHT_PER_BYTE * bytes, 0);
   const listedWeight = weightOf(metadata) + (earlier_attachments ? weightOf(earlier_attachments) : 0);
-  const weight = weightOf(input) + weightOf(untrusted_input) + weightOf(from) + listedWeight + files + inherited;
+  const facts = thread_facts ? weightOf(thread_facts) : 0;
+  const weight =
+    weightOf(input) + weightOf(untrusted_input) + weightOf(from) + facts + listedWeight + files + inherited;
   return weight >= MIN_WEIGHT || files + inherited > 0 ? { weight, listedWeight } : undefined;
 }
 
